@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.22)
+project(ferrule VERSION 0.1.0 DESCRIPTION "An ONNX inference runtime" LANGUAGES C CXX)
+
+option(FERRULE_BUILD_TOOLS "Build the ferrule command and the examples" ON)
+option(FERRULE_BUILD_TESTS "Build the tests" OFF)
+option(FERRULE_BUILD_BENCH "Build the benchmark's driver" OFF)
+set(FERRULE_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+
+include(GNUInstallDirs)
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(src)
+
+if(FERRULE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,65 @@
+// Every failure is one of these exceptions, or std::bad_alloc. A session stays usable after any of them.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "ferrule/export.h"
+
+namespace ferrule {
+
+enum class ErrorCode {
+  // ArgumentError: the caller passed something wrong.
+  InvalidArgument,
+  MissingInput,
+  // FileError: a file cannot be read or written.
+  NoSuchFile,
+  FileAccess,
+  // ModelError: the bytes are not a valid ONNX model.
+  InvalidFormat,
+  InvalidModel,
+  // UnsupportedError: the model may be valid, but ferrule cannot run it.
+  UnsupportedVersion,
+  UnknownOperator,
+  Unsupported,
+  // RunError: a run did not finish.
+  RunFailed,
+  OutOfRange,
+  Cancelled,
+  // LimitError: a stated limit, or the session's memory ceiling, was reached.
+  LimitExceeded,
+};
+
+class FERRULE_API Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  ErrorCode code() const noexcept { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+class FERRULE_API ArgumentError : public Error {
+  using Error::Error;
+};
+class FERRULE_API FileError : public Error {
+  using Error::Error;
+};
+class FERRULE_API ModelError : public Error {
+  using Error::Error;
+};
+class FERRULE_API UnsupportedError : public Error {
+  using Error::Error;
+};
+class FERRULE_API RunError : public Error {
+  using Error::Error;
+};
+class FERRULE_API LimitError : public Error {
+  using Error::Error;
+};
+
+namespace detail {
+[[noreturn]] FERRULE_API void throw_bad_index(std::size_t index, std::size_t size);
+}
+
+}  // namespace ferrule

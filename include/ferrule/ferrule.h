@@ -1,0 +1,9 @@
+// The whole C++ API.
+#pragma once
+
+#include "ferrule/error.h"
+#include "ferrule/model_info.h"
+#include "ferrule/session.h"
+#include "ferrule/tensor.h"
+#include "ferrule/value.h"
+#include "ferrule/value_file.h"

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+
+#include "ferrule/model_info.h"
+#include "ferrule/value.h"
+
+namespace ferrule {
+
+struct SessionOptions {
+  // Threads that one run may use, the caller's included. 0 takes the CPUs that affinity and cgroup quotas allow.
+  int threads = 0;
+  // Off, the graph runs as written, on the plain kernels.
+  bool optimize = true;
+  // Bytes that weights, intermediate tensors and live outputs may take together. 0 sets no ceiling.
+  std::size_t memory_limit = 0;
+  // Fixes the size of input dimensions, by their name or by their denotation (such as "DATA_BATCH").
+  std::map<std::string, std::int64_t> dimension_sizes{};
+  std::map<std::string, std::int64_t> denotation_sizes{};
+  // Replaces initializers of the same name, type and shape. The tensors are copied.
+  std::map<std::string, Tensor> initializers{};
+  // Where a model that is loaded from bytes keeps its external data.
+  std::filesystem::path external_data_folder{};
+  // Saves the simplified graph there, as standard ONNX.
+  std::filesystem::path optimized_model_path{};
+  // A stop request makes loading fail with ErrorCode::Cancelled.
+  std::stop_token stop{};
+};
+
+// One step of a run, as a profile sees it.
+struct StepTiming {
+  std::string node;    // the name of the node, or of the first of several fused ones
+  std::string op;      // such as "Conv"
+  std::string kernel;  // such as "conv+relu"; "plain" for the untuned kernel
+  std::chrono::steady_clock::time_point start;
+  std::chrono::nanoseconds duration{};
+};
+
+struct RunOptions {
+  // A stop request makes the run fail with ErrorCode::Cancelled before its next step.
+  std::stop_token stop{};
+  // Called on the running thread after each step.
+  std::function<void(const StepTiming&)> on_step{};
+};
+
+// A model, ready to run. Copies share it, and any number of threads may run it at once.
+class FERRULE_API Session {
+ public:
+  explicit Session(const std::filesystem::path& path, const SessionOptions& options = {});
+  // The bytes are not needed afterwards.
+  static Session from_bytes(std::span<const std::byte> bytes, const SessionOptions& options = {});
+
+  // Moving copies, so that no Session is ever empty.
+  Session(const Session&) = default;
+  Session& operator=(const Session&) = default;
+  ~Session() = default;
+
+  ModelInfo info() const;
+  List<ValueInfo> inputs() const;
+  List<ValueInfo> outputs() const;
+
+  // Gives every output, in the model's order. Outputs share memory with nothing else.
+  NamedValues run(const NamedValues& inputs, const RunOptions& options = {}) const;
+
+  // Gives the outputs that `outputs` names. An entry that already holds a tensor is written in place, and must have
+  // the result's type and shape. After a failure `outputs` is unchanged.
+  void run(std::span<const NamedValue> inputs, std::span<NamedValue> outputs, const RunOptions& options = {}) const;
+
+ private:
+  class Impl;
+  explicit Session(std::shared_ptr<Impl> impl);
+  std::shared_ptr<Impl> impl_;
+};
+
+// ferrule's version, such as "0.1.0".
+FERRULE_API std::string version();
+
+// The instruction set of the tuned kernels: "avx512", "avx2", "neon" or "portable". The environment variable
+// FERRULE_ISA caps it at one of these names.
+FERRULE_API std::string instruction_set();
+
+}  // namespace ferrule

@@ -1,0 +1,28 @@
+#include "base/error.h"
+
+namespace ferrule {
+
+void throw_error(ErrorCode code, const std::string& message) {
+  switch (code) {
+    case ErrorCode::InvalidArgument:
+    case ErrorCode::MissingInput: throw ArgumentError(code, message);
+    case ErrorCode::NoSuchFile:
+    case ErrorCode::FileAccess: throw FileError(code, message);
+    case ErrorCode::InvalidFormat:
+    case ErrorCode::InvalidModel: throw ModelError(code, message);
+    case ErrorCode::UnsupportedVersion:
+    case ErrorCode::UnknownOperator:
+    case ErrorCode::Unsupported: throw UnsupportedError(code, message);
+    case ErrorCode::LimitExceeded: throw LimitError(code, message);
+    case ErrorCode::RunFailed:
+    case ErrorCode::OutOfRange:
+    case ErrorCode::Cancelled: break;
+  }
+  throw RunError(code, message);
+}
+
+void detail::throw_bad_index(std::size_t index, std::size_t size) {
+  fail(ErrorCode::InvalidArgument, "index {} is out of range for a size of {}", index, size);
+}
+
+}  // namespace ferrule

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+namespace ferrule {
+
+template <class Signature>
+class FunctionRef;
+
+// A borrowed callable, for parameters only. Unlike std::function it never allocates.
+template <class Result, class... Args>
+class FunctionRef<Result(Args...)> {
+ public:
+  template <class Callable>
+    requires std::is_invocable_r_v<Result, const Callable&, Args...>
+  FunctionRef(const Callable& callable)  // NOLINT(google-explicit-constructor)
+      : callable_(&callable), invoke_([](const void* target, Args... args) -> Result {
+          return (*static_cast<const Callable*>(target))(std::forward<Args>(args)...);
+        }) {}
+
+  Result operator()(Args... args) const { return invoke_(callable_, std::forward<Args>(args)...); }
+
+ private:
+  const void* callable_;
+  Result (*invoke_)(const void*, Args...);
+};
+
+}  // namespace ferrule

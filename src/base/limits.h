@@ -1,0 +1,17 @@
+// The stated limits, besides Shape's own on rank and element count.
+#pragma once
+
+#include <cstddef>
+
+namespace ferrule::limits {
+
+// Graphs within graphs, and functions within functions. It bounds recursion, and so the stack that a load needs.
+constexpr int kGraphDepth = 32;
+constexpr int kTypeDepth = 16;
+// Nodes in a model, after its functions are inlined.
+constexpr std::size_t kNodes = 2'000'000;
+// Folding makes no constant that is larger than both this and its inputs together; the node runs instead.
+constexpr std::size_t kFoldedBytes = std::size_t{16} << 20;
+constexpr int kThreads = 1024;
+
+}  // namespace ferrule::limits

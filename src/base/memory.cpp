@@ -1,0 +1,171 @@
+#include "base/memory.h"
+
+#include <sanitizer/asan_interface.h>
+
+#include <array>
+#include <bit>
+#include <mutex>
+#include <new>
+#include <utility>
+
+#include "base/error.h"
+#include "base/system.h"
+
+namespace ferrule {
+namespace {
+
+constexpr std::size_t kLargestPooled = std::size_t{16} << 20;
+constexpr std::size_t kPoolBytes = std::size_t{32} << 20;
+// From here up a buffer has pages of its own, which are huge where the system allows and go back to it when freed.
+constexpr std::size_t kSmallestMapped = std::size_t{256} << 10;
+
+// Lies in front of each buffer. It has room for shared_ptr's control block, which would otherwise be allocated.
+struct alignas(kAlignment) Header {
+  alignas(std::max_align_t) std::array<std::byte, 64> control_block;
+  std::size_t capacity = 0;
+  std::size_t charged = 0;
+  std::shared_ptr<MemoryBudget> budget;
+  Header* next = nullptr;
+
+  void* buffer() { return this + 1; }
+};
+
+// Four sizes for each power of two, so that at most a fifth of a buffer is unused.
+std::size_t pooled_capacity(std::size_t bytes) {
+  const std::size_t step = std::max(kAlignment, std::bit_floor(bytes) / 4);
+  return std::max(kAlignment, (bytes + step - 1) / step * step);
+}
+
+std::size_t size_class(std::size_t capacity) {
+  const auto power = static_cast<std::size_t>(std::bit_width(capacity)) - 1;
+  return power * 4 + ((capacity >> (power - 2)) & 3U);
+}
+
+Header* create(std::size_t capacity) {
+  const std::size_t total = sizeof(Header) + capacity;
+  void* memory = capacity >= kSmallestMapped ? map_pages(total) : ::operator new(total, std::align_val_t{kAlignment});
+  auto* header = new (memory) Header;
+  header->capacity = capacity;
+  return header;
+}
+
+void destroy(Header* header) noexcept {
+  const std::size_t capacity = header->capacity;
+  ASAN_UNPOISON_MEMORY_REGION(header->buffer(), capacity);
+  header->~Header();
+  if (capacity >= kSmallestMapped) {
+    unmap_pages(header, sizeof(Header) + capacity);
+  } else {
+    ::operator delete(header, std::align_val_t{kAlignment});
+  }
+}
+
+class Pool {
+ public:
+  Header* take(std::size_t capacity) {
+    const std::scoped_lock lock(mutex_);
+    Header*& first = waiting_[size_class(capacity)];
+    if (first == nullptr) return nullptr;
+    bytes_ -= capacity;
+    return std::exchange(first, first->next);
+  }
+
+  // A full pool starts afresh: what filled it may be sizes that are never asked for again.
+  void give(Header* header) noexcept {
+    const std::scoped_lock lock(mutex_);
+    if (bytes_ + header->capacity > kPoolBytes) destroy_all();
+    header->next = std::exchange(waiting_[size_class(header->capacity)], header);
+    bytes_ += header->capacity;
+  }
+
+  void trim() noexcept {
+    const std::scoped_lock lock(mutex_);
+    destroy_all();
+  }
+
+ private:
+  void destroy_all() noexcept {
+    for (Header*& first : waiting_) {
+      while (first != nullptr) destroy(std::exchange(first, first->next));
+    }
+    bytes_ = 0;
+  }
+
+  std::mutex mutex_;
+  std::array<Header*, 4 * std::bit_width(kLargestPooled)> waiting_{};
+  std::size_t bytes_ = 0;
+};
+
+// It has no destructor, so tensors may be freed while the process exits.
+constinit Pool pool;
+thread_local const std::shared_ptr<MemoryBudget>* current_budget = nullptr;
+
+void release(Header* header) noexcept {
+  if (header->budget) std::exchange(header->budget, nullptr)->refund(header->charged);
+  if (header->capacity > kLargestPooled) return destroy(header);
+  ASAN_POISON_MEMORY_REGION(header->buffer(), header->capacity);
+  pool.give(header);
+}
+
+// Puts the control block in the header. Freeing it is the last thing that shared_ptr does, so that frees the buffer.
+template <class T>
+struct HeaderAllocator {
+  using value_type = T;
+  explicit HeaderAllocator(Header* owner) : header(owner) {}
+  template <class U>
+  explicit HeaderAllocator(const HeaderAllocator<U>& other) : header(other.header) {}
+
+  T* allocate(std::size_t /*count*/) {
+    static_assert(sizeof(T) <= sizeof(Header::control_block));
+    return reinterpret_cast<T*>(header->control_block.data());
+  }
+  void deallocate(T* /*block*/, std::size_t /*count*/) noexcept { release(header); }
+  bool operator==(const HeaderAllocator&) const = default;
+
+  Header* header;
+};
+
+}  // namespace
+
+std::shared_ptr<void> allocate_buffer(std::size_t bytes) {
+  // The system may promise more than it has, and then kill the process when the pages are touched.
+  if (bytes > kLargestPooled && bytes > system_memory()) {
+    fail(ErrorCode::LimitExceeded, "cannot allocate {} bytes: the system has {}", bytes, system_memory());
+  }
+  const std::shared_ptr<MemoryBudget> budget = current_budget != nullptr ? *current_budget : nullptr;
+  if (budget) budget->charge(bytes);
+  const std::size_t capacity = bytes <= kLargestPooled ? pooled_capacity(bytes) : bytes;
+  Header* header = bytes <= kLargestPooled ? pool.take(capacity) : nullptr;
+  try {
+    if (header == nullptr) header = create(capacity);
+  } catch (...) {
+    if (budget) budget->refund(bytes);
+    throw;
+  }
+  header->budget = budget;
+  header->charged = bytes;
+  ASAN_POISON_MEMORY_REGION(header->buffer(), capacity);
+  ASAN_UNPOISON_MEMORY_REGION(header->buffer(), bytes);
+  return {header->buffer(), [](void*) {}, HeaderAllocator<std::byte>(header)};
+}
+
+void trim_buffer_pool() noexcept {
+  pool.trim();
+}
+
+void MemoryBudget::charge(std::size_t bytes) {
+  const std::size_t before = used_.fetch_add(bytes);
+  if (before + bytes <= limit_) return;
+  refund(bytes);
+  fail(ErrorCode::LimitExceeded, "{} more bytes would pass the session's memory limit of {}, of which {} are in use",
+       bytes, limit_, before);
+}
+
+BudgetScope::BudgetScope(const std::shared_ptr<MemoryBudget>& budget)
+    : outer_(std::exchange(current_budget, &budget)) {}
+
+BudgetScope::~BudgetScope() {
+  current_budget = outer_;
+}
+
+}  // namespace ferrule

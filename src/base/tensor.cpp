@@ -1,0 +1,102 @@
+#include "base/tensor.h"
+
+#include <cstring>
+
+#include "base/memory.h"
+
+namespace ferrule {
+namespace {
+
+size_t bytes_for(DType dtype, const Shape& shape) {
+  if (element_size(dtype) == 0) fail(ErrorCode::InvalidArgument, "{} names no element type", static_cast<int>(dtype));
+  return static_cast<size_t>(shape.element_count()) * element_size(dtype);
+}
+
+std::shared_ptr<void> allocate_strings(size_t count) {
+  std::shared_ptr<void> buffer = allocate_buffer(count * sizeof(std::string));
+  auto* first = static_cast<std::string*>(buffer.get());
+  std::uninitialized_default_construct_n(first, count);
+  return {first, [buffer, count](std::string* strings) { std::destroy_n(strings, count); }};
+}
+
+}  // namespace
+
+Tensor allocate_tensor(DType dtype, const Shape& shape) {
+  const size_t bytes = bytes_for(dtype, shape);
+  return TensorAccess::adopt(
+      dtype, shape, dtype == DType::String ? allocate_strings(bytes / sizeof(std::string)) : allocate_buffer(bytes));
+}
+
+Tensor::Tensor(DType dtype, const Shape& shape) : Tensor(allocate_tensor(dtype, shape)) {
+  if (dtype != DType::String) std::memset(memory_.get(), 0, byte_size());
+}
+
+Tensor::Tensor(DType dtype, const Shape& shape, std::shared_ptr<void> memory, size_t bytes)
+    : dtype_(dtype), shape_(shape), memory_(std::move(memory)) {
+  if (dtype == DType::String) fail(ErrorCode::InvalidArgument, "a string tensor cannot use the caller's memory");
+  const size_t needed = bytes_for(dtype, shape);
+  const size_t found = memory_.get() != nullptr ? bytes : 0;
+  if (found < needed) {
+    fail(ErrorCode::InvalidArgument, "not enough space for {}: expected {} bytes, found {}", *this, needed, found);
+  }
+}
+
+Tensor Tensor::clone() const {
+  return copy_of(*this);
+}
+
+Tensor Tensor::reshaped(const Shape& shape) const {
+  check_count(shape, size());
+  return TensorAccess::adopt(dtype_, shape, memory_);
+}
+
+void Tensor::check_count(const Shape& shape, size_t count) {
+  if (static_cast<size_t>(shape.element_count()) == count) return;
+  fail(ErrorCode::InvalidArgument, "the shape {} has {} elements, but {} were given", shape, shape.element_count(),
+       count);
+}
+
+void Tensor::check_dtype(DType wanted) const {
+  if (wanted != dtype_) fail(ErrorCode::InvalidArgument, "asked for {} elements of a {} tensor", wanted, dtype_);
+}
+
+void TensorView::fail_dtype(DType wanted) const {
+  fail(ErrorCode::InvalidModel, "expected a tensor of {}, found {}", wanted, dtype);
+}
+
+std::string to_string(const TensorView& view) {
+  return to_string(view.dtype) + to_string(view.shape);
+}
+
+std::string to_string(const Tensor& tensor) {
+  return to_string(TensorView(tensor));
+}
+
+void copy_elements(DType dtype, const void* from, void* to, int64_t count) {
+  if (count <= 0) return;
+  if (dtype == DType::String) {
+    std::copy_n(static_cast<const std::string*>(from), count, static_cast<std::string*>(to));
+  } else {
+    std::memcpy(to, from, static_cast<size_t>(count) * element_size(dtype));
+  }
+}
+
+Tensor copy_of(const TensorView& view) {
+  Tensor copy = allocate_tensor(view.dtype, view.shape);
+  copy_elements(view.dtype, view.memory, copy.raw_data(), view.size());
+  return copy;
+}
+
+bool identical(const TensorView& a, const TensorView& b) {
+  if (a.dtype != b.dtype || a.shape != b.shape) return false;
+  if (a.dtype == DType::String) return std::ranges::equal(a.span<std::string>(), b.span<std::string>());
+  return a.size() == 0 || std::memcmp(a.memory, b.memory, a.byte_size()) == 0;
+}
+
+std::vector<int64_t> strides_of(const Shape& shape) {
+  std::vector<int64_t> strides(shape.rank(), 1);
+  for (size_t axis = shape.rank(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
+  return strides;
+}
+
+}  // namespace ferrule

@@ -1,0 +1,26 @@
+// Debian ships no static fmt, and the shipped libraries must not depend on the shared one.
+#define FMT_HEADER_ONLY 1
+
+#include "base/text.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+namespace ferrule {
+
+std::string to_string(const std::vector<std::int64_t>& numbers) {
+  return fmt::format("[{}]", fmt::join(numbers, ", "));
+}
+
+std::string quote(std::string_view text) {
+  constexpr std::size_t kLongest = 200;
+  std::string escaped = fmt::format("{:?}", text.substr(0, kLongest));
+  escaped.front() = escaped.back() = '\'';
+  return text.size() > kLongest ? escaped + "..." : escaped;
+}
+
+std::string detail::format_arguments(std::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
+
+}  // namespace ferrule
