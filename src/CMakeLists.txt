@@ -1,0 +1,38 @@
+# Each layer is an object library of every source under its folder, and uses only the layers that it names.
+# Objects, not archives: operators add themselves to the table, so nothing refers to their files.
+
+add_library(ferrule_engine INTERFACE)
+
+function(ferrule_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  if(NOT sources)
+    add_library(ferrule_${name} INTERFACE)
+    target_link_libraries(ferrule_${name} INTERFACE ${ARGN})
+    return()
+  endif()
+  add_library(ferrule_${name} OBJECT ${sources})
+  target_include_directories(ferrule_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(ferrule_${name} PUBLIC ${ARGN})
+  target_link_libraries(ferrule_engine INTERFACE ferrule_${name} $<TARGET_OBJECTS:ferrule_${name}>)
+endfunction()
+
+ferrule_layer(base fmt_headers Threads::Threads)
+ferrule_layer(graph ferrule_base)
+ferrule_layer(ops ferrule_graph)
+ferrule_layer(onnx ferrule_ops protozero_headers)
+ferrule_layer(passes ferrule_ops)
+ferrule_layer(exec ferrule_ops)
+ferrule_layer(kernels ferrule_base highway_headers)
+ferrule_layer(cpu ferrule_exec ferrule_kernels)
+ferrule_layer(session ferrule_onnx ferrule_passes ferrule_cpu)
+
+target_compile_definitions(ferrule_session PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
+
+# The public C++ API.
+add_library(ferrule SHARED $<TARGET_OBJECTS:ferrule_session>)
+add_library(ferrule::ferrule ALIAS ferrule)
+target_link_libraries(ferrule PRIVATE ferrule_engine)
+target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(ferrule PUBLIC cxx_std_20)
+set_target_properties(ferrule PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

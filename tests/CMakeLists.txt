@@ -1,0 +1,10 @@
+find_package(GTest REQUIRED)
+
+# Tests of the layers and of the C++ API. They link the engine's objects, so they can reach its inner parts.
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS engine/*.cpp support/*.cpp)
+add_executable(engine_tests ${engine_sources})
+target_include_directories(engine_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(engine_tests PRIVATE ferrule_engine GTest::gmock_main)
+# Optimising test code costs more build time than it saves.
+target_compile_options(engine_tests PRIVATE -O0)
+add_test(NAME engine COMMAND engine_tests --gtest_brief=1)
