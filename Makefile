@@ -1,0 +1,92 @@
+# Shortcuts over CMake's presets, which also install what they need on Debian and Ubuntu. See `make help`.
+# The release and dev presets compile with the same flags, so ccache builds each file once for both.
+
+PREFIX ?= /usr/local
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+SILERO_VERSION := 6.3
+
+VENV := build/venv
+SILERO := build/silero/silero_vad/data/silero_vad.onnx
+SAMPLE := build/sample.wav
+PACKAGES := scripts/install_packages.sh
+IN_VENV := PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
+
+sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
+cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
+
+# Ninja does the parallel work, and apt-get cannot run twice at once.
+.NOTPARALLEL:
+.DELETE_ON_ERROR:
+.PHONY: build demo install test bench sanitize lint format clean help release-tree dev-tree dev
+
+build: release-tree ## Build the libraries, the command and the examples in build/release
+	$(call cmake_build,release)
+
+demo: release-tree $(SILERO) $(if $(AUDIO),,$(SAMPLE)) ## Print the speech segments of a sample clip, or of AUDIO=file
+	$(call cmake_build,release) --target vad
+	build/release/bin/vad $(SILERO) "$${AUDIO:-$(SAMPLE)}"
+
+install: build ## Install under PREFIX (by default /usr/local)
+	cmake --install build/release --prefix "$(PREFIX:~/%=$(HOME)/%)"
+
+test: dev $(SILERO) $(SAMPLE) ## Build in build/dev, and run the C++ and Python tests
+	ctest --preset dev --parallel $(JOBS)
+	$(IN_VENV) FERRULE_BUILD=build/dev PYTHONPATH=build/dev/python pytest tests
+
+bench: dev ## Compare with ONNX Runtime; ARGS="..." passes options
+	$(IN_VENV) python -m bench $(ARGS)
+
+sanitize: ## Run the C++ tests under AddressSanitizer and UBSan, and the threading tests under ThreadSanitizer
+	@$(PACKAGES) build test
+	cmake --preset asan && $(call cmake_build,asan) && ctest --preset asan --parallel $(JOBS)
+	cmake --preset tsan && $(call cmake_build,tsan) && ctest --preset tsan --parallel $(JOBS)
+
+lint: dev-tree ## Check formatting, types, the layers and clang-tidy's rules
+	@$(PACKAGES) lint
+	@clang-format-22 --dry-run --Werror $(call sources,'*.h' '*.c' '*.cpp')
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy --strict $(call sources,'*.py' '*.pyi' ':!tests')
+	$(VENV)/bin/python scripts/check_layers.py
+	@printf '%s\n' $(call sources,'*.cpp') | xargs -P $(JOBS) -n 1 clang-tidy-22 -p build/dev --quiet
+
+format: $(VENV)/requirements ## Format the C++ and Python sources
+	@$(PACKAGES) lint
+	@clang-format-22 -i $(call sources,'*.h' '*.c' '*.cpp')
+	$(VENV)/bin/ruff check --select I --fix
+	$(VENV)/bin/ruff format
+
+clean: ## Remove everything that was built or downloaded
+	rm -rf build
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+
+release-tree:
+	@$(PACKAGES) build
+	cmake --preset release
+
+dev-tree: $(VENV)/requirements
+	@$(PACKAGES) build test
+	$(IN_VENV) cmake --preset dev
+
+dev: dev-tree
+	$(call cmake_build,dev)
+
+$(VENV)/bin/pip:
+	@$(PACKAGES) venv
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/requirements: requirements-dev.txt | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+# Only the model is wanted, not the package's dependency on PyTorch.
+$(SILERO): | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --no-deps --upgrade --target build/silero silero-vad==$(SILERO_VERSION)
+
+$(SAMPLE): examples/vad/sample.ssml
+	@$(PACKAGES) speech
+	@mkdir -p build
+	espeak-ng -m -f $< -w $@

@@ -1,0 +1,42 @@
+"""Checks that includes only point down the layers of docs/architecture.md."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# What each folder of src/ stands on. A folder that is not listed, like the code in CLIENTS, has only the public API.
+LAYERS: dict[str, list[str]] = {
+    "base": [],
+    "graph": ["base"],
+    "ops": ["graph"],
+    "onnx": ["ops"],
+    "passes": ["ops"],
+    "exec": ["ops"],
+    "kernels": ["base"],
+    "cpu": ["exec", "kernels"],
+    "session": ["onnx", "passes", "cpu"],
+}
+CLIENTS = ["include", "examples", "python"]
+INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*["<]([^">]+)[">]')
+
+
+def reach(layer: str) -> set[str]:
+    return {layer}.union(*(reach(lower) for lower in LAYERS.get(layer, [])))
+
+
+def violations(root: Path) -> Iterator[str]:
+    parts = [folder for folder in (root / "src").iterdir() if folder.is_dir()]
+    for folder in sorted(parts) + [root / name for name in CLIENTS]:
+        forbidden = {part.name for part in parts} - reach(folder.name)
+        for path in sorted([*folder.rglob("*.h"), *folder.rglob("*.cpp")]):
+            for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
+                match = INCLUDE.match(line)
+                if match and match[1].split("/")[0] in forbidden | {".."}:
+                    yield f"{path.relative_to(root)}:{number}: {folder.name} may not include {match[1]}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(violations(ROOT)) or None)
