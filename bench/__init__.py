@@ -1,0 +1,1 @@
+"""Compares ferrule's speed with ONNX Runtime's. See docs/performance.md."""

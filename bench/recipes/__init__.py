@@ -1,0 +1,1 @@
+"""How each model that is not a plain download is made."""
