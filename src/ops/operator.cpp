@@ -37,6 +37,10 @@ const Dims& Inference::dims(size_t index, size_t rank) const {
   return found;
 }
 
+bool Inference::has_ranks() const {
+  return std::ranges::all_of(inputs_, [](const Fact* fact) { return fact == nullptr || fact->dims.has_value(); });
+}
+
 void Inference::check_dims(size_t index, const Dims& expected) const {
   if (!has_input(index)) return;
   require(maybe_equal(dims(index), expected), "input {} must have the shape {}, found {}", index, expected,

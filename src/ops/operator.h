@@ -30,6 +30,9 @@ class Inference {
   const Dims& dims(size_t index) const;
   // The same, where the rank must be `rank`.
   const Dims& dims(size_t index, size_t rank) const;
+  // For rules with kAnyRank: whether every input has a rank, and an input's sizes even where it has none.
+  bool has_ranks() const;
+  Dims dims_or_unknown(size_t index, size_t rank) const { return input(index).dims ? dims(index, rank) : Dims(rank); }
   // Where the input is present, its sizes must be these.
   void check_dims(size_t index, const Dims& expected) const;
   // Where the input is present, it must hold one element.
@@ -71,6 +74,8 @@ class Call {
   size_t input_count() const { return inputs_.size(); }
   bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index] != nullptr; }
   const TensorView& input(size_t index) const { return operand(index).view; }
+  // Null where the input is omitted.
+  const TensorView* find_input(size_t index) const { return has_input(index) ? &input(index) : nullptr; }
   // An input of any kind, to keep. A tensor is copied.
   Value value(size_t index) const;
   const Operand& operand(size_t index) const {

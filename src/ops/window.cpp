@@ -37,6 +37,14 @@ void Window::check_rank(size_t rank) const {
   check(pads_, "pads", 2 * rank);
 }
 
+size_t Window::tensor_rank(std::initializer_list<const Fact*> facts) const {
+  for (const Fact* fact : facts) {
+    if (fact->dims) return spatial_dims(*fact->dims).size() + 2;
+  }
+  const size_t axes = std::max({kernel_shape_.size(), strides_.size(), dilations_.size(), pads_.size() / 2});
+  return axes == 0 ? 0 : axes + 2;
+}
+
 WindowAxis Window::resolve_axis(size_t axis, int64_t input, int64_t kernel) const {
   require(kernel > 0, "the kernel is empty along spatial axis {}", axis);
   WindowAxis result{input, 0, kernel, stride(axis), dilation(axis), pad_begin(axis), pad_end(axis)};

@@ -26,6 +26,10 @@ struct WindowAxis {
   int64_t last_tap(int64_t out) const {
     return std::clamp(ceil_divide(input - position(out, 0), dilation), first_tap(out), kernel);
   }
+  // How many taps of `out` read the input or its declared padding: an average's divisor under count_include_pad.
+  int64_t padded_taps(int64_t out) const {
+    return std::clamp<int64_t>(ceil_divide(input + pad_end - position(out, 0), dilation), 0, kernel);
+  }
 };
 
 // The attributes auto_pad, ceil_mode, dilations, kernel_shape, pads and strides.
@@ -40,6 +44,8 @@ class Window {
   std::vector<WindowAxis> resolve(const Ints& input, const Ints& kernel) const;
   // Checks that the attributes are for this many axes.
   void check_rank(size_t rank) const;
+  // The rank of the operator's tensors: that of the first of `facts` to have one, or what the attributes imply, or 0.
+  size_t tensor_rank(std::initializer_list<const Fact*> facts) const;
 
   AutoPad auto_pad() const { return auto_pad_; }
   // Empty where the attribute is absent.
