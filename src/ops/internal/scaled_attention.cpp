@@ -1,0 +1,191 @@
+// ScaledAttention(Q, K, V, mask) is what recognize() makes of spelled-out attention:
+//
+//   weights = Softmax(MatMul(Transpose(Q, q_perm), Transpose(K, k_perm)) * scale + mask, axis = -1)
+//   result = Transpose(MatMul(weights, Transpose(V, v_perm)), out_perm)
+//
+// MatMul and Add broadcast as they always do. The mask is optional, and an absent permutation is the identity. With
+// zero_nan_rows, a row of weights that is NaN, as when every key is masked by -inf, gives zeros.
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "ops/broadcast.h"
+#include "ops/table.h"
+
+namespace ferrule {
+namespace {
+
+// The first four are the inputs' positions.
+enum Role : size_t { kQuery, kKey, kValue, kMask, kResult, kRoles };
+
+template <class T>
+std::vector<T> permuted(const std::vector<T>& items, const Ints& perm) {
+  if (perm.empty()) return items;
+  require(perm.size() == items.size(), "the permutation {} does not fit rank {}", perm, items.size());
+  std::vector<T> result;
+  for (const int64_t axis : perm) result.push_back(items[static_cast<size_t>(axis)]);
+  return result;
+}
+
+Ints inverse(const Ints& perm) {
+  Ints result(perm.size());
+  for (size_t axis = 0; axis < perm.size(); ++axis)
+    result[static_cast<size_t>(perm[axis])] = static_cast<int64_t>(axis);
+  return result;
+}
+
+Dims matrix_product(const Dims& a, const Dims& b) {
+  require(a.size() >= 2 && b.size() >= 2 && maybe_equal(a.back(), b[b.size() - 2]),
+          "cannot multiply matrices of the shapes {} and {}", a, b);
+  Dims result = broadcast(Dims(a.begin(), a.end() - 2), Dims(b.begin(), b.end() - 2));
+  result.insert(result.end(), {a[a.size() - 2], b.back()});
+  return result;
+}
+
+// A tensor as a stack of matrices, with a stride of 0 wherever it broadcasts.
+struct Stack {
+  Ints batch_strides;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+
+  Stack() = default;
+  Stack(const Shape& shape, const Ints& perm, size_t rank) : batch_strides(rank, 0) {
+    const Ints sizes = permuted(shape.to_vector(), perm);
+    const Ints strides = permuted(strides_of(shape), perm);
+    const size_t missing = rank - sizes.size();
+    for (size_t axis = 0; axis < sizes.size(); ++axis)
+      batch_strides[missing + axis] = sizes[axis] == 1 ? 0 : strides[axis];
+    if (!sizes.empty()) columns = sizes.back();
+    if (sizes.size() > 1) rows = sizes[sizes.size() - 2];
+    row_stride = batch_strides[rank - 2];
+    column_stride = batch_strides[rank - 1];
+    batch_strides.resize(rank - 2);
+  }
+
+  int64_t offset(int64_t row, int64_t column) const { return row * row_stride + column * column_stride; }
+};
+
+using Stacks = std::array<Stack, kRoles>;
+
+class ScaledAttention final : public Operator {
+ public:
+  explicit ScaledAttention(const Node& node)
+      : scale_(node.attributes.real("scale", 1)), zero_nan_rows_(node.attributes.flag("zero_nan_rows")) {
+    for (const auto& [role, name] :
+         {std::pair(kQuery, "q_perm"), {kKey, "k_perm"}, {kValue, "v_perm"}, {kResult, "out_perm"}}) {
+      const Ints& perm = perms_[role] = node.attributes.integers(name);
+      Ints axes(perm.size());
+      std::iota(axes.begin(), axes.end(), 0);
+      require(perm.size() <= Shape::kMaxRank && std::ranges::is_permutation(perm, axes),
+              "{} must be a permutation of the axes, found {}", name, perm);
+    }
+  }
+
+  void infer_types(const Inference& node) const override { node.set_dtype(0, node.check_same_dtype(types::kFloats)); }
+
+  void infer_shapes(const Inference& node) const override {
+    const auto dims = [&](Role role) { return permuted(node.dims(role), perms_[role]); };
+    Dims scores = matrix_product(dims(kQuery), dims(kKey));
+    if (node.has_input(kMask)) scores = broadcast(scores, dims(kMask));
+    node.set_dims(0, permuted(matrix_product(scores, dims(kValue)), perms_[kResult]));
+  }
+
+  void run(const Call& call) const override {
+    const TensorView& result = call.output();
+    const Ints result_perm = inverse(perms_[kResult]);
+    Stacks stacks;
+    std::vector<Ints> strides;
+    for (size_t role = 0; role < kRoles; ++role) {
+      stacks[role] = role == kResult
+                         ? Stack(result.shape, result_perm, result.rank())
+                         : Stack(call.has_input(role) ? call.input(role).shape : Shape(), perms_[role], result.rank());
+      strides.push_back(stacks[role].batch_strides);
+    }
+    Ints batch = permuted(result.shape.to_vector(), result_perm);
+    batch.resize(batch.size() - 2);
+    const StridedWalk walk(batch, strides);
+    dispatch(FloatTypes{}, result.dtype, [&]<class T>(T) { attend<T>(call, stacks, walk); });
+  }
+
+ private:
+  template <class T>
+  void attend(const Call& call, const Stacks& stacks, const StridedWalk& walk) const {
+    const T no_mask = 0;
+    const std::array<const T*, kResult> inputs{call.input(kQuery).data<T>(), call.input(kKey).data<T>(),
+                                               call.input(kValue).data<T>(),
+                                               call.has_input(kMask) ? call.input(kMask).data<T>() : &no_mask};
+    T* result = call.output().data<T>();
+    const int64_t queries = stacks[kResult].rows;
+    const int64_t keys = stacks[kValue].rows;
+    const double cost = static_cast<double>(keys) * static_cast<double>(stacks[kKey].rows + stacks[kValue].columns);
+    const auto attend_rows = [&](int64_t first, int64_t last, int /*worker*/) {
+      const Tensor scratch = allocate_tensor(dtype_of<T>, {keys});
+      const std::span<T> weights = TensorView(scratch).span<T>();
+      for (int64_t item = first; item < last; ++item) {
+        const int64_t matrix = item / queries;
+        const int64_t query = item % queries;
+        const auto start = [&](Role role) {
+          return walk.row_offset(role, matrix / walk.row_length()) + matrix % walk.row_length() * walk.row_stride(role);
+        };
+        const auto row_start = [&](Role role) { return start(role) + stacks[role].offset(query, 0); };
+        score(stacks, inputs[kQuery] + row_start(kQuery), inputs[kKey] + start(kKey), inputs[kMask] + row_start(kMask),
+              weights);
+        const bool is_zero = !softmax(weights) && zero_nan_rows_;
+        mix<T>(stacks, weights.first(is_zero ? 0 : weights.size()), inputs[kValue] + start(kValue),
+               result + row_start(kResult));
+      }
+    };
+    call.workers().for_ranges(walk.row_count() * walk.row_length() * queries, cost, attend_rows);
+  }
+
+  template <class T>
+  void score(const Stacks& stacks, const T* query, const T* keys, const T* mask, std::span<T> scores) const {
+    for (int64_t key = 0; key < std::ssize(scores); ++key) {
+      double sum = 0;
+      for (int64_t depth = 0; depth < stacks[kKey].rows; ++depth) {
+        sum += static_cast<double>(query[stacks[kQuery].offset(0, depth)]) * keys[stacks[kKey].offset(depth, key)];
+      }
+      scores[key] = static_cast<T>(sum * scale_) + mask[stacks[kMask].offset(0, key)];
+    }
+  }
+
+  // False if the row has become NaN.
+  template <class T>
+  static bool softmax(std::span<T> row) {
+    T largest = -std::numeric_limits<T>::infinity();
+    for (const T value : row) largest = std::max(largest, value);
+    double sum = 0;
+    for (T& value : row) sum += value = std::exp(value - largest);
+    for (T& value : row) value = static_cast<T>(value / sum);
+    return !std::isnan(sum);
+  }
+
+  template <class T>
+  static void mix(const Stacks& stacks, std::span<const T> weights, const T* values, T* result) {
+    for (int64_t column = 0; column < stacks[kValue].columns; ++column) {
+      double sum = 0;
+      for (int64_t key = 0; key < std::ssize(weights); ++key) {
+        sum += static_cast<double>(weights[key]) * values[stacks[kValue].offset(key, column)];
+      }
+      result[stacks[kResult].offset(0, column)] = static_cast<T>(sum);
+    }
+  }
+
+  float scale_;
+  bool zero_nan_rows_;
+  std::array<Ints, kRoles> perms_;
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "ScaledAttention",
+     .domain = kInternalDomain,
+     .inputs = {3, 4},
+     .traits = kWidenHalves,
+     .make = make<ScaledAttention>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+}  // namespace ferrule

@@ -1,0 +1,39 @@
+// What the passes share for reading and editing a graph.
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+
+#include "ops/builder.h"
+
+namespace ferrule::passes {
+
+// Visits the live nodes of one graph in order. Where `visit` answers that it changed something, the nodes that it put
+// just before the visited one come next, and then that node again, if it is still there.
+void rewrite_in_order(Graph& graph, FunctionRef<bool(Node&)> visit);
+
+// Whether the node is one of these standard operators.
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> types);
+// If and Loop. The subgraphs of other nodes are left alone until those are expanded.
+bool is_control_flow(const Node& node);
+// Whether the node gives its first input's elements, in order, under some shape.
+bool is_view(const Node& node);
+
+// The standard node of that type which gives `edge`, or null.
+Node* producer_of(const EdgePtr& edge, std::string_view type);
+
+std::optional<size_t> rank_of(const EdgePtr& edge);
+// The contents of an integer constant.
+std::optional<Ints> integers_of(const EdgePtr& edge);
+// The value of a constant that holds one number.
+std::optional<double> number_of(const EdgePtr& edge);
+// A list that older opsets give as an attribute, and newer ones as an input. One that is absent is empty.
+std::optional<Ints> list_argument(const Node& node, std::string_view attribute, size_t input);
+
+// A Transpose's permutation, where its input's rank is known to fit.
+std::optional<Ints> permutation_of(const Node& transpose);
+// The one permutation that does `first` and then `second`.
+Ints compose(const Ints& first, const Ints& second);
+
+}  // namespace ferrule::passes

@@ -1,0 +1,57 @@
+#include "passes/simplify.h"
+
+#include "passes/infer.h"
+#include "passes/passes.h"
+
+namespace ferrule::passes {
+namespace {
+
+void inline_branch(Node& node, Graph& branch) {
+  while (!branch.nodes().empty()) node.graph().move(branch.nodes().front(), node);
+  // Copied, since the branch goes with the node when its last used output is replaced.
+  const std::vector<EdgePtr> results = branch.outputs();
+  for (size_t index = 0; index < node.outputs().size(); ++index) replace_edge(node.output(index), results.at(index));
+}
+
+// One walk, which infers each node again, since what came before it may have become better known.
+class Simplifier {
+ public:
+  explicit Simplifier(int64_t opset) : opset_(opset) {}
+
+  void simplify(Graph& graph) {
+    Repeats repeats;
+    rewrite_in_order(graph, [&](Node& node) {
+      remove_if_unused(node);
+      if (node.is_removed()) return false;
+      if (node.is("If")) return simplify_if(node);
+      infer_node(node, OnFailure::Forget);
+      if (node.is("Loop")) simplify(node.subgraph("body"));
+      if (!node.op) return false;
+      return folder_.fold(node) || repeats.reuse_earlier(node);
+    });
+  }
+
+ private:
+  bool simplify_if(Node& node) {
+    if (Graph* branch = sure_branch(node)) {
+      inline_branch(node, *branch);
+      return true;
+    }
+    for (const Subgraph& branch : node.subgraphs()) simplify(*branch.graph);
+    merge_branches(node);
+    return false;
+  }
+
+  int64_t opset_;
+  ConstantFolder folder_;
+};
+
+}  // namespace
+
+void simplify(Graph& graph, int64_t opset) {
+  graph.sweep();
+  Simplifier(opset).simplify(graph);
+  graph.sweep();
+}
+
+}  // namespace ferrule::passes
