@@ -4,6 +4,7 @@ project(ferrule VERSION 0.1.0 DESCRIPTION "An ONNX inference runtime" LANGUAGES 
 option(FERRULE_BUILD_TOOLS "Build the ferrule command and the examples" ON)
 option(FERRULE_BUILD_TESTS "Build the tests" OFF)
 option(FERRULE_BUILD_BENCH "Build the benchmark's driver" OFF)
+option(FERRULE_BUILD_PYTHON "Build the Python package" OFF)
 set(FERRULE_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
 include(GNUInstallDirs)
@@ -11,6 +12,10 @@ include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+
+if(FERRULE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(FERRULE_BUILD_TESTS)
   enable_testing()

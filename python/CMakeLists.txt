@@ -1,0 +1,43 @@
+# The Python package. In a build tree, the target ferrule_python makes it importable from <build>/python.
+
+if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/build/venv/bin/python)
+  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/build/venv/bin/python)
+endif()
+if(Python_EXECUTABLE)
+  find_package(Python 3.10 COMPONENTS Interpreter Development.Module NumPy)
+endif()
+if(Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  find_package(nanobind CONFIG QUIET)
+endif()
+if(NOT nanobind_FOUND)
+  if(SKBUILD)
+    message(FATAL_ERROR "Cannot find Python's headers, NumPy or nanobind. On Debian and Ubuntu, install python3-dev.")
+  endif()
+  message(STATUS "Leaving out the Python package: build/venv or Python_EXECUTABLE must have NumPy and nanobind")
+  return()
+endif()
+
+set(package ${PROJECT_BINARY_DIR}/python/ferrule)
+
+nanobind_add_module(ferrule_python NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP PROTECT_STACK
+                    src/gil.cpp src/module.cpp src/values.cpp)
+get_target_property(nanobind_library ferrule_python LINK_LIBRARIES)
+target_compile_options(${nanobind_library} PRIVATE -Wno-shadow)
+target_link_libraries(ferrule_python PRIVATE ferrule_engine Python::NumPy)
+# Only the entry point is exported, so that the module cannot clash with a libferrule.so in the same process.
+target_link_options(ferrule_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
+set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+
+if(SKBUILD)
+  install(TARGETS ferrule_python LIBRARY DESTINATION ferrule COMPONENT python)
+else()
+  # Links, so that an edit to a Python file needs no build.
+  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ferrule ferrule/*)
+  list(REMOVE_ITEM entries __pycache__)
+  file(MAKE_DIRECTORY ${package})
+  foreach(entry IN LISTS entries)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ferrule/${entry} ${package}/${entry} SYMBOLIC)
+  endforeach()
+endif()

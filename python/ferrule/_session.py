@@ -1,0 +1,228 @@
+import concurrent.futures
+import dataclasses
+import functools
+import os
+import sys
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ferrule import _feeds, errors
+from ferrule._environment import CPU_PROVIDER, Providers, check_providers
+from ferrule._io_binding import IOBinding
+from ferrule._options import RunOptions, SessionOptions
+from ferrule._ort_value import OrtValue
+from ferrule._profile import Profile
+from ferrule._source import Source
+from ferrule._types import NodeArg, Type
+
+_UNSET_VERSION = 2**63 - 1
+
+
+@dataclasses.dataclass
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+@functools.cache
+def _background() -> concurrent.futures.Executor:
+    return concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0)), "ferrule")
+
+
+os.register_at_fork(after_in_child=_background.cache_clear)
+
+
+class InferenceSession:
+    """A model, ready to run. Any number of threads may run it at once. It can be pickled, and works after `fork`."""
+
+    # Loading fills the slots. `__dict__` has what a subclass or a user adds, which a pickle takes along.
+    __slots__ = (
+        *("_engine", "_source", "_model_path", "_model_bytes", "_sess_options", "_model", "_convert"),
+        *("_inputs", "_optional_inputs", "_outputs", "_input_types", "_output_names"),
+        *("_profile", "_profile_start", "_save_profile", "__dict__", "__weakref__"),
+    )
+
+    def __init__(
+        self,
+        path_or_bytes: str | bytes | os.PathLike[str],
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[dict[Any, Any]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if sess_options is None:
+            sess_options = SessionOptions()
+        if not isinstance(sess_options, SessionOptions):
+            raise TypeError(f"sess_options must be ferrule's SessionOptions, found {type(sess_options)}")
+        check_providers(providers)
+        self._load(Source(path_or_bytes), sess_options)
+
+    def _load(self, source: Source, options: SessionOptions) -> None:
+        profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
+        start = time.monotonic_ns()
+        try:
+            self._engine = source.load(options._engine_settings(), options._cancel.stop)
+        except errors.Fail:
+            if options._cancel.raised:
+                raise errors.ModelLoadCanceled._because("loading was cancelled") from None
+            raise
+        self._source = source
+        # Packages read these three, although they are private in ONNX Runtime.
+        self._model_path = source.path
+        self._model_bytes = source.content
+        self._sess_options = options._copy()
+
+        self._model = self._engine.describe()
+        self._inputs, self._optional_inputs, self._outputs = (
+            [NodeArg(name, Type.from_engine(declared)) for name, declared in self._model[role]]
+            for role in ("inputs", "optional_inputs", "outputs")
+        )
+        self._input_types = {arg.name: arg._type for arg in self._inputs + self._optional_inputs}
+        self._output_names = [arg.name for arg in self._outputs]
+        self._convert = functools.partial(_feeds.to_input, self._input_types)
+
+        self._profile = profile
+        self._profile_start = profile.start_time_ns if profile else 0
+        if profile:
+            profile.add_span("session_initialization", start)
+            self._save_profile = weakref.finalize(self, profile.save)
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
+    ) -> list[Any]:
+        """Gives the outputs that `output_names` names, or all of them where it is None or empty."""
+        # Small models run in microseconds, so the usual call goes straight to the engine.
+        if output_names is None:
+            output_names = self._output_names
+        usual = type(output_names) is list and type(input_feed) is dict
+        if usual and output_names and run_options is None and self._profile is None:
+            return self._engine.run(output_names, input_feed, self._convert, None, None, None)  # type: ignore[arg-type]
+        return self._run(output_names, input_feed, run_options, None)
+
+    def _run(
+        self, names: Sequence[str], feed: Mapping[str, Any], options: RunOptions | None, destinations: list[Any] | None
+    ) -> list[Any]:
+        if isinstance(names, str):
+            raise TypeError(f"output_names must be a list of names or None, found the string {names!r}")
+        if not hasattr(feed, "keys"):
+            raise TypeError(f"input_feed must map names to values, found {type(feed).__name__}")
+        if options is not None and not isinstance(options, RunOptions):
+            raise TypeError(f"run_options must be ferrule's RunOptions, found {type(options)}")
+        stop = options._terminate.stop if options else None
+        arguments = list(names) or self._output_names, dict(feed), self._convert, stop, destinations
+        profile = self._profile
+        if profile is None:
+            return self._engine.run(*arguments, None)
+        steps: list[tuple[str, str, str, int, int]] = []
+        start = time.monotonic_ns()
+        results = self._engine.run(*arguments, steps)
+        profile.add_span("model_run", start)
+        for step in steps:
+            profile.add_step(*step)
+        return results
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on another thread, and there calls `callback(outputs, user_data, error)`. `error` is "" on success."""
+        feed = dict(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, message = self.run(output_names, feed, run_options), ""
+            except Exception as error:
+                outputs, message = [], str(error) or repr(error)
+            try:
+                callback(outputs, user_data, message)
+            except Exception:
+                sys.excepthook(*sys.exc_info())  # nobody waits for the future, so it would hide this
+
+        _background().submit(work)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return [OrtValue(output) for output in self.run(output_names, input_dict_ort_values, run_options)]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        iobinding._run(self, run_options)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(self._inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(self._outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default."""
+        return list(self._optional_inputs)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        model = self._model
+        texts = [model[key] for key in ("producer_name", "graph_name", "domain", "description", "graph_description")]
+        version = _UNSET_VERSION if model["version"] is None else model["version"]
+        return ModelMetadata(*texts, version, dict(model["metadata"]))  # type: ignore[call-arg]
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options._copy()
+
+    def get_providers(self) -> list[str]:
+        return [CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU_PROVIDER: {}}
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: Sequence[dict[Any, Any]] | None = None
+    ) -> None:
+        check_providers(providers)
+
+    def enable_fallback(self) -> None:
+        """Does nothing: there is one provider."""
+
+    def disable_fallback(self) -> None:
+        """Does nothing: there is one provider."""
+
+    def end_profiling(self) -> str:
+        """Writes the profile and gives the file's name, or "" where profiling is off."""
+        profile, self._profile = self._profile, None
+        return (profile and self._save_profile()) or ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profile_start
+
+    def __getstate__(self) -> tuple[Source, SessionOptions, dict[str, Any]]:
+        options = self._sess_options._copy()
+        options.optimized_model_filepath = ""  # copies would all write the same file
+        return self._source, options, vars(self)
+
+    def __setstate__(self, state: tuple[Source, SessionOptions, dict[str, Any]]) -> None:
+        source, options, added = state
+        self._load(source, options)
+        vars(self).update(added)
+
+    def __repr__(self) -> str:
+        lines = [f"<ferrule.InferenceSession of {repr(self._model_path) if self._model_path else 'bytes'}"]
+        for role, args in ("input   ", self._inputs), ("optional", self._optional_inputs), ("output  ", self._outputs):
+            for arg in args:
+                shape = "" if arg._type.unwrapped().shape is None else f" {arg.shape}"
+                lines.append(f"  {role} {arg.name!r}: {arg.type}{shape}")
+        return "\n".join(lines) + ">"
