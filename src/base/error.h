@@ -28,4 +28,14 @@ template <class... Args>
   fail(ErrorCode::Unsupported, pattern, args...);
 }
 
+// Runs `body`, and puts context() in front of the message of any Error from it.
+template <class Context, class Body>
+decltype(auto) with_context(const Context& context, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", context(), error.what());
+  }
+}
+
 }  // namespace ferrule

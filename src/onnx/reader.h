@@ -16,4 +16,7 @@ namespace ferrule::onnx {
 Model read_model(const std::filesystem::path& path, const SessionOptions& options);
 Model read_model(std::span<const std::byte> bytes, const SessionOptions& options);
 
+// Reads no tensor, and refuses only what is not a model at all.
+ModelInfo read_model_info(const std::filesystem::path& path);
+
 }  // namespace ferrule::onnx

@@ -1,0 +1,49 @@
+#include <algorithm>
+
+#include "onnx/tensor_reader.h"
+
+namespace ferrule::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Empty where the path leads nowhere.
+fs::path real_path(const fs::path& path) {
+  std::error_code ignored;
+  return fs::canonical(path, ignored);
+}
+
+bool is_inside(const fs::path& path, const fs::path& folder) {
+  return !folder.empty() && std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+}
+
+}  // namespace
+
+ExternalFiles ExternalFiles::in_folder(const fs::path& folder) {
+  return {folder, {}};
+}
+
+ExternalFiles ExternalFiles::beside(const fs::path& file) {
+  return {file.has_parent_path() ? file.parent_path() : ".", real_path(file).parent_path()};
+}
+
+Source& ExternalFiles::open(const std::string& location) {
+  if (source_ && location == location_) return *source_;
+  source_.reset();
+  require(!location.empty() && location.find('\0') == std::string::npos, "that is no file name");
+  if (folder_.empty()) {
+    fail(ErrorCode::InvalidArgument,
+         "a model that is loaded from bytes has no folder; load it by its path, or name the folder in the options");
+  }
+  const fs::path relative = fs::path(location).lexically_normal();
+  require(relative.is_relative(), "an absolute path is not allowed, since it may lead outside the model's folder");
+  require(*relative.begin() != "..", "the path leads outside the model's folder, which is not allowed");
+  const fs::path path = folder_ / relative;
+  const fs::path real = real_path(path);
+  require(real.empty() || is_inside(real, real_path(folder_)) || is_inside(real, real_folder_),
+          "it is a link that leads outside the model's folder, which is not allowed");
+  location_ = location;
+  return source_.emplace(real.empty() ? path : real);
+}
+
+}  // namespace ferrule::onnx

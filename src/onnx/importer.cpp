@@ -1,0 +1,336 @@
+#include "onnx/importer.h"
+
+#include <unordered_map>
+
+#include "base/limits.h"
+#include "onnx/attribute_reader.h"
+#include "onnx/fields.h"
+#include "onnx/survey.h"
+#include "onnx/upgrade.h"
+
+namespace ferrule::onnx {
+namespace {
+
+struct Scope;
+
+// An attribute, and the scope that it was written in: a graph that is passed to a function keeps its caller's names.
+struct BoundAttribute {
+  const AttributeOutline* attribute = nullptr;
+  const Scope* scope = nullptr;
+};
+
+// One call of a function, or the model itself.
+struct Invocation {
+  const FunctionOutline* function = nullptr;
+  std::string prefix{};  // for the names of its nodes
+  std::map<std::string_view, BoundAttribute> attributes{};
+};
+
+struct Scope {
+  const Invocation* invocation;
+  const Scope* outer = nullptr;
+  std::unordered_map<std::string_view, EdgePtr> edges{};  // null for an input of a function that the call omits
+
+  EdgePtr find(const std::string& name) const {
+    if (name.empty()) return nullptr;
+    for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {
+      if (const auto found = scope->edges.find(name); found != scope->edges.end()) return found->second;
+    }
+    fail(ErrorCode::InvalidModel, "{} is not a graph input, an initializer or a node's output", quote(name));
+  }
+
+  // It has no attribute where this refers to one that the call leaves out.
+  BoundAttribute resolve(const AttributeOutline& attribute) const {
+    if (attribute.reference.empty()) return {&attribute, this};
+    require(invocation->function != nullptr, "the attribute {} refers to another, outside any function",
+            quote(attribute.name));
+    const auto found = invocation->attributes.find(attribute.reference);
+    return found != invocation->attributes.end() ? found->second : BoundAttribute();
+  }
+};
+
+void check_input_type(const Type& type) {
+  if (type.kind() == Kind::None) unsupported("its type is missing, or is opaque");
+  if (type.kind() != Kind::Sequence && type.kind() != Kind::Optional) dtype_from_number(static_cast<int>(type.dtype()));
+  if (type.kind() != Kind::Tensor && type.kind() != Kind::SparseTensor) return check_input_type(type.element());
+  if (type.shape().size() > Shape::kMaxRank) {
+    fail(ErrorCode::LimitExceeded, "a rank of {} is over the limit of {}", type.shape().size(), Shape::kMaxRank);
+  }
+}
+
+// Nothing checks a subgraph's declared shapes in a run, so they cannot be facts. Unknown where a part is undeclared.
+Type without_shapes(const Type& type) {
+  const bool has_dtype = element_size(type.dtype()) > 0;
+  if (type.kind() == Kind::None) return {};
+  if (type.kind() == Kind::Tensor || type.kind() == Kind::SparseTensor) {
+    return has_dtype ? Type::tensor(type.dtype()) : Type();
+  }
+  const Type element = without_shapes(type.element());
+  if (element.kind() == Kind::None) return {};
+  if (type.kind() == Kind::Map) return has_dtype ? Type::map(type.dtype(), element) : Type();
+  return type.kind() == Kind::Sequence ? Type::sequence(element) : Type::optional(element);
+}
+
+void check_subgraph(const Node& node, std::string_view name, size_t inputs, size_t outputs) {
+  const Graph& graph = node.subgraph(name);
+  require(graph.inputs().size() == inputs && graph.outputs().size() == outputs,
+          "its {} must have {} inputs and {} outputs, found {} and {}", name, inputs, outputs, graph.inputs().size(),
+          graph.outputs().size());
+}
+
+void check_subgraphs(Node& node) {
+  const size_t outputs = node.outputs().size();
+  size_t expected = node.is("Scan") || node.is("SequenceMap") ? 1 : 0;
+  if (node.is("If")) {
+    expected = 2;
+    check_subgraph(node, "then_branch", 0, outputs);
+    check_subgraph(node, "else_branch", 0, outputs);
+  } else if (node.is("Loop")) {
+    expected = 1;
+    if (node.inputs().size() < 2) node.set_input(1, nullptr);
+    const size_t carried = node.inputs().size() - 2;
+    for (size_t index = 2; index < carried + 2; ++index)
+      require(node.input(index) != nullptr, "input {} is missing", index);
+    require(outputs >= carried, "it carries {} values, but has only {} outputs", carried, outputs);
+    check_subgraph(node, "body", 2 + carried, 1 + outputs);
+  }
+  require(expected == 0 || node.subgraphs().size() == expected, "expected {} graph attributes, found {}", expected,
+          node.subgraphs().size());
+}
+
+// Where an operator takes any number of outputs, their count has a meaning, as with Split.
+size_t output_count(const NodeOutline& node, Arity arity) {
+  size_t count = node.outputs.size();
+  while (arity.most != kVariadic && count > std::max<size_t>(arity.least, 1) && node.outputs[count - 1].empty())
+    --count;
+  return count;
+}
+
+class Importer {
+ public:
+  Importer(Source& source, ExternalFiles& external_files, const ModelOutline& outline, const SessionOptions& options)
+      : source_(source), tensors_(source, external_files), outline_(outline), options_(options) {}
+
+  Model import(const ModelInfo& info) {
+    Model model{.info = info};
+    const Invocation invocation;
+    Scope scope{&invocation};
+    add_initializers(outline_.graph, scope);
+    for (const ValueInfo& input : info.inputs) scope.edges[input.name] = add_input(*model.graph, input);
+    for (const ValueInfo& input : info.optional_inputs) {
+      EdgePtr& edge = scope.edges.at(input.name);
+      const Tensor tensor = model.defaults[input.name] = *edge->constant();
+      edge = add_input(*model.graph, input);
+      const Fact& fact = edge->fact;
+      require(fact.dtype == tensor.dtype() && (!fact.dims || maybe_equal(*fact.dims, to_dims(tensor.shape()))),
+              "the input {} is declared as {}, but its initializer is {}", quote(input.name), input.type, tensor);
+    }
+    add_nodes_and_outputs(outline_.graph, scope, *model.graph, 0);
+    return model;
+  }
+
+ private:
+  static EdgePtr add_input(Graph& graph, const ValueInfo& input) {
+    with_context([&] { return "input " + quote(input.name); }, [&] { check_input_type(input.type); });
+    return graph.add_input(input.name, Fact::of_type(input.type));
+  }
+
+  void add_initializers(const GraphOutline& graph, Scope& scope) {
+    scope.edges.reserve(graph.initializers.size() + graph.inputs.size() + graph.nodes.size());
+    for (const InitializerOutline& initializer : graph.initializers) {
+      charge(initializer.name.size());
+      const Tensor tensor = with_context([&] { return "initializer " + quote(initializer.name); },
+                                         [&] { return read_initializer(initializer); });
+      const auto [entry, is_new] = scope.edges.emplace(initializer.name, Edge::constant(tensor, initializer.name));
+      // Some converters repeat an initializer.
+      require(is_new || identical(*entry->second->constant(), tensor), "two different initializers are named {}",
+              quote(initializer.name));
+    }
+  }
+
+  Tensor read_initializer(const InitializerOutline& initializer) {
+    const auto given = options_.initializers.find(initializer.name);
+    if (given == options_.initializers.end()) {
+      return std::get<Tensor>(
+          read_once(initializer.tensor.extent, [&] { return Attribute(tensors_.read(initializer.tensor)); }));
+    }
+    const TensorView stored = tensors_.describe(initializer.tensor);
+    if (given->second.dtype() != stored.dtype || given->second.shape() != stored.shape) {
+      fail(ErrorCode::InvalidArgument, "its replacement must be {}, found {}", stored, given->second);
+    }
+    return given->second.clone();
+  }
+
+  // All calls of a function share its tensors.
+  Attribute read_once(Extent extent, FunctionRef<Attribute()> read) {
+    if (outline_.functions.empty()) return read();
+    const auto found = shared_tensors_.find(extent.offset);
+    return found != shared_tensors_.end() ? found->second
+                                          : shared_tensors_.emplace(extent.offset, read()).first->second;
+  }
+
+  void add_nodes_and_outputs(const GraphOutline& outline, Scope& scope, Graph& graph, int depth) {
+    graph.name = outline.name;
+    add_nodes(outline, scope, graph, depth);
+    for (const ValueOutline& output : outline.outputs) {
+      charge(output.name.size());
+      const EdgePtr edge =
+          with_context([] { return "an output of the graph"; }, [&] { return scope.find(output.name); });
+      require(edge != nullptr, "the graph's output {} has no value", quote(output.name));
+      graph.add_output(edge);
+    }
+  }
+
+  void add_subgraph(const GraphOutline& outline, const Scope& outer, Graph& graph, int depth) {
+    Scope scope{outer.invocation, &outer};
+    add_initializers(outline, scope);
+    for (const ValueOutline& input : outline.inputs) {
+      charge(input.name.size() + input.type.size);
+      EdgePtr& edge = scope.edges[input.name];
+      if (!edge) edge = graph.add_input(input.name, Fact::of_type(without_shapes(read_type({source_, input.type}))));
+    }
+    add_nodes_and_outputs(outline, scope, graph, depth);
+  }
+
+  void add_nodes(const GraphOutline& outline, Scope& scope, Graph& graph, int depth) {
+    if (depth > limits::kGraphDepth) {
+      fail(ErrorCode::LimitExceeded, "graphs and functions are nested deeper than the limit of {}",
+           limits::kGraphDepth);
+    }
+    for (const NodeOutline& node : outline.nodes) {
+      if (++node_count_ > limits::kNodes) {
+        fail(ErrorCode::LimitExceeded, "the model has more nodes than the limit of {}", limits::kNodes);
+      }
+      Node* added = with_context([&] { return to_string(node); }, [&] { return add_node(node, scope, graph, depth); });
+      if (added != nullptr) bind(*added);
+    }
+  }
+
+  // Gives the node that is still to be bound, if there is one.
+  Node* add_node(const NodeOutline& node, Scope& scope, Graph& graph, int depth) {
+    charge(scope.invocation->prefix.size() + node.name.size());
+    std::vector<EdgePtr> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const std::string& name : node.inputs) {
+      charge(name.size());
+      inputs.push_back(scope.find(name));
+    }
+    while (!inputs.empty() && !inputs.back()) inputs.pop_back();
+
+    const Callee callee = find_callee(outline_, scope.invocation->function, node);
+    if (callee.function != nullptr) {
+      define_outputs(node, inline_call(node, *callee.function, inputs, scope, graph, depth + 1), scope);
+      return nullptr;
+    }
+    NodeHeader header{node.op_type, read_attributes(node, scope), node.domain, callee.opset,
+                      scope.invocation->prefix + node.name};
+    if (callee.is_constant) {
+      require(inputs.empty() && node.outputs.size() == 1, "expected no input and one output");
+      define_outputs(node, {Edge::constant(constant_value(header.attributes), node.outputs.front())}, scope);
+      return nullptr;
+    }
+    if (callee.spec == nullptr) fail(ErrorCode::UnknownOperator, "opset {} has no such operator", callee.opset);
+
+    const bool is_reversed = node.domain.empty() && callee.opset < kOldestOpset && upgrade_node(graph, header, inputs);
+    Node& added = graph.insert(graph.result(), std::move(header), inputs, output_count(node, callee.spec->outputs));
+    std::vector<EdgePtr> outputs = added.outputs();
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      outputs[index]->name = node.outputs[index];
+      if (is_reversed) outputs[index] = reverse_axes(graph, outputs[index]);
+    }
+    for (const AttributeOutline& attribute : node.attributes) {
+      const BoundAttribute bound = scope.resolve(attribute);
+      if (bound.attribute == nullptr || !bound.attribute->graph) continue;
+      add_subgraph(*bound.attribute->graph, *bound.scope, added.add_subgraph(attribute.name), depth + 1);
+    }
+    check_subgraphs(added);
+    define_outputs(node, outputs, scope);
+    return &added;
+  }
+
+  void define_outputs(const NodeOutline& node, const std::vector<EdgePtr>& edges, Scope& scope) {
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      charge(node.outputs[index].size());
+      if (node.outputs[index].empty()) continue;
+      require(index < edges.size(), "expected at most {} outputs, found {}", edges.size(), node.outputs.size());
+      scope.edges[node.outputs[index]] = edges[index];
+    }
+  }
+
+  std::vector<EdgePtr> inline_call(const NodeOutline& call, const FunctionOutline& function,
+                                   const std::vector<EdgePtr>& inputs, const Scope& caller, Graph& graph, int depth) {
+    const GraphOutline& body = function.body;
+    require(inputs.size() <= body.inputs.size(), "expected at most {} inputs, found {}", body.inputs.size(),
+            inputs.size());
+    Invocation invocation{&function, caller.invocation->prefix + (call.name.empty() ? call.op_type : call.name) + "/"};
+    Scope scope{&invocation};
+    ++open_calls_;
+    for (const AttributeOutline& attribute : function.defaults)
+      invocation.attributes[attribute.name] = {&attribute, &scope};
+    for (const AttributeOutline& attribute : call.attributes) {
+      const BoundAttribute bound = caller.resolve(attribute);
+      if (bound.attribute != nullptr) invocation.attributes[attribute.name] = bound;
+    }
+    for (const auto& entry : invocation.attributes) charge(entry.first.size());
+    for (size_t index = 0; index < body.inputs.size(); ++index) {
+      charge(body.inputs[index].name.size());
+      scope.edges[body.inputs[index].name] = index < inputs.size() ? inputs[index] : nullptr;
+    }
+    add_nodes(body, scope, graph, depth);
+    std::vector<EdgePtr> outputs;
+    for (const ValueOutline& output : body.outputs) {
+      charge(output.name.size());
+      outputs.push_back(scope.find(output.name));
+    }
+    --open_calls_;
+    return outputs;
+  }
+
+  Attributes read_attributes(const NodeOutline& node, const Scope& scope) {
+    Attributes attributes;
+    for (const AttributeOutline& named : node.attributes) {
+      charge(named.name.size());
+      const AttributeOutline* attribute = scope.resolve(named).attribute;
+      if (attribute == nullptr || attribute->graph) continue;
+      require(!attributes.has(named.name), "the attribute {} is given twice", quote(named.name));
+      const auto read = [&] {
+        return with_context([&] { return "attribute " + quote(named.name); },
+                            [&] { return read_attribute(source_, tensors_, *attribute); });
+      };
+      const bool is_tensor =
+          attribute->field == attribute_field::kTensor || attribute->field == attribute_field::kSparseTensor;
+      if (!is_tensor) charge(attribute->extent.size);
+      attributes.set(named.name, is_tensor ? read_once(attribute->extent, read) : read());
+    }
+    return attributes;
+  }
+
+  // Called for each item that is imported. Functions let a small file ask for very many.
+  void charge(size_t bytes) {
+    constexpr size_t kBytesOfAnItem = 32;
+    if (options_.stop.stop_requested()) fail(ErrorCode::Cancelled, "loading was cancelled");
+    if (open_calls_ == 0) return;
+    inlined_bytes_ += kBytesOfAnItem + bytes;
+    if (inlined_bytes_ > limits::kInlinedBytes) {
+      fail(ErrorCode::LimitExceeded, "the inlined functions are over the limit of {} bytes", limits::kInlinedBytes);
+    }
+  }
+
+  Source& source_;
+  TensorReader tensors_;
+  const ModelOutline& outline_;
+  const SessionOptions& options_;
+  std::unordered_map<uint64_t, Attribute> shared_tensors_;  // by their offset in the file
+  size_t node_count_ = 0;
+  int open_calls_ = 0;
+  size_t inlined_bytes_ = 0;
+};
+
+}  // namespace
+
+Model import_model(Source& source, ExternalFiles& external_files, const ModelOutline& outline, const ModelInfo& info,
+                   const SessionOptions& options) {
+  return Importer(source, external_files, outline, options).import(info);
+}
+
+}  // namespace ferrule::onnx

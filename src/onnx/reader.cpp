@@ -1,0 +1,45 @@
+#include "onnx/reader.h"
+
+#include "onnx/importer.h"
+#include "onnx/survey.h"
+
+namespace ferrule::onnx {
+namespace {
+
+Model read(Source& source, ExternalFiles external_files, const SessionOptions& options) {
+  ModelOutline outline = read_outline(source);
+  const Survey found = survey(source, outline, options);
+  if (!found.refusals.empty()) throw_error(found.refusals.front().code(), found.refusals.front().what());
+  sort_nodes(outline.graph);
+  for (auto& [key, function] : outline.functions) {
+    GraphOutline& body = function.body;
+    with_context([&] { return "function " + quote(body.name); }, [&] { sort_nodes(body); });
+  }
+  return import_model(source, external_files, outline, found.info, options);
+}
+
+}  // namespace
+
+Model read_model(const std::filesystem::path& path, const SessionOptions& options) {
+  return with_context([&] { return "cannot load " + quote_path(path); },
+                      [&] {
+                        Source source(path);
+                        return read(source, ExternalFiles::beside(path), options);
+                      });
+}
+
+Model read_model(std::span<const std::byte> bytes, const SessionOptions& options) {
+  Source source(bytes);
+  return with_context([] { return "cannot load the model from bytes"; },
+                      [&] { return read(source, ExternalFiles::in_folder(options.external_data_folder), options); });
+}
+
+ModelInfo read_model_info(const std::filesystem::path& path) {
+  return with_context([&] { return "cannot read " + quote_path(path); },
+                      [&] {
+                        Source source(path);
+                        return survey(source, read_outline(source), {}).info;
+                      });
+}
+
+}  // namespace ferrule::onnx
