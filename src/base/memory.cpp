@@ -161,8 +161,11 @@ void MemoryBudget::charge(std::size_t bytes) {
        bytes, limit_, before);
 }
 
-BudgetScope::BudgetScope(const std::shared_ptr<MemoryBudget>& budget)
-    : outer_(std::exchange(current_budget, &budget)) {}
+const std::shared_ptr<MemoryBudget>* BudgetScope::current() {
+  return current_budget;
+}
+
+BudgetScope::BudgetScope(const std::shared_ptr<MemoryBudget>* budget) : outer_(std::exchange(current_budget, budget)) {}
 
 BudgetScope::~BudgetScope() {
   current_budget = outer_;

@@ -31,7 +31,10 @@ class MemoryBudget {
 // While it lives, this thread's buffers count against `budget`, which may be null and must outlive the scope.
 class BudgetScope {
  public:
-  explicit BudgetScope(const std::shared_ptr<MemoryBudget>& budget);
+  explicit BudgetScope(const std::shared_ptr<MemoryBudget>& budget) : BudgetScope(&budget) {}
+  // Joins another thread's scope.
+  explicit BudgetScope(const std::shared_ptr<MemoryBudget>* budget);
+  static const std::shared_ptr<MemoryBudget>* current();
   ~BudgetScope();
   BudgetScope(const BudgetScope&) = delete;
   BudgetScope& operator=(const BudgetScope&) = delete;

@@ -12,11 +12,14 @@ std::string to_string(const std::vector<std::int64_t>& numbers) {
   return fmt::format("[{}]", fmt::join(numbers, ", "));
 }
 
-std::string quote(std::string_view text) {
+std::string escape(std::string_view text) {
   constexpr std::size_t kLongest = 200;
-  std::string escaped = fmt::format("{:?}", text.substr(0, kLongest));
-  escaped.front() = escaped.back() = '\'';
-  return text.size() > kLongest ? escaped + "..." : escaped;
+  const std::string quoted = fmt::format("{:?}", text.substr(0, kLongest));
+  return quoted.substr(1, quoted.size() - 2) + (text.size() > kLongest ? "..." : "");
+}
+
+std::string quote(std::string_view text) {
+  return '\'' + escape(text) + '\'';
 }
 
 std::string escape(std::string_view text) {

@@ -52,8 +52,8 @@ std::string tensor_text(const Type& type) {
   std::string sizes = type.has_shape() ? "" : "...";
   for (const Dimension& dimension : type.shape()) {
     if (!sizes.empty()) sizes += ", ";
-    const std::string quoted = quote(dimension.name.empty() ? "?" : dimension.name);
-    sizes += dimension.size >= 0 ? std::to_string(dimension.size) : quoted.substr(1, quoted.rfind('\'') - 1);
+    sizes +=
+        dimension.size >= 0 ? std::to_string(dimension.size) : escape(dimension.name.empty() ? "?" : dimension.name);
   }
   return format_text("{}[{}]", type.dtype(), sizes);
 }

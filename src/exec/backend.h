@@ -1,0 +1,70 @@
+// How a device's tuned kernels enter a Program.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "ops/evaluate.h"
+
+namespace ferrule {
+
+// A tuned kernel's parameters for one set of shapes. It belongs to one Frame.
+class Plan {
+ public:
+  explicit Plan(std::string_view kernel_name) : kernel(kernel_name) {}
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+  virtual ~Plan() = default;
+
+  // Arithmetic only: it allocates nothing. `scratch` is aligned, and holds scratch_bytes.
+  virtual void run(const Call& call, std::byte* scratch) const = 0;
+
+  std::string_view kernel;  // for profiles; the text outlives the Plan
+  size_t scratch_bytes = 0;
+  // The inputs, as bits, whose memory the first output may take over if it is as large and nothing reads them later.
+  std::uint32_t in_place = 0;
+  // If set, each output is just the first input's bytes from this offset on, and the executor need not call run.
+  std::vector<size_t> view_offsets;
+};
+
+// Stands in for a node's plain operator, or for several fused ones. By default it keeps the plain operator's rule.
+class TunedOperator : public Operator {
+ public:
+  explicit TunedOperator(const Node& node) : spec_(node.spec), plain_(node.op) {}
+
+  void infer_types(const Inference& node) const override { plain_->infer_types(node); }
+  void infer_shapes(const Inference& node) const override { plain_->infer_shapes(node); }
+
+  // Called once the rule has passed, if any output has elements. Of the call it may use types, shapes, the worker
+  // count and the contents of the spec's shape_inputs. It is cheap, and never packs. Null chooses the plain kernel.
+  virtual std::unique_ptr<Plan> plan(const Call& call) const = 0;
+
+  // Plans and runs at once, for steps that run outside the arena.
+  void run(const Call& call) const final;
+  void run_untuned(const Call& call) const { run_plain(*spec_, *plain_, call); }
+
+ protected:
+  const OperatorSpec& spec() const { return *spec_; }
+  const Operator& plain() const { return *plain_; }
+
+ private:
+  const OperatorSpec* spec_;
+  std::shared_ptr<const Operator> plain_;
+};
+
+// A device. It comes after the neutral passes, and owns layout, fusion, packing and the choice of kernels.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  // Rewrites the graph, and gives the nodes that it takes a TunedOperator. The others keep their plain kernels.
+  virtual void lower(Graph& graph) const = 0;
+};
+
+}  // namespace ferrule

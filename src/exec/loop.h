@@ -1,0 +1,10 @@
+#pragma once
+
+#include "exec/frame.h"
+
+namespace ferrule {
+
+// Runs a Loop step. `frame` is a Frame of the body's Program.
+void run_loop(const LoopBody& body, Frame& frame, const Call& call, const RunOptions& options);
+
+}  // namespace ferrule

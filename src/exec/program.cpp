@@ -1,0 +1,175 @@
+#include "exec/program.h"
+
+#include <unordered_map>
+
+namespace ferrule {
+namespace {
+
+class Move final : public ViewOperator {
+ public:
+  void infer_shapes(const Inference& node) const override {
+    if (node.input(0).is_tensor()) node.set_dims(0, node.dims(0));
+  }
+};
+constexpr OperatorSpec kMoveSpec{.name = "Move", .domain = kInternalDomain, .traits = kAnyKind};
+
+// A size that is not known counts as 0, since there are no elements either way.
+std::optional<Tensor> empty_scan(const Fact& element) {
+  if (!element.is_tensor()) return std::nullopt;
+  Ints sizes{0};
+  for (const Dim& dim : element.dims.value_or(Dims())) sizes.push_back(dim.is_number() ? dim.number() : 0);
+  return Tensor(element.dtype, sizes);
+}
+
+class Compiler {
+ public:
+  explicit Compiler(Program& program) : program_(program) {}
+
+  void compile(const Graph& graph, const std::vector<EdgePtr>& captures) {
+    for (const EdgePtr& input : graph.inputs()) program_.inputs.push_back(slot_of(input));
+    for (const EdgePtr& capture : captures) program_.inputs.push_back(slot_of(capture));
+    add_nodes(graph);
+    // Each output has a slot of its own, even where the graph gives one value twice.
+    for (const EdgePtr& output : graph.outputs()) {
+      program_.outputs.push_back(slot_count_++);
+      add_move(output, program_.outputs.back());
+    }
+    mark_last_reads();
+    mark_shape_sources();
+  }
+
+ private:
+  SlotId slot_of(const EdgePtr& edge) {
+    if (!edge) return kNoSlot;
+    const auto [entry, is_new] = slots_.try_emplace(edge.get(), slot_count_);
+    if (is_new) ++slot_count_;
+    if (is_new && edge->constant() != nullptr) program_.constants.emplace_back(entry->second, *edge->constant());
+    return entry->second;
+  }
+
+  Step& add_step(Step::Kind kind, const Node& node) {
+    Step& step = program_.steps.emplace_back();
+    step.kind = kind;
+    step.spec = node.spec;
+    step.name = node.name.empty() ? node.output()->name : node.name;
+    step.op_type = node.op_type;
+    step.label = to_string(node);
+    for (const EdgePtr& input : node.inputs()) step.inputs.push_back(slot_of(input));
+    if (kind == Step::Kind::Branch) return step;
+    for (const EdgePtr& output : node.outputs()) step.outputs.push_back(slot_of(output));
+    return step;
+  }
+
+  void add_move(const EdgePtr& from, SlotId to) {
+    require(from != nullptr, "a graph's output is missing");
+    program_.steps.push_back({.kind = Step::Kind::Move,
+                              .spec = &kMoveSpec,
+                              .op = move_,
+                              .is_view = true,
+                              .inputs = {slot_of(from)},
+                              .outputs = {to},
+                              .name = from->name,
+                              .op_type = "Identity",
+                              .label = "the value " + quote(from->name)});
+  }
+
+  void add_nodes(const Graph& graph) {
+    for (const Node& node : graph.nodes()) {
+      if (node.is_removed()) continue;
+      if (node.is("If")) {
+        add_if(node);
+      } else if (node.is("Loop")) {
+        add_loop(node);
+      } else {
+        if (!node.op) unsupported("{}: it has no kernel for these inputs", node);
+        Step& step = add_step(Step::Kind::Operate, node);
+        step.op = node.op;
+        step.tuned = dynamic_cast<const TunedOperator*>(node.op.get());
+        step.is_view = dynamic_cast<const ViewOperator*>(node.op.get()) != nullptr && step.outputs.size() == 1;
+      }
+    }
+  }
+
+  void add_branch(const Node& node, const Graph& branch) {
+    require(branch.inputs().empty() && branch.outputs().size() == node.outputs().size(),
+            "{}: a branch must have no inputs and {} outputs", node, node.outputs().size());
+    add_nodes(branch);
+    for (size_t i = 0; i < node.outputs().size(); ++i) add_move(branch.outputs()[i], slot_of(node.output(i)));
+  }
+
+  void add_if(const Node& node) {
+    std::vector<Step>& steps = program_.steps;
+    const size_t branch = steps.size();
+    add_step(Step::Kind::Branch, node);
+    add_branch(node, node.subgraph("then_branch"));
+    const size_t jump = steps.size();
+    steps.push_back({.kind = Step::Kind::Jump});
+    steps[branch].target = steps.size();
+    add_branch(node, node.subgraph("else_branch"));
+    steps[jump].target = steps.size();
+  }
+
+  void add_loop(const Node& node) {
+    const Graph& body = node.subgraph("body");
+    const size_t input_count = std::max<size_t>(node.inputs().size(), 2);
+    const size_t carried_count = input_count - 2;
+    require(body.inputs().size() == input_count && body.outputs().size() > carried_count &&
+                body.outputs().size() > node.outputs().size(),
+            "{}: its body has {} inputs and {} outputs, which does not fit {} carried values and {} outputs", node,
+            body.inputs().size(), body.outputs().size(), carried_count, node.outputs().size());
+    std::vector<std::optional<Tensor>> empty_scans;
+    for (size_t i = carried_count; i < node.outputs().size(); ++i) {
+      empty_scans.push_back(empty_scan(body.outputs()[i + 1]->fact));
+    }
+    const std::vector<EdgePtr> captures = captures_of(body);
+    Step& step = add_step(Step::Kind::Loop, node);
+    step.inputs.resize(input_count, kNoSlot);
+    for (const EdgePtr& capture : captures) step.inputs.push_back(slot_of(capture));
+    step.loop = std::make_shared<LoopBody>(LoopBody{Program(body, captures), carried_count, std::move(empty_scans)});
+  }
+
+  static bool reads_elements(const Step& step) { return step.spec != nullptr && !step.spec->has(kShapeOnly); }
+
+  // Jumps only go forwards, so the last read in the array is the last one whichever branches are taken.
+  void mark_last_reads() {
+    std::vector<size_t>& last_read = program_.last_read;
+    last_read.assign(slot_count_, 0);
+    for (size_t index = 0; index < program_.steps.size(); ++index) {
+      const Step& step = program_.steps[index];
+      for (const SlotId slot : step.outputs) last_read[slot] = index;
+      for (const SlotId slot : step.inputs) {
+        if (slot != kNoSlot && reads_elements(step)) last_read[slot] = index;
+      }
+    }
+    for (const SlotId slot : program_.outputs) last_read[slot] = Program::kNever;
+    for (SlotId slot = 0; slot < slot_count_; ++slot) {
+      if (last_read[slot] < program_.steps.size()) program_.steps[last_read[slot]].last_reads.push_back(slot);
+    }
+  }
+
+  void mark_shape_sources() {
+    std::vector<bool> feeds_shape(slot_count_);
+    for (size_t index = program_.steps.size(); index-- > 0;) {
+      Step& step = program_.steps[index];
+      step.feeds_shape = std::ranges::any_of(step.outputs, [&](SlotId slot) { return feeds_shape[slot]; });
+      if (!reads_elements(step)) continue;
+      for (size_t i = 0; i < step.inputs.size(); ++i) {
+        if (step.inputs[i] == kNoSlot) continue;
+        if (step.feeds_shape || step.spec->reads_for_shape(i)) feeds_shape[step.inputs[i]] = true;
+      }
+    }
+  }
+
+  Program& program_;
+  std::unordered_map<const Edge*, SlotId> slots_;
+  size_t slot_count_ = 0;
+  std::shared_ptr<const Operator> move_ = std::make_shared<Move>();
+};
+
+}  // namespace
+
+Program::Program(const Graph& graph, const std::vector<EdgePtr>& captures) {
+  Compiler(*this).compile(graph, captures);
+}
+
+}  // namespace ferrule

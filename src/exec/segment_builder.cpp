@@ -1,0 +1,195 @@
+#include "exec/segment_builder.h"
+
+namespace ferrule {
+namespace {
+
+// A value that only leads to a shape joins the key up to this size. A larger one is data, and ends the segment.
+constexpr int64_t kMostKeyedElements = 64;
+// Results that depend on the key alone, such as position ids, are kept from run to run up to this size.
+constexpr size_t kMostKeptBytes = size_t{1} << 20;
+
+// Whether its elements can live in the arena and be compared as bytes.
+bool is_plain_memory(DType dtype) {
+  return dtype != DType::Undefined && dtype != DType::String;
+}
+
+size_t total_bytes(const std::vector<TensorView>& tensors) {
+  size_t bytes = 0;
+  for (const TensorView& tensor : tensors) bytes += std::min(tensor.byte_size(), kMostKeptBytes + 1);
+  return bytes;
+}
+
+}  // namespace
+
+Segment SegmentBuilder::build() {
+  const Segment* previous = frame_.segments_.empty() ? nullptr : &frame_.segments_.back();
+  const auto arrive = [&](const std::vector<SlotId>& ids) {
+    for (const SlotId id : ids) {
+      segment_.arrivals.push_back(&slot(id));
+      note(slot(id), false);
+    }
+  };
+  if (previous == nullptr) arrive(program_.inputs);
+  if (previous != nullptr && previous->open_step != Segment::kNoStep)
+    arrive(program_.steps[previous->open_step].outputs);
+
+  const size_t begin = previous != nullptr ? previous->end : 0;
+  size_t index = begin;
+  while (index < program_.steps.size()) {
+    try {
+      const std::optional<size_t> next = prepare(index);
+      if (!next) break;
+      index = *next;
+    } catch (const Error& error) {
+      fail_in_step(program_.steps[index], error);
+    }
+  }
+  segment_.end = segment_.open_step != Segment::kNoStep ? index + 1 : index;
+  layout_.finish(begin, segment_);
+  return std::move(segment_);
+}
+
+std::optional<size_t> SegmentBuilder::prepare(size_t index) {
+  const Step& step = program_.steps[index];
+  if (step.kind == Step::Kind::Jump) return step.target;
+  if (step.kind == Step::Kind::Loop) return end_with_open_step(index);
+
+  for (size_t i = 0; i < step.inputs.size() && !step.spec->has(kShapeOnly); ++i) {
+    const SlotId id = step.inputs[i];
+    if (id == kNoSlot || slot(id).is_known) continue;
+    if (!is_plain_memory(slot(id).operand.view.dtype) && step.kind != Step::Kind::Branch) {
+      return end_with_open_step(index);
+    }
+    if (!step.spec->reads_for_shape(i)) continue;
+    if (layout_.is_pending(id)) return std::nullopt;
+    add_to_key(id);
+  }
+  if (step.kind != Step::Kind::Branch) return prepare_operator(index);
+  return read_condition(slot(step.inputs[0]).operand.view) ? index + 1 : step.target;
+}
+
+std::optional<size_t> SegmentBuilder::prepare_operator(size_t index) {
+  const Step& step = program_.steps[index];
+  StepState& state = frame_.states_[index];
+  const bool can_compute = can_compute_now(step);
+  if (can_compute && !step.spec->has(kShapeOnly)) {
+    for (const SlotId id : step.inputs) {
+      if (id != kNoSlot && !slot(id).is_known) add_to_key(id);
+    }
+  }
+  if (!is_unchanged(step, state) || (state.was_computed && !can_compute)) {
+    state.prepared_at = 0;
+    const bool must_compute = can_compute && (step.feeds_shape || step.spec->has(kShapeOnly));
+    const auto outputs = must_compute ? std::nullopt : infer(step);
+    if (can_compute && (!outputs || total_bytes(*outputs) <= kMostKeptBytes)) {
+      compute(step, state);
+    } else if (outputs) {
+      plan(step, state, *outputs);
+    } else {
+      return end_with_open_step(index);
+    }
+    state.prepared_at = frame_.clock_;
+  }
+  if (!state.was_computed) layout_.add_step(index, state.plan.get());
+  return index + 1;
+}
+
+std::nullopt_t SegmentBuilder::end_with_open_step(size_t index) {
+  segment_.open_step = index;
+  frame_.states_[index].prepared_at = 0;
+  for (const SlotId id : program_.steps[index].outputs) note(slot(id), false);
+  return std::nullopt;
+}
+
+bool SegmentBuilder::can_compute_now(const Step& step) const {
+  if (step.spec->has(kShapeOnly)) return true;
+  if (step.spec->has(kRandom)) return false;
+  return std::ranges::all_of(step.inputs, [&](SlotId id) {
+    if (id == kNoSlot || slot(id).is_known) return true;
+    return step.feeds_shape && !layout_.is_pending(id) && slot(id).operand.view.size() <= kMostKeyedElements;
+  });
+}
+
+bool SegmentBuilder::is_unchanged(const Step& step, const StepState& state) const {
+  // The other branch's Move may have written the same output since.
+  if (state.prepared_at == 0 || step.kind == Step::Kind::Move) return false;
+  return std::ranges::all_of(step.inputs,
+                             [&](SlotId id) { return id == kNoSlot || slot(id).changed_at <= state.prepared_at; });
+}
+
+std::optional<std::vector<TensorView>> SegmentBuilder::infer(const Step& step) const {
+  std::vector<Fact> facts(step.inputs.size() + step.outputs.size());
+  std::vector<const Fact*> inputs(step.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (step.inputs[i] == kNoSlot) continue;
+    const Slot& input = slot(step.inputs[i]);
+    facts[i] = fact_of(input.operand, input.is_known || step.spec->reads_for_shape(i));
+    inputs[i] = &facts[i];
+  }
+  const std::span<Fact> output_facts = std::span(facts).subspan(inputs.size());
+  apply_rule(*step.spec, *step.op, inputs, output_facts);
+  std::vector<TensorView> outputs;
+  for (const Fact& fact : output_facts) {
+    const std::optional<Shape> shape = fact.shape();
+    if (!shape || !is_plain_memory(fact.dtype)) return std::nullopt;
+    outputs.emplace_back(fact.dtype, *shape, nullptr);
+  }
+  return outputs;
+}
+
+void SegmentBuilder::compute(const Step& step, StepState& state) {
+  std::vector<Operand> results(step.outputs.size());
+  std::vector<Operand*> pointers;
+  for (Operand& result : results) pointers.push_back(&result);
+  evaluate(*step.spec, *step.op, state.inputs, pointers, frame_.workers_);
+  for (size_t i = 0; i < results.size(); ++i) {
+    Slot& output = slot(step.outputs[i]);
+    if (output.is_known && output.is_tensor() && identical(output.operand.view, results[i].view)) continue;
+    output.operand = results[i];
+    output.keep_value();
+    note(output, true, true);
+  }
+  state.was_computed = true;
+  state.plan.reset();
+}
+
+void SegmentBuilder::plan(const Step& step, StepState& state, const std::vector<TensorView>& outputs) {
+  bool has_elements = false;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Slot& output = slot(step.outputs[i]);
+    output.release();
+    output.operand.view = outputs[i];
+    note(output, false);
+    has_elements |= outputs[i].size() > 0;
+  }
+  if (step.is_view) {
+    const TensorView& input = slot(step.inputs[0]).operand.view;
+    require(input.dtype == outputs[0].dtype && input.size() == outputs[0].size(), "cannot view {} as {}", input,
+            outputs[0]);
+  }
+  state.was_computed = false;
+  state.plan.reset();
+  if (step.tuned != nullptr && has_elements) {
+    state.plan = step.tuned->plan(Call(state.inputs, state.outputs, frame_.workers_));
+  }
+}
+
+void SegmentBuilder::add_to_key(SlotId id) {
+  Slot& keyed = slot(id);
+  if (!keyed.has_prepared_contents()) {
+    const TensorView& view = keyed.operand.view;
+    keyed.prepared_contents.assign(view.bytes(), view.bytes() + view.byte_size());
+    keyed.changed_at = ++frame_.clock_;
+  }
+  if (segment_.keyed.empty() || segment_.keyed.back() != &keyed) segment_.keyed.push_back(&keyed);
+}
+
+void SegmentBuilder::note(Slot& slot, bool is_known, bool has_new_contents) {
+  if (slot.has_prepared_shape() && slot.is_known == is_known && !has_new_contents) return;
+  slot.prepared_dtype = slot.operand.view.dtype;
+  slot.prepared_shape = slot.operand.view.shape;
+  slot.is_known = is_known;
+  slot.changed_at = ++frame_.clock_;
+}
+
+}  // namespace ferrule
