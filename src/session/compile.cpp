@@ -1,0 +1,65 @@
+#include "session/compile.h"
+
+#include "onnx/writer.h"
+#include "ops/table.h"
+#include "passes/passes.h"
+
+namespace ferrule {
+namespace {
+
+void check_stop(const SessionOptions& options) {
+  if (options.stop.stop_requested()) fail(ErrorCode::Cancelled, "loading the model was cancelled");
+}
+
+Type described(const Type& declared, const Fact& fact) {
+  if (declared.kind() != Kind::None && (declared.kind() != Kind::Tensor || !fact.is_tensor())) return declared;
+  if (!declared.has_shape()) return fact.type();
+  std::vector<Dimension> shape = declared.shape().to_vector();
+  for (size_t axis = 0; fact.has_rank(shape.size()) && axis < shape.size(); ++axis) {
+    if (shape[axis].size < 0 && (*fact.dims)[axis].is_number()) shape[axis] = {(*fact.dims)[axis].number(), ""};
+  }
+  return Type::tensor(declared.dtype(), std::move(shape));
+}
+
+}  // namespace
+
+void analyze(Graph& graph) {
+  passes::expand(graph);
+  passes::infer(graph);
+}
+
+void optimize(Graph& graph, const SessionOptions& options) {
+  check_stop(options);
+  passes::simplify(graph, kNewestOpset);
+  check_stop(options);
+  passes::recognize(graph);
+  passes::simplify(graph, kNewestOpset);
+  check_stop(options);
+}
+
+void fix_defaults(Model& model) {
+  for (size_t index = model.info.inputs.size(); index < model.graph->inputs().size(); ++index) {
+    const EdgePtr& input = model.graph->inputs()[index];
+    replace_edge(input, Edge::constant(model.defaults.at(input->name), input->name));
+  }
+}
+
+void save_simplified(const Model& model, const SessionOptions& options) {
+  Model copy{.info = model.info, .defaults = model.defaults};
+  copy_graph(*model.graph, *copy.graph);
+  passes::infer(*copy.graph);
+  for (const Opset& opset : model.info.opsets) {
+    if (options.optimize && opset.domain == "ai.onnx") passes::simplify(*copy.graph, opset.version);
+  }
+  onnx::write_model(copy, options.optimized_model_path);
+}
+
+List<ValueInfo> described_outputs(const Model& model) {
+  std::vector<ValueInfo> outputs = model.info.outputs.to_vector();
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    outputs[index].type = described(outputs[index].type, model.graph->outputs()[index]->fact);
+  }
+  return outputs;
+}
+
+}  // namespace ferrule

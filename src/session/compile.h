@@ -1,0 +1,24 @@
+// The stages between reading a model and making its Program.
+#pragma once
+
+#include "ferrule/session.h"
+#include "graph/model.h"
+
+namespace ferrule {
+
+// Expands what has no kernel of its own, and works out and checks types and shapes.
+void analyze(Graph& graph);
+
+// Runs the neutral passes and the backend on an analysed graph. Each weight that is packed is freed.
+void optimize(Graph& graph, const SessionOptions& options);
+
+// Makes each optional input's default a constant, which can then be folded and packed. The inputs stay, unused.
+void fix_defaults(Model& model);
+
+// Simplifies a copy of the model within its own opsets, and writes it.
+void save_simplified(const Model& model, const SessionOptions& options);
+
+// The declared outputs, with what the graph's facts add where a type or a shape was left out.
+List<ValueInfo> described_outputs(const Model& model);
+
+}  // namespace ferrule
