@@ -20,6 +20,13 @@ struct Region {
   Ints sizes;
   Placement from;
   Placement to;
+
+  // It becomes the innermost.
+  void add_axis(int64_t size, int64_t from_stride, int64_t to_stride) {
+    sizes.push_back(size);
+    from.strides.push_back(from_stride);
+    to.strides.push_back(to_stride);
+  }
 };
 
 class MovementOperator : public Operator {

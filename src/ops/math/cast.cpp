@@ -1,0 +1,157 @@
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "base/convert.h"
+#include "ops/table.h"
+#include "ops/tensor/elements.h"
+
+namespace ferrule {
+namespace {
+
+constexpr DTypeSet kWholeNumbers = types::kIntegers | types::kTinyIntegers | DType::Bool;
+constexpr DTypeSet kCastable = kWholeNumbers | types::kFloats | types::kTinyFloats | DType::String;
+
+using TextTypes = TypeList<float, double, std::int64_t, std::uint64_t>;
+
+// The one of TextTypes that holds every value of `dtype`.
+DType text_dtype(DType dtype) {
+  if (dtype == DType::UInt64 || dtype == DType::Float64) return dtype;
+  return kWholeNumbers.contains(dtype) ? DType::Int64 : DType::Float32;
+}
+
+// Floats get the fewest digits that read back as the same value.
+template <class T>
+std::string print_number(T value) {
+  std::array<char, 32> text{};
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(value)) return "NaN";
+    if (std::isinf(value)) return value > 0 ? "INF" : "-INF";
+    const bool is_plain = value == 0 || (std::fabs(value) >= static_cast<T>(1e-4) && std::fabs(value) < 1e16);
+    const auto format = is_plain ? std::chars_format::fixed : std::chars_format::scientific;
+    return {text.data(), std::to_chars(text.begin(), text.end(), value, format).ptr};
+  } else {
+    return std::to_string(value);
+  }
+}
+
+// Whether a number that no float can hold is too large, rather than too small.
+bool is_huge(std::string_view text) {
+  const size_t mantissa_end = std::min(text.find_first_of("eE"), text.size());
+  const size_t point = std::min(text.find('.'), mantissa_end);
+  std::string_view exponent_text = text.substr(std::min(mantissa_end + 1, text.size()));
+  if (exponent_text.starts_with('+')) exponent_text.remove_prefix(1);
+  int exponent = 0;
+  if (std::from_chars(exponent_text.begin(), exponent_text.end(), exponent).ec == std::errc::result_out_of_range) {
+    return !exponent_text.starts_with('-');
+  }
+  return static_cast<int64_t>(point) - static_cast<int64_t>(text.find_first_of("123456789")) + exponent > 0;
+}
+
+template <class T>
+T parse_number(const std::string& whole_text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  std::string_view text = whole_text;
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  text = text.substr(0, text.find_last_not_of(kSpace) + 1);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+
+  T value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error == std::errc() && end == text.end()) return value;
+  if constexpr (std::is_integral_v<T>) {
+    return saturate_to<T>(parse_number<double>(whole_text));
+  } else {
+    require(error == std::errc::result_out_of_range && end == text.end(), "expected a number, found the string {}",
+            quote(whole_text));
+    value = is_huge(text) ? std::numeric_limits<T>::infinity() : 0;
+    return text.starts_with('-') ? -value : value;
+  }
+}
+
+void print_numbers(const TensorView& from, const TensorView& to) {
+  const Tensor numbers = converted(from, text_dtype(from.dtype));
+  auto* text = to.data<std::string>();
+  dispatch(TextTypes{}, numbers.dtype(), [&]<class T>(T) {
+    for (const T number : TensorView(numbers).span<T>()) *text++ = print_number(number);
+  });
+}
+
+void parse_numbers(const TensorView& from, const TensorView& to, const ConvertOptions& options) {
+  // "0.5" is true, and narrow floats should round only once.
+  const bool needs_double = to.dtype == DType::Bool || (types::kHalves | types::kTinyFloats).contains(to.dtype);
+  const Tensor numbers = allocate_tensor(needs_double ? DType::Float64 : text_dtype(to.dtype), from.shape);
+  const auto* text = from.data<std::string>();
+  dispatch(TextTypes{}, numbers.dtype(), [&]<class T>(T) {
+    for (T& number : TensorView(numbers).span<T>()) number = parse_number<T>(*text++);
+  });
+  convert(numbers, to, options);
+}
+
+DType target_of(const Node& node) {
+  return dtype_from_number(node.attributes.get<int64_t>("to"));
+}
+
+// Cast, and CastLike, whose second input gives the type.
+class Cast final : public Operator {
+ public:
+  Cast(const Node& node, bool is_like)
+      : to_(is_like ? DType::Undefined : target_of(node)),
+        options_{node.attributes.flag("saturate", true),
+                 node.attributes.choice<ExponentRounding>("round_mode", {"up", "down", "nearest"})} {}
+
+  void infer_types(const Inference& node) const override {
+    const DType to = to_ == DType::Undefined ? node.dtype(1) : to_;
+    require(kCastable.contains(node.dtype(0)) && kCastable.contains(to), "cannot cast {} to {}", node.dtype(0), to);
+    node.set_dtype(0, to);
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    if (node.input(0).dims) node.set_dims(0, node.dims(0));
+  }
+
+  void run(const Call& call) const override {
+    const TensorView& from = call.input(0);
+    const TensorView& to = call.output();
+    if (from.dtype == to.dtype) return copy_all(from, to);
+    if (from.dtype == DType::String) return parse_numbers(from, to, options_);
+    if (to.dtype == DType::String) return print_numbers(from, to);
+    call.workers().for_ranges(to.size(), 1, [&](int64_t first, int64_t last, int) {
+      const auto part = [&](const TensorView& view) {
+        return TensorView(view.dtype, {last - first}, view.bytes() + first * element_size(view.dtype));
+      };
+      convert(part(from), part(to), options_);
+    });
+  }
+
+ private:
+  DType to_;
+  ConvertOptions options_;
+};
+
+class BitCast final : public Operator {
+ public:
+  explicit BitCast(const Node& node) : to_(target_of(node)) {}
+
+  void infer_types(const Inference& node) const override {
+    require(to_ != DType::String && stored_bits(node.dtype(0)) == stored_bits(to_),
+            "expected two types of one width, found {} and {}", node.dtype(0), to_);
+    node.set_dtype(0, to_);
+  }
+
+  void infer_shapes(const Inference& node) const override { node.set_dims(0, node.dims(0)); }
+  void run(const Call& call) const override { copy_all(call.input(0), call.output()); }
+
+ private:
+  DType to_;
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "Cast", .since = 6, .make = make<Cast, false>},
+    {.name = "CastLike", .since = 15, .inputs = {2}, .traits = kAnyRank, .make = make<Cast, true>},
+    {.name = "BitCast", .since = 26, .make = make<BitCast>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+}  // namespace ferrule

@@ -1,0 +1,41 @@
+// Moving elements whose type matters only for its size.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "base/tensor.h"
+
+namespace ferrule {
+
+// Calls body(T{}) with a type whose assignment copies an element of `dtype`. Reach elements through elements_of<T>.
+template <class Body>
+void dispatch_by_size(DType dtype, const Body& body) {
+  if (dtype == DType::String) return body(std::string());
+  switch (element_size(dtype)) {
+    case 1: return body(std::array<std::byte, 1>());
+    case 2: return body(std::array<std::byte, 2>());
+    case 4: return body(std::array<std::byte, 4>());
+    case 8: return body(std::array<std::byte, 8>());
+    case 16: return body(std::array<std::byte, 16>());
+    default: unsupported("not implemented for {}", dtype);
+  }
+}
+
+template <class T>
+T* elements_of(const TensorView& view) {
+  return static_cast<T*>(view.memory);
+}
+
+// Copies one element of the view's type to all of its elements.
+inline void fill(const TensorView& view, const void* element) {
+  dispatch_by_size(view.dtype, [&]<class T>(const T&) {
+    std::fill_n(elements_of<T>(view), view.size(), T(*static_cast<const T*>(element)));
+  });
+}
+
+inline void copy_all(const TensorView& from, const TensorView& to) {
+  copy_elements(from.dtype, from.memory, to.memory, from.size());
+}
+
+}  // namespace ferrule

@@ -1,0 +1,81 @@
+#include "ops/table.h"
+#include "ops/tensor/indexing.h"
+
+namespace ferrule {
+namespace {
+
+class Gathering : public Operator {
+ public:
+  void infer_types(const Inference& node) const final {
+    node.check_dtype(1, types::kIndices);
+    node.set_dtype(0, node.dtype(0));
+  }
+};
+
+class Gather final : public Gathering {
+ public:
+  explicit Gather(const Node& node) : axis_(node.attributes.integer("axis", 0)) {}
+
+  void infer_shapes(const Inference& node) const override {
+    Dims output = node.dims(0);
+    const auto position = output.erase(output.begin() + static_cast<int64_t>(checked_axis(axis_, output.size())));
+    output.insert(position, node.dims(1).begin(), node.dims(1).end());
+    node.set_dims(0, std::move(output));
+  }
+
+  void run(const Call& call) const override {
+    const TensorView& data = call.input(0);
+    const size_t axis = checked_axis(axis_, data.rank());
+    take(data, axis, checked_indices(call.input(1), data.shape[axis]), call.output(), call.workers());
+  }
+
+ private:
+  int64_t axis_;
+};
+
+void gather_slices(const Slices& slices, const Call& call) {
+  const TensorView& data = call.input(0);
+  const TensorView rows(data.dtype, {data.size() / slices.length, slices.length}, data.memory);
+  take(rows, 0, slices.positions, call.output(), call.workers());
+}
+
+class GatherElements final : public Gathering {
+ public:
+  explicit GatherElements(const Node& node) : axis_(node.attributes.integer("axis", 0)) {}
+
+  void infer_shapes(const Inference& node) const override {
+    if (node.input(0).dims && node.input(1).dims) check_element_indices(node.dims(0), node.dims(1), axis_);
+    if (node.input(1).dims) node.set_dims(0, node.dims(1));
+  }
+
+  void run(const Call& call) const override { gather_slices(find_elements(call.input(0), call.input(1), axis_), call); }
+
+ private:
+  int64_t axis_;
+};
+
+class GatherND final : public Gathering {
+ public:
+  explicit GatherND(const Node& node) : batch_rank_(node.attributes.integer("batch_dims", 0)) {}
+
+  void infer_shapes(const Inference& node) const override {
+    if (auto output = dims_of_slices(node.dims(0), node.dims(1), batch_rank_)) node.set_dims(0, std::move(*output));
+  }
+
+  void run(const Call& call) const override {
+    gather_slices(find_slices(call.input(0), call.input(1), batch_rank_), call);
+  }
+
+ private:
+  int64_t batch_rank_;
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "Gather", .inputs = {2}, .make = make<Gather>},
+    {.name = "GatherElements", .since = 11, .inputs = {2}, .traits = kAnyRank, .make = make<GatherElements>},
+    {.name = "GatherND", .since = 11, .inputs = {2}, .make = make<GatherND>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+}  // namespace ferrule

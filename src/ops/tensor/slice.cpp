@@ -1,0 +1,229 @@
+// Taking a tensor apart, and putting tensors together.
+#include "ops/movement.h"
+#include "ops/table.h"
+#include "ops/tensor/arguments.h"
+
+namespace ferrule {
+namespace {
+
+// No size reaches it, so larger indices and steps all mean the same, and can be cut to it before arithmetic.
+constexpr int64_t kBeyondAnySize = 2 * Shape::kMaxElements;
+
+int64_t bounded(int64_t index) {
+  return std::clamp(index, -kBeyondAnySize, kBeyondAnySize);
+}
+
+struct Stretch {
+  int64_t start;
+  int64_t length;
+};
+
+Stretch stretch_of(int64_t size, int64_t start, int64_t end, int64_t step) {
+  if (size == 0) return {0, 0};
+  const auto place = [&](int64_t index, int64_t lowest) {
+    return std::clamp(index < 0 ? index + size : index, lowest, step > 0 ? size : size - 1);
+  };
+  const int64_t first = place(start, 0);
+  const int64_t distance = step > 0 ? place(end, 0) - first : first - place(end, -1);
+  return {first, std::max<int64_t>(ceil_divide(distance, std::abs(bounded(step))), 0)};
+}
+
+bool surely_at_most(const Dim& a, const Dim& b) {
+  return (b - a).lower_bound() >= 0;
+}
+
+// Where a forward slice's start or end falls, if it is sure whether it is clamped.
+Dim forward_position(const Dim& given, const Dim& size) {
+  const Dim index = given.is_number() ? bounded(given.number()) : given;
+  if (index.is(0) || index.is(-kBeyondAnySize)) return 0;
+  if (index.is(kBeyondAnySize) || surely_at_most(size, index)) return size;
+  if (surely_at_most(0, index) && surely_at_most(index, size)) return index;
+  if (surely_at_most(index, -1) && surely_at_most(0, index + size)) return index + size;
+  return {};
+}
+
+Dim sliced_size(const Dim& size, const Dim& start, const Dim& end, const Dim& step) {
+  require(!step.is(0), "a step must not be 0");
+  if (!step.is_number()) return {};
+  if (size.is_number() && start.is_number() && end.is_number()) {
+    return stretch_of(size.number(), start.number(), end.number(), step.number()).length;
+  }
+  if (step.number() < 0) {
+    const bool reverses_all = step.is(-1) && start.is(-1) && end.is_number() && end.number() <= -kBeyondAnySize;
+    return reverses_all ? size : Dim();
+  }
+  const Dim distance = forward_position(end, size) - forward_position(start, size);
+  return surely_at_most(0, distance) ? ceil_divide(distance, step.number()) : Dim();
+}
+
+class Slice final : public MovementOperator {
+ public:
+  explicit Slice(const Node& node) : starts_(1, node, "starts"), ends_(2, node, "ends"), axes_(3, node, "axes") {}
+
+  void infer_types(const Inference& node) const override {
+    require(starts_.is_given(node) && ends_.is_given(node), "the starts or the ends are missing");
+    for (const ListArgument* list : {&starts_, &ends_, &axes_, &steps_}) list->check(node);
+    node.set_dtype(0, node.dtype(0));
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    if (!node.input(0).dims) return;
+    Dims output = node.dims(0);
+    std::optional<Dims> starts = starts_.elements(node);
+    const std::optional<Ints> named = axes_.integers(node);
+    if (!named || (!starts && named->empty())) return set_rank(node, 0, output.size());
+    const size_t count = starts ? starts->size() : named->size();
+    const std::vector<size_t> axes = distinct_axes(*named, count, output.size());
+    if (!starts) starts.emplace(count);
+    const Dims ends = ends_.elements(node).value_or(Dims(count));
+    Dims steps = steps_.elements(node).value_or(Dims(count));
+    if (steps.empty()) steps.resize(count, 1);
+    require(ends.size() == count && steps.size() == count, "expected {} ends and steps, found {} and {}", count,
+            ends.size(), steps.size());
+    for (size_t i = 0; i < count; ++i) output[axes[i]] = sliced_size(output[axes[i]], (*starts)[i], ends[i], steps[i]);
+    node.set_dims(0, std::move(output));
+  }
+
+  void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+    const Shape& input = call.input(0).shape;
+    const Shape& output = call.output().shape;
+    const Ints starts = starts_.integers(call);
+    const Ints ends = ends_.integers(call);
+    const Ints steps = steps_.integers(call);
+    const std::vector<size_t> axes = distinct_axes(axes_.integers(call), starts.size(), input.rank());
+    Region region{output.to_vector(), {.strides = strides_of(input)}, {.strides = strides_of(output)}};
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const int64_t step = steps.empty() ? 1 : steps[i];
+      const Stretch stretch = stretch_of(input[axes[i]], starts[i], ends[i], step);
+      int64_t& stride = region.from.strides[axes[i]];
+      region.from.offset += stretch.start * stride;
+      // A step that is never taken may be large enough to overflow.
+      if (stretch.length > 1) stride *= step;
+    }
+    visit(region);
+  }
+
+ private:
+  ListArgument starts_;
+  ListArgument ends_;
+  ListArgument axes_;
+  ListArgument steps_{4};
+};
+
+// Visits the regions that join the inputs into the output, or split the input into the outputs.
+void for_each_part(const Call& call, int64_t given_axis, bool joins, FunctionRef<void(const Region&)> visit) {
+  const TensorView& whole = joins ? call.output() : call.input(0);
+  const size_t axis = checked_axis(given_axis, whole.rank());
+  const AroundAxis around(whole, axis);
+  Placement in_whole{.strides = {around.length * around.inner, 1}};
+  for (size_t index = 0; index < (joins ? call.input_count() : call.output_count()); ++index) {
+    if (joins && !call.has_input(index)) continue;
+    const TensorView& part = joins ? call.input(index) : call.output(index);
+    if (part.size() == 0) continue;
+    const int64_t row = part.shape[axis] * around.inner;
+    const Placement in_part{.tensor = index, .strides = {row, 1}};
+    visit({{around.outer, row}, joins ? in_part : in_whole, joins ? in_whole : in_part});
+    in_whole.offset += row;
+  }
+}
+
+class Concat final : public MovementOperator {
+ public:
+  explicit Concat(const Node& node) : axis_(node.attributes.get<int64_t>("axis")) {}
+
+  void infer_types(const Inference& node) const override { node.set_dtype(0, node.check_same_dtype(node.dtype(0))); }
+
+  void infer_shapes(const Inference& node) const override {
+    std::optional<Dims> output;
+    Dim length = 0;
+    for (size_t index = 0; index < node.input_count(); ++index) {
+      if (!node.has_input(index)) continue;
+      if (!node.input(index).dims) {
+        length = Dim();
+        continue;
+      }
+      if (!output) output = node.dims(index);
+      const Dims& part = node.dims(index, output->size());
+      const size_t joined = checked_axis(axis_, part.size());
+      for (size_t axis = 0; axis < part.size(); ++axis) {
+        if (axis != joined) (*output)[axis] = unify((*output)[axis], part[axis], "the sizes of the other axes");
+      }
+      length = length + part[joined];
+    }
+    if (!output) return;
+    (*output)[checked_axis(axis_, output->size())] = length;
+    node.set_dims(0, std::move(*output));
+  }
+
+  void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+    for_each_part(call, axis_, true, visit);
+  }
+
+ private:
+  int64_t axis_;
+};
+
+class Split final : public MovementOperator {
+ public:
+  explicit Split(const Node& node)
+      : axis_(node.attributes.integer("axis", 0)), may_be_uneven_(node.opset >= 18), lengths_(1, node, "split") {
+    const int64_t count = std::ssize(node.outputs());
+    const int64_t stated = node.attributes.integer("num_outputs", count);
+    require(stated == count, "num_outputs is {}, but the node has {} outputs", stated, count);
+  }
+
+  void infer_types(const Inference& node) const override {
+    lengths_.check(node);
+    for (size_t index = 0; index < node.output_count(); ++index) node.set_dtype(index, node.dtype(0));
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    Dims part = node.dims(0);
+    const size_t axis = checked_axis(axis_, part.size());
+    const size_t count = node.output_count();
+    Dims lengths = lengths_.elements(node).value_or(Dims(count));
+    if (lengths.empty()) lengths = equal_lengths(part[axis], static_cast<int64_t>(count));
+    require(lengths.size() == count, "expected {} lengths, one for each output, found {}", count, lengths.size());
+    Dim total = 0;
+    for (const Dim& length : lengths) total = total + length;
+    require(maybe_equal(total, part[axis]), "the lengths add up to {}, but the axis has size {}", total, part[axis]);
+    for (size_t index = 0; index < count; ++index) {
+      part[axis] = lengths[index];
+      node.set_dims(index, part);
+    }
+  }
+
+  void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+    for_each_part(call, axis_, false, visit);
+  }
+
+ private:
+  Dims equal_lengths(const Dim& size, int64_t count) const {
+    const Dim length = ceil_divide(size, count);
+    Dims lengths(static_cast<size_t>(count), length);
+    if (may_be_uneven_) lengths.back() = size - length * (count - 1);
+    const Dim& last = lengths.back();
+    require(!last.is_number() || (last.number() >= 0 && (may_be_uneven_ || maybe_equal(last * count, size))),
+            "cannot split a size of {} into {} equal parts", size, count);
+    return lengths;
+  }
+
+  int64_t axis_;
+  bool may_be_uneven_;
+  ListArgument lengths_;
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "Slice", .inputs = {1, 5}, .shape_inputs = inputs_at(1, 2, 3, 4), .traits = kAnyRank, .make = make<Slice>},
+    {.name = "Concat", .since = 4, .inputs = {1, kVariadic}, .traits = kAnyRank, .make = make<Concat>},
+    {.name = "Split",
+     .since = 2,
+     .inputs = {1, 2},
+     .outputs = {1, kVariadic},
+     .shape_inputs = inputs_at(1),
+     .make = make<Split>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+}  // namespace ferrule
