@@ -58,7 +58,8 @@ void check_input_type(const Type& type) {
   }
 }
 
-// Nothing checks a subgraph's declared shapes in a run, so they cannot be facts. Unknown where a part is undeclared.
+// A run need not keep to the shapes that a subgraph declares, or those inside a container, so they cannot be facts.
+// Unknown where a part is undeclared.
 Type without_shapes(const Type& type) {
   const bool has_dtype = element_size(type.dtype()) > 0;
   if (type.kind() == Kind::None) return {};
@@ -132,7 +133,8 @@ class Importer {
  private:
   static EdgePtr add_input(Graph& graph, const ValueInfo& input) {
     with_context([&] { return "input " + quote(input.name); }, [&] { check_input_type(input.type); });
-    return graph.add_input(input.name, Fact::of_type(input.type));
+    const bool is_tensor = input.type.kind() == Kind::Tensor || input.type.kind() == Kind::SparseTensor;
+    return graph.add_input(input.name, Fact::of_type(is_tensor ? input.type : without_shapes(input.type)));
   }
 
   void add_initializers(const GraphOutline& graph, Scope& scope) {
@@ -185,11 +187,20 @@ class Importer {
     Scope scope{outer.invocation, &outer};
     add_initializers(outline, scope);
     for (const ValueOutline& input : outline.inputs) {
-      charge(input.name.size() + input.type.size);
       EdgePtr& edge = scope.edges[input.name];
-      if (!edge) edge = graph.add_input(input.name, Fact::of_type(without_shapes(read_type({source_, input.type}))));
+      if (!edge) edge = graph.add_input(input.name, declared_fact(input));
     }
     add_nodes_and_outputs(outline, scope, graph, depth);
+    // SequenceMap's results have an element type even where its body never runs.
+    for (size_t index = 0; graph.owner()->is("SequenceMap") && index < outline.outputs.size(); ++index) {
+      Edge& output = *graph.outputs()[index];
+      if (output.graph() == &graph && !output.fact.is_typed()) output.fact = declared_fact(outline.outputs[index]);
+    }
+  }
+
+  Fact declared_fact(const ValueOutline& value) {
+    charge(value.name.size() + value.type.size);
+    return Fact::of_type(without_shapes(read_type({source_, value.type})));
   }
 
   void add_nodes(const GraphOutline& outline, Scope& scope, Graph& graph, int depth) {

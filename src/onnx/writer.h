@@ -2,12 +2,20 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 #include "graph/model.h"
 
 namespace ferrule::onnx {
 
-// The nodes must be of the opsets in model.info. The file is written whole or not at all.
-void write_model(const Model& model, const std::filesystem::path& path);
+// Leaves room for the graph below protobuf's limit of 2 GiB.
+constexpr size_t kInlineTensorBytes = size_t{1900} << 20;
+
+// The nodes must be of the opsets in model.info. The file is written whole or not at all. If the constants take more
+// than `inline_bytes`, the large ones go to a second file, whose name has ".data" added.
+void write_model(const Model& model, const std::filesystem::path& path, size_t inline_bytes = kInlineTensorBytes);
+
+// The bytes of such a file, with every tensor inside.
+std::string serialize_model(const Model& model);
 
 }  // namespace ferrule::onnx

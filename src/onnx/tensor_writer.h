@@ -1,0 +1,33 @@
+// Writing TensorProto and TypeProto.
+#pragma once
+
+#include <protozero/pbf_writer.hpp>
+
+#include "base/file.h"
+#include "base/tensor.h"
+
+namespace ferrule::onnx {
+
+using MessageWriter = protozero::pbf_writer;
+
+// No protobuf message may be larger.
+constexpr size_t kMessageBytes = (size_t{2} << 30) - 1;
+
+// A file beside the model, for its large tensors.
+struct DataFile {
+  OutputFile file;
+  std::string location;
+};
+
+// Each writes the fields of a message that the caller has opened. `data_file` may be null.
+void write_tensor(MessageWriter& message, std::string_view name, const TensorView& tensor,
+                  DataFile* data_file = nullptr);
+void write_type(MessageWriter& message, const Type& type);
+
+void write_text(MessageWriter& message, std::uint32_t field, std::string_view text);
+void write_property(MessageWriter& message, std::uint32_t field, std::string_view key, std::string_view value);
+
+// Fails where a message of this size could not be read back.
+void check_message_size(size_t bytes);
+
+}  // namespace ferrule::onnx
