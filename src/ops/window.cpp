@@ -1,10 +1,8 @@
 #include "ops/window.h"
 
 namespace ferrule {
-namespace {
 
-// The bound keeps the position arithmetic of every kernel far from overflow.
-Ints bounded(const Attributes& attributes, std::string_view name, int64_t least) {
+Ints window_attribute(const Attributes& attributes, std::string_view name, int64_t least) {
   constexpr int64_t kMost = INT32_MAX;
   Ints values = attributes.integers(name);
   for (const int64_t value : values) {
@@ -13,18 +11,16 @@ Ints bounded(const Attributes& attributes, std::string_view name, int64_t least)
   return values;
 }
 
-}  // namespace
-
 Window::Window(const Attributes& attributes)
     // Some exporters write an empty auto_pad for NOTSET.
     : auto_pad_(attributes.text("auto_pad", "").empty()
                     ? AutoPad::NotSet
                     : attributes.choice<AutoPad>("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})),
       ceil_mode_(attributes.flag("ceil_mode") && auto_pad_ == AutoPad::NotSet),
-      kernel_shape_(bounded(attributes, "kernel_shape", 1)),
-      strides_(bounded(attributes, "strides", 1)),
-      dilations_(bounded(attributes, "dilations", 1)),
-      pads_(auto_pad_ == AutoPad::NotSet ? bounded(attributes, "pads", 0) : Ints()) {}
+      kernel_shape_(window_attribute(attributes, "kernel_shape", 1)),
+      strides_(window_attribute(attributes, "strides", 1)),
+      dilations_(window_attribute(attributes, "dilations", 1)),
+      pads_(auto_pad_ == AutoPad::NotSet ? window_attribute(attributes, "pads", 0) : Ints()) {}
 
 void Window::check_rank(size_t rank) const {
   const auto check = [&](const Ints& values, std::string_view name, size_t count) {
@@ -37,6 +33,17 @@ void Window::check_rank(size_t rank) const {
   check(pads_, "pads", 2 * rank);
 }
 
+Dims Window::kernel_dims(size_t rank, const Dims& kernel) const {
+  require(rank == kernel.size(), "the input has {} spatial axes and the kernel {}", rank, kernel.size());
+  check_rank(rank);
+  Dims sizes = kernel;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (!kernel_shape_.empty()) sizes[axis] = unify(kernel[axis], kernel_shape_[axis], "kernel sizes");
+    require(!sizes[axis].is_number() || sizes[axis].number() > 0, "the kernel is empty along spatial axis {}", axis);
+  }
+  return sizes;
+}
+
 size_t Window::tensor_rank(std::initializer_list<const Fact*> facts) const {
   for (const Fact* fact : facts) {
     if (fact->dims) return spatial_dims(*fact->dims).size() + 2;
@@ -46,7 +53,6 @@ size_t Window::tensor_rank(std::initializer_list<const Fact*> facts) const {
 }
 
 WindowAxis Window::resolve_axis(size_t axis, int64_t input, int64_t kernel) const {
-  require(kernel > 0, "the kernel is empty along spatial axis {}", axis);
   WindowAxis result{input, 0, kernel, stride(axis), dilation(axis), pad_begin(axis), pad_end(axis)};
   const int64_t span = checked_add(checked_multiply(kernel - 1, result.dilation), 1);
   if (is_same()) {
@@ -68,12 +74,10 @@ WindowAxis Window::resolve_axis(size_t axis, int64_t input, int64_t kernel) cons
 }
 
 Dims Window::output_dims(const Dims& input, const Dims& kernel) const {
-  require(input.size() == kernel.size(), "the input has {} spatial axes and the kernel {}", input.size(),
-          kernel.size());
-  check_rank(input.size());
+  const Dims sizes = kernel_dims(input.size(), kernel);
   Dims output;
   for (size_t axis = 0; axis < input.size(); ++axis) {
-    const Dim size = kernel_shape_.empty() ? kernel[axis] : unify(kernel[axis], kernel_shape_[axis], "kernel sizes");
+    const Dim& size = sizes[axis];
     if (input[axis].is_number() && size.is_number()) {
       output.emplace_back(resolve_axis(axis, input[axis].number(), size.number()).output);
     } else if (is_same()) {
@@ -88,9 +92,7 @@ Dims Window::output_dims(const Dims& input, const Dims& kernel) const {
 }
 
 std::vector<WindowAxis> Window::resolve(const Ints& input, const Ints& kernel) const {
-  require(input.size() == kernel.size(), "the input has {} spatial axes and the kernel {}", input.size(),
-          kernel.size());
-  check_rank(input.size());
+  kernel_dims(input.size(), to_dims(kernel));
   std::vector<WindowAxis> axes;
   axes.reserve(input.size());
   for (size_t axis = 0; axis < input.size(); ++axis) axes.push_back(resolve_axis(axis, input[axis], kernel[axis]));

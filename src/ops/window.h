@@ -44,10 +44,13 @@ class Window {
   std::vector<WindowAxis> resolve(const Ints& input, const Ints& kernel) const;
   // Checks that the attributes are for this many axes.
   void check_rank(size_t rank) const;
+  // The same, and that `kernel` is for as many and agrees with kernel_shape. It gives the better known of the two.
+  Dims kernel_dims(size_t rank, const Dims& kernel) const;
   // The rank of the operator's tensors: that of the first of `facts` to have one, or what the attributes imply, or 0.
   size_t tensor_rank(std::initializer_list<const Fact*> facts) const;
 
   AutoPad auto_pad() const { return auto_pad_; }
+  bool is_same() const { return auto_pad_ == AutoPad::SameUpper || auto_pad_ == AutoPad::SameLower; }
   // Empty where the attribute is absent.
   const Ints& kernel_shape() const { return kernel_shape_; }
   int64_t stride(size_t axis) const { return strides_.empty() ? 1 : strides_[axis]; }
@@ -57,7 +60,6 @@ class Window {
 
  private:
   WindowAxis resolve_axis(size_t axis, int64_t input, int64_t kernel) const;
-  bool is_same() const { return auto_pad_ == AutoPad::SameUpper || auto_pad_ == AutoPad::SameLower; }
 
   AutoPad auto_pad_;
   bool ceil_mode_;
@@ -66,6 +68,9 @@ class Window {
   Ints dilations_;
   Ints pads_;
 };
+
+// A list of sizes or steps, bounded so that the position arithmetic of every kernel stays far from overflow.
+Ints window_attribute(const Attributes& attributes, std::string_view name, int64_t least);
 
 // The sizes after the batch and channel axes.
 Dims spatial_dims(const Dims& dims);

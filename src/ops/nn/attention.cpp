@@ -1,0 +1,142 @@
+#include <cmath>
+
+#include "ops/broadcast.h"
+#include "ops/nn/attend.h"
+#include "ops/nn/checks.h"
+#include "ops/nn/scratch.h"
+#include "ops/table.h"
+
+namespace ferrule {
+namespace {
+
+enum Input : size_t { kQueries, kKeys, kValues, kMask, kPastKeys, kPastValues, kKeyCounts };
+enum Output : size_t { kResult, kPresentKeys, kPresentValues, kScores };
+
+// How far a query sees to one side. No tensor is long enough to tell the bound from none.
+int64_t reach_of(const Node& node, std::string_view name) {
+  const int64_t size = node.attributes.integer(name, -1);
+  require(size >= -1, "{} must be -1 or more, found {}", name, size);
+  return size == -1 ? 2 * Shape::kMaxElements : std::min(size, 2 * Shape::kMaxElements);
+}
+
+// The softmax is computed in float32 or better, whatever softmax_precision says.
+class Attention final : public Operator {
+ public:
+  explicit Attention(const Node& node)
+      : query_heads_(node.attributes.integer("q_num_heads", 0)),
+        key_heads_(node.attributes.integer("kv_num_heads", 0)),
+        left_reach_(reach_of(node, "left_window_size")),
+        right_reach_(node.attributes.flag("is_causal") ? 0 : reach_of(node, "right_window_size")),
+        softcap_(node.attributes.real("softcap", 0)),
+        pads_mask_(node.opset >= 24) {
+    if (node.attributes.has("scale")) scale_ = node.attributes.get<float>("scale");
+    const int64_t mode = node.attributes.integer("qk_matmul_output_mode", 0);
+    require(mode >= 0 && mode <= 3, "qk_matmul_output_mode must lie in [0, 3], found {}", mode);
+    stage_ = static_cast<ScoreStage>(mode);
+    require(!node.input(kPastKeys) == !node.input(kPastValues), "past_key and past_value must be given together");
+    require(!node.input(kPastKeys) || !node.input(kKeyCounts), "nonpad_kv_seqlen cannot be given with past_key");
+  }
+
+  void infer_types(const Inference& node) const override {
+    const DType dtype = node.check_same_dtype(types::kFloats, {kQueries, kKeys, kPastKeys});
+    for (const Output output : {kResult, kPresentKeys, kScores}) node.set_dtype(output, dtype);
+    node.set_dtype(kPresentValues, node.check_same_dtype(types::kFloats, {kValues, kPastValues}));
+    node.check_dtype(kMask, types::kNumbers | DType::Bool);
+    node.check_dtype(kKeyCounts, DType::Int64);
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    const size_t rank = node.dims(kQueries).size();
+    const Dims q = head_dims(node.dims(kQueries), query_heads_, "q_num_heads");
+    const Dims k = head_dims(node.dims(kKeys, rank), key_heads_, "kv_num_heads");
+    const Dims v = head_dims(node.dims(kValues, rank), key_heads_, "kv_num_heads");
+    require(maybe_equal(k, {q[0], v[1], v[2], q[3]}) && maybe_equal(q[0], v[0]),
+            "as [batch, heads, length, size], the queries {}, keys {} and values {} do not match", q, k, v);
+    split_evenly(q[1], k[1], "the number of query heads");
+    const Dim past = node.has_input(kPastKeys) ? node.dims(kPastKeys, 4)[2] : 0;
+    node.check_dims(kPastKeys, {k[0], k[1], past, k[3]});
+    node.check_dims(kPastValues, {v[0], v[1], past, v[3]});
+    node.check_dims(kKeyCounts, {q[0]});
+    const Dim total = past + k[2];
+    if (node.has_input(kMask) && !node.dims(kMask).empty()) {
+      const Dim& given = node.dims(kMask).back();
+      const bool may_be_short = !given.is_number() || !total.is_number() || given.number() < total.number();
+      check_broadcasts_to(node.dims(kMask), {q[0], q[1], q[2], may_be_short ? given : total}, "the mask");
+    }
+    node.set_dims(kResult, rank == 4 ? Dims{q[0], q[1], q[2], v[3]} : Dims{q[0], q[2], q[1] * v[3]});
+    node.set_dims(kPresentKeys, {k[0], k[1], total, k[3]});
+    node.set_dims(kPresentValues, {v[0], v[1], total, v[3]});
+    node.set_dims(kScores, {q[0], q[1], q[2], total});
+  }
+
+  void run(const Call& call) const override {
+    const Heads queries(call.input(kQueries), query_heads_);
+    const Tensor keys = with_past(call, kKeys, kPastKeys, kPresentKeys);
+    const Tensor given_values = with_past(call, kValues, kPastValues, kPresentValues);
+    const Tensor values = in_dtype(given_values, queries.dtype);
+    const Tensor bias = call.has_input(kMask) ? bias_from_mask(call.input(kMask), queries.dtype) : Tensor();
+    const TensorView bias_view = bias;
+    const AttentionTask task{
+        .queries = queries,
+        .keys = {keys, key_heads_},
+        .values = {values, key_heads_},
+        .output = {call.output(), query_heads_},
+        .scale = scale_.value_or(1 / std::sqrt(static_cast<double>(std::max<int64_t>(queries.size, 1)))),
+        .softcap = softcap_,
+        .bias = call.has_input(kMask) ? &bias_view : nullptr,
+        .pads_bias = pads_mask_,
+        .scores = call.has_output(kScores) ? &call.output(kScores) : nullptr,
+        .stage = stage_,
+    };
+    const int64_t past = call.has_input(kPastKeys) ? call.input(kPastKeys).shape[2] : 0;
+    const Ints counts = call.has_input(kKeyCounts) ? to_integers(call.input(kKeyCounts)) : Ints();
+    for (const int64_t count : counts) {
+      require(count >= 0 && count <= task.keys.length, "nonpad_kv_seqlen must lie in [0, {}], found {}",
+              task.keys.length, count);
+    }
+    const auto visible = [&](int64_t item, int64_t query) {
+      const int64_t count = counts.empty() ? task.keys.length : counts[static_cast<size_t>(item)];
+      const int64_t position = query + (counts.empty() ? past : count - queries.length);
+      return KeyRange{position - left_reach_, std::min(count, position + right_reach_ + 1)};
+    };
+    attend(task, visible, call.workers());
+  }
+
+ private:
+  // The keys or values after their past. They lie in the present output, where there is one.
+  Tensor with_past(const Call& call, Input input, Input past_input, Output present_output) const {
+    const TensorView& view = call.input(input);
+    if (!call.has_input(past_input) && !call.has_output(present_output)) return in_dtype(view, view.dtype);
+    const Heads recent(view, key_heads_);
+    const int64_t past = call.has_input(past_input) ? call.input(past_input).shape[2] : 0;
+    Tensor all = call.has_output(present_output)
+                     ? in_dtype(call.output(present_output), view.dtype)
+                     : allocate_tensor(view.dtype, {recent.batch, recent.count, past + recent.length, recent.size});
+    const Heads target(all, 0);
+    if (past > 0) copy_heads({call.input(past_input), 0}, target.span(0, past));
+    copy_heads(recent, target.span(past, recent.length));
+    return all;
+  }
+
+  int64_t query_heads_;
+  int64_t key_heads_;
+  int64_t left_reach_;
+  int64_t right_reach_;
+  std::optional<double> scale_;
+  double softcap_;
+  bool pads_mask_;
+  ScoreStage stage_;
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "Attention",
+     .since = 23,
+     .inputs = {3, 7},
+     .outputs = {1, 4},
+     .traits = kWidenHalves,
+     .make = make<Attention>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+}  // namespace ferrule

@@ -1,0 +1,90 @@
+#include "ops/nn/rotary.h"
+
+#include "ops/nn/checks.h"
+#include "ops/table.h"
+
+namespace ferrule {
+namespace {
+
+class RotaryEmbedding final : public Operator {
+ public:
+  explicit RotaryEmbedding(const Node& node)
+      : heads_(node.attributes.integer("num_heads", 0)),
+        turned_size_(node.attributes.integer("rotary_embedding_dim", 0)),
+        is_interleaved_(node.attributes.flag("interleaved")) {
+    require(turned_size_ >= 0, "rotary_embedding_dim must not be negative, found {}", turned_size_);
+  }
+
+  void infer_types(const Inference& node) const override {
+    node.set_dtype(0, node.check_same_dtype(types::kHalves | DType::Float32, {0, 1, 2}));
+    node.check_dtype(3, DType::Int64);
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    const Dims x = head_dims(node.dims(0), node.dims(0).size() == 3 ? heads_ : 0, "num_heads");
+    require(!x[3].is_number() || turned_size_ <= x[3].number(),
+            "rotary_embedding_dim is {}, but a head has {} elements", turned_size_, x[3]);
+    const Dim pairs = split_evenly(turned_size_ == 0 ? x[3] : turned_size_, 2, "the rotated size");
+    // One sequence of positions may serve the whole batch.
+    const size_t positions = node.has_input(3) ? 3 : 1;
+    const Dim batch = node.dims(positions, positions == 3 ? 2 : 3)[0].is(1) ? 1 : x[0];
+    node.check_dims(3, {batch, x[2]});
+    const Dims table = node.has_input(3) ? Dims{node.dims(1, 2)[0], pairs} : Dims{batch, x[2], pairs};
+    node.check_dims(1, table);
+    node.check_dims(2, table);
+    node.set_dims(0, node.dims(0));
+  }
+
+  void run(const Call& call) const override {
+    const Heads x(call.input(0), heads_);
+    const int64_t* positions = call.has_input(3) ? call.input(3).data<int64_t>() : nullptr;
+    const int64_t item_stride = call.input(positions != nullptr ? 3 : 1).shape[0] == 1 ? 0 : x.length;
+    rotate(x, {call.output(), heads_}, {call.input(1), call.input(2), is_interleaved_},
+           [&](int64_t item, int64_t token) {
+             return positions != nullptr ? positions[item * item_stride + token] : item * item_stride + token;
+           });
+  }
+
+ private:
+  int64_t heads_;
+  int64_t turned_size_;
+  bool is_interleaved_;
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "RotaryEmbedding", .since = 23, .inputs = {3, 4}, .traits = kWidenHalves, .make = make<RotaryEmbedding>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+
+void rotate(const Heads& from, const Heads& to, const Rotation& rotation,
+            FunctionRef<int64_t(int64_t, int64_t)> row_of) {
+  if (from.count == 0 || from.length == 0 || from.size == 0) return;
+  const TensorView& table = rotation.cosines;
+  const int64_t pairs = table.shape[table.rank() - 1];
+  const int64_t rows = table.extent(0, table.rank() - 1);
+  require(2 * pairs <= from.size, "cannot turn {} pairs in a head of {} elements", pairs, from.size);
+  const int64_t step = rotation.is_interleaved ? 2 : 1;
+  const int64_t partner = rotation.is_interleaved ? 1 : pairs;
+  for (int64_t index = 0; index < from.batch * from.length; ++index) {
+    const int64_t item = index / from.length;
+    const int64_t token = index % from.length;
+    const int64_t row = checked_index(row_of(item, token), rows);
+    const float* cosines = table.data<float>() + row * pairs;
+    const float* sines = rotation.sines.data<float>() + row * pairs;
+    for (int64_t head = 0; head < from.count; ++head) {
+      const float* x = from.matrix<const float>(item, head, token).data;
+      float* y = to.matrix<float>(item, head, token).data;
+      for (int64_t pair = 0; pair < pairs; ++pair) {
+        const float real = x[pair * step];
+        const float imaginary = x[pair * step + partner];
+        y[pair * step] = real * cosines[pair] - imaginary * sines[pair];
+        y[pair * step + partner] = real * sines[pair] + imaginary * cosines[pair];
+      }
+      for (int64_t i = 2 * pairs; i < from.size; ++i) y[i] = x[i];
+    }
+  }
+}
+
+}  // namespace ferrule
