@@ -1,0 +1,36 @@
+# lib/ferrule/libonnxruntime.so.1: the engine behind ONNX Runtime's C ABI. It has a folder of its own, so that it stands
+# in for ONNX Runtime only where a user asks.
+
+find_package(nlohmann_json REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(ferrule_ort_objects OBJECT ${sources})
+target_include_directories(ferrule_ort_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(ferrule_ort_objects PRIVATE nlohmann_json::nlohmann_json)
+
+add_library(ferrule_ort SHARED $<TARGET_OBJECTS:ferrule_ort_objects>)
+target_link_libraries(ferrule_ort PRIVATE ferrule_engine)
+set_target_properties(ferrule_ort PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1
+                                             LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ferrule)
+
+# A program names the exact release that it was linked to, as a version node. With an empty node for every release and
+# the symbols in none of them, each such program loads, and one that is linked to this library runs on ONNX Runtime too.
+set(nodes "FERRULE { local: _Z*; };\n")
+foreach(minor RANGE 60)
+  foreach(patch RANGE 9)
+    string(APPEND nodes "VERS_1.${minor}.${patch} {};\n")
+  endforeach()
+endforeach()
+set(version_script ${CMAKE_CURRENT_BINARY_DIR}/versions.map)
+file(GENERATE OUTPUT ${version_script} CONTENT "${nodes}")
+set_target_properties(ferrule_ort PROPERTIES LINK_DEPENDS ${version_script})
+
+# nodelete: Go's client calls dlclose, while handles and threads may still be alive.
+target_link_options(ferrule_ort PRIVATE LINKER:--version-script=${version_script} LINKER:--exclude-libs=ALL
+                    LINKER:-z,nodelete)
+if(NOT FERRULE_SANITIZE)
+  # A host such as Node may have loaded an older C++ runtime already.
+  target_link_options(ferrule_ort PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,defs)
+endif()
+
+install(TARGETS ferrule_ort LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferrule)

@@ -1,0 +1,191 @@
+#include "ort/allocator.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <unordered_map>
+
+#include "ort/handles.h"
+#include "ort/logger.h"
+#include "ort/memory_info.h"
+
+namespace ferrule::ort {
+namespace {
+
+// Knows every block that it gave out, so that a foreign or freed pointer never reaches the system's allocator.
+//
+// Programs keep a name's pointer after freeing it. So a freed string is parked, with its text in place, until the same
+// text is wanted again. Blocks come from malloc because other programs pass names to free().
+class Heap {
+ public:
+  void* allocate(size_t bytes) {
+    constexpr size_t kAlignment = 64;
+    constexpr size_t kLargest = size_t{1} << 40;
+    void* memory = nullptr;
+    if (bytes > kLargest || posix_memalign(&memory, kAlignment, bytes) != 0) throw std::bad_alloc();
+    return track(memory, {});
+  }
+
+  char* copy(const std::string& text) {
+    char* memory = take_parked(text);
+    if (memory == nullptr) {
+      memory = static_cast<char*>(std::malloc(text.size() + 1));
+      if (memory == nullptr) throw std::bad_alloc();
+      std::memcpy(memory, text.c_str(), text.size() + 1);
+    }
+    // Its last owner may have changed it. Otherwise it is not written, as that owner may be reading it.
+    if (std::memcmp(memory, text.c_str(), text.size() + 1) != 0) std::memcpy(memory, text.c_str(), text.size() + 1);
+    return static_cast<char*>(track(memory, &text));
+  }
+
+  void free(void* memory) {
+    if (memory == nullptr) return;
+    const std::scoped_lock lock(mutex_);
+    const auto block = blocks_.extract(memory);
+    if (block.empty()) {
+      refuse(handles::is_handle(memory) ? "expected memory from this allocator, found a handle"
+                                        : "the pointer is not from this allocator, or was already freed");
+    }
+    std::unique_ptr<void, FreeBlock> owner(memory);
+    const Text& text = block.mapped();
+    if (!text || parked_bytes_ + cost_of(*text) > kParkedBytes) return;
+    parked_.emplace(*text, static_cast<char*>(memory));
+    parked_bytes_ += cost_of(*text);
+    std::ignore = owner.release();
+  }
+
+ private:
+  using Text = std::unique_ptr<const std::string>;
+  struct FreeBlock {
+    void operator()(void* memory) const { std::free(memory); }
+  };
+  static constexpr size_t kParkedBytes = size_t{64} << 20;
+
+  // The block, its key and the map's node.
+  static size_t cost_of(const std::string& text) { return 2 * text.size() + 128; }
+
+  void* track(void* memory, const std::string* text) {
+    std::unique_ptr<void, FreeBlock> owner(memory);
+    Text copy = text != nullptr ? std::make_unique<const std::string>(*text) : nullptr;
+    const std::scoped_lock lock(mutex_);
+    // The address is known already if its last owner passed it to free().
+    blocks_[memory] = std::move(copy);
+    return owner.release();
+  }
+
+  char* take_parked(const std::string& text) {
+    const std::scoped_lock lock(mutex_);
+    const auto entry = parked_.extract(text);
+    if (entry.empty()) return nullptr;
+    parked_bytes_ -= cost_of(text);
+    return entry.mapped();
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<void*, Text> blocks_;
+  std::unordered_multimap<std::string, char*> parked_;
+  size_t parked_bytes_ = 0;
+};
+
+void* allocate_or_null(OrtAllocator* /*allocator*/, size_t bytes) noexcept {
+  try {
+    return bytes == 0 ? nullptr : process_wide<Heap>().allocate(bytes);
+  } catch (...) {
+    return nullptr;
+  }
+}
+
+void free_or_warn(OrtAllocator* /*allocator*/, void* memory) noexcept {
+  try {
+    process_wide<Heap>().free(memory);
+  } catch (...) {
+    log_exception(OrtLoggingLevel::Warning, "OrtAllocator::Free");
+  }
+}
+
+template <OrtAllocatorType type>
+constinit OrtAllocator built_in{
+    .version = kApiVersion,
+    .Alloc = allocate_or_null,
+    .Free = free_or_warn,
+    .Info = [](const OrtAllocator*) -> const OrtMemoryInfo* {
+      try {
+        return cpu_memory(type);
+      } catch (...) {
+        return nullptr;
+      }
+    },
+    .Reserve = allocate_or_null,
+    .GetStats =
+        [](const OrtAllocator*, OrtKeyValuePairs**) {
+          return CreateStatus(OrtErrorCode::NotImplemented, "OrtAllocator::GetStats: not implemented in ferrule");
+        },
+    .AllocOnStream = [](OrtAllocator* self, size_t bytes, OrtSyncStream*) { return allocate_or_null(self, bytes); },
+    .Shrink = [](OrtAllocator*) -> OrtStatus* { return nullptr; },
+};
+
+}  // namespace
+
+Allocator::Allocator(const OrtAllocator* allocator)
+    : allocator_(const_cast<OrtAllocator*>(required(allocator, "the allocator"))) {
+  if (handles::is_handle(allocator)) refuse("expected an OrtAllocator, found a handle of another type");
+  if (allocator->Alloc == nullptr || allocator->Free == nullptr || allocator->Info == nullptr) {
+    refuse("an OrtAllocator needs Alloc, Free and Info");
+  }
+}
+
+bool Allocator::is_built_in() const noexcept {
+  return allocator_ == &built_in<OrtAllocatorType::Device> || allocator_ == &built_in<OrtAllocatorType::Arena>;
+}
+
+const OrtMemoryInfo* Allocator::host_memory() const {
+  const OrtMemoryInfo* memory = info();
+  check_host_memory(memory);
+  return memory;
+}
+
+void* Allocator::allocate_bytes(size_t bytes) const {
+  if (bytes == 0) return nullptr;
+  void* memory = allocator_->Alloc(allocator_, bytes);
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
+}
+
+Allocator::Owned<char> Allocator::copy(const std::string& text) const {
+  if (is_built_in()) return {process_wide<Heap>().copy(text), deleter()};
+  Owned<char> memory = allocate<char>(text.size() + 1);
+  std::memcpy(memory.get(), text.c_str(), text.size() + 1);
+  return memory;
+}
+
+void publish_text(const std::string& text, OrtAllocator* allocator, char** out) {
+  char*& pointer = result(out);
+  pointer = Allocator(allocator).copy(text).release();
+}
+
+OrtAllocator* built_in_allocator(OrtAllocatorType type) {
+  return type == OrtAllocatorType::Arena ? &built_in<OrtAllocatorType::Arena> : &built_in<OrtAllocatorType::Device>;
+}
+
+void GetAllocatorWithDefaultOptions(OrtAllocator** out) {
+  result(out) = built_in_allocator(OrtAllocatorType::Device);
+}
+
+// ferrule's own are never freed, and a caller's is not ferrule's to free.
+void ReleaseAllocator(OrtAllocator* /*allocator*/) {}
+
+void AllocatorAlloc(OrtAllocator* allocator, size_t bytes, void** out) {
+  void*& memory = result(out);
+  memory = Allocator(allocator).allocate<std::byte>(bytes).release();
+}
+
+void AllocatorFree(OrtAllocator* allocator, void* memory) {
+  const Allocator checked(allocator);
+  if (checked.is_built_in() || handles::is_handle(memory)) return process_wide<Heap>().free(memory);
+  checked.deleter()(memory);
+}
+
+void AllocatorGetInfo(const OrtAllocator* allocator, const OrtMemoryInfo** out) {
+  result(out) = Allocator(allocator).info();
+}
+
+}  // namespace ferrule::ort

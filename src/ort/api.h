@@ -1,0 +1,140 @@
+// ONNX Runtime's C ABI, as far as ferrule needs to spell it. Programs use ONNX Runtime's own headers, and the tests
+// compare these declarations with them. This header needs nothing else of ferrule.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace ferrule::ort {
+
+using std::int32_t;
+using std::int64_t;
+using std::size_t;
+using std::uint32_t;
+using std::uint64_t;
+
+struct OrtArenaCfg;
+struct OrtCANNProviderOptions;
+struct OrtCUDAProviderOptions;
+struct OrtCUDAProviderOptionsV2;
+struct OrtCompileApi;
+struct OrtCustomHandleType;
+struct OrtCustomOp;
+struct OrtCustomOpDomain;
+struct OrtDeviceEpIncompatibilityDetails;
+struct OrtDnnlProviderOptions;
+struct OrtEnv;
+struct OrtEnvCreationOptions;
+struct OrtEpApi;
+struct OrtEpAssignedNode;
+struct OrtEpAssignedSubgraph;
+struct OrtEpDevice;
+struct OrtExternalInitializerInfo;
+struct OrtGraph;
+struct OrtHardwareDevice;
+struct OrtInteropApi;
+struct OrtIoBinding;
+struct OrtKernelContext;
+struct OrtKernelInfo;
+struct OrtKeyValuePairs;
+struct OrtLogger;
+struct OrtLoraAdapter;
+struct OrtMIGraphXProviderOptions;
+struct OrtMapTypeInfo;
+struct OrtMemoryInfo;
+struct OrtModel;
+struct OrtModelEditorApi;
+struct OrtModelMetadata;
+struct OrtModelPackageApi;
+struct OrtNode;
+struct OrtOp;
+struct OrtOpAttr;
+struct OrtOpenVINOProviderOptions;
+struct OrtOptionalTypeInfo;
+struct OrtPrepackedWeightsContainer;
+struct OrtROCMProviderOptions;
+struct OrtRunOptions;
+struct OrtSequenceTypeInfo;
+struct OrtSession;
+struct OrtSessionOptions;
+struct OrtShapeInferContext;
+struct OrtStatus;
+struct OrtSyncStream;
+struct OrtTensorRTProviderOptions;
+struct OrtTensorRTProviderOptionsV2;
+struct OrtTensorTypeAndShapeInfo;
+struct OrtThreadPoolCallbacksConfig;
+struct OrtThreadingOptions;
+struct OrtTrainingApi;
+struct OrtTypeInfo;
+struct OrtValue;
+struct OrtValueInfo;
+
+enum class OrtErrorCode : int {
+  Ok = 0,
+  Fail = 1,
+  InvalidArgument = 2,
+  NoSuchFile = 3,
+  RuntimeException = 6,
+  InvalidProtobuf = 7,
+  NotImplemented = 9,
+  InvalidGraph = 10,
+  ModelLoadCanceled = 12,
+};
+// ONNX's numbers up to 23. The later ones are in another order.
+enum class ONNXTensorElementDataType : int { Undefined = 0, Float = 1, UInt2 = 24, Int2 = 25, Float8E8M0 = 26 };
+enum class ONNXType : int { Unknown = 0, Tensor = 1, Sequence = 2, Map = 3, SparseTensor = 5, Optional = 6 };
+enum class OrtSparseFormat : int { Undefined = 0, Coo = 1, Csr = 2, BlockSparse = 4 };
+enum class OrtSparseIndicesFormat : int { Coo, CsrInner, CsrOuter, BlockSparse };
+enum class OrtLoggingLevel : int { Verbose, Info, Warning, Error, Fatal };
+enum class GraphOptimizationLevel : int { None = 0, Basic = 1, Extended = 2, Layout = 3, All = 99 };
+enum class ExecutionMode : int { Sequential, Parallel };
+enum class OrtAllocatorType : int { Invalid = -1, Device = 0, Arena = 1, ReadOnly = 2 };
+enum class OrtMemType : int { CpuInput = -2, CpuOutput = -1, Default = 0 };
+enum class OrtDeviceMemoryType : int { Default = 0, HostAccessible = 5 };
+enum class OrtMemoryInfoDeviceType : int { Cpu, Gpu, Fpga, Npu };
+enum class OrtCompiledModelCompatibility : int;
+enum class OrtExecutionProviderDevicePolicy : int;
+enum class OrtHardwareDeviceType : int;
+enum class OrtLanguageProjection : int;
+enum class OrtOpAttrType : int;
+
+// Callers implement it too. Theirs may end after Info; `version` tells.
+struct OrtAllocator {
+  uint32_t version;
+  void* (*Alloc)(OrtAllocator*, size_t);
+  void (*Free)(OrtAllocator*, void*);
+  const OrtMemoryInfo* (*Info)(const OrtAllocator*);
+  void* (*Reserve)(OrtAllocator*, size_t);
+  OrtStatus* (*GetStats)(const OrtAllocator*, OrtKeyValuePairs**);
+  void* (*AllocOnStream)(OrtAllocator*, size_t, OrtSyncStream*);
+  OrtStatus* (*Shrink)(OrtAllocator*);
+};
+
+using OrtLoggingFunction = void (*)(void* context, OrtLoggingLevel, const char* category, const char* log_id,
+                                    const char* location, const char* message);
+using RunAsyncCallbackFn = void (*)(void* context, OrtValue** outputs, size_t count, OrtStatus*);
+using OrtCustomCreateThreadFn = const OrtCustomHandleType* (*)(void*, void (*)(void*), void*);
+using OrtCustomJoinThreadFn = void (*)(const OrtCustomHandleType*);
+using OrtExperimentalFnPtr = void (*)();
+using OrtReadNamedBufferFunc = OrtStatus* (*)(void*, const char*, OrtAllocator*, void**, size_t*);
+using EpSelectionDelegate = OrtStatus* (*)(const OrtEpDevice**, size_t, const OrtKeyValuePairs*,
+                                           const OrtKeyValuePairs*, const OrtEpDevice**, size_t, size_t*, void*);
+
+struct OrtApi {
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define SLOT(how, result, name, parameters) result(*name) parameters;
+#include "slots.inc"
+#undef SLOT
+};
+
+// What the library's entry point, `const OrtApiBase* OrtGetApiBase()`, gives.
+struct OrtApiBase {
+  const OrtApi* (*GetApi)(uint32_t version);
+  const char* (*GetVersionString)();
+};
+
+// The newest release of ONNX Runtime that ferrule stands in for is 1.<kApiVersion>.
+constexpr uint32_t kApiVersion = 32;
+
+}  // namespace ferrule::ort

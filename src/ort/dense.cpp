@@ -1,0 +1,157 @@
+#include "ort/dense.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "ort/handles.h"
+
+namespace ferrule::ort {
+namespace {
+
+constexpr int kLastCommonType = static_cast<int>(DType::Float4E2M1);
+
+// 8 for every type that is not packed.
+size_t packed_bits(DType dtype) {
+  if (dtype == DType::Int4 || dtype == DType::UInt4 || dtype == DType::Float4E2M1) return 4;
+  return dtype == DType::Int2 || dtype == DType::UInt2 ? 2 : 8;
+}
+
+DType storage_type(DType dtype) {
+  return packed_bits(dtype) < 8 ? DType::UInt8 : dtype;
+}
+
+Shape storage_shape(DType dtype, const Shape& shape) {
+  return packed_bits(dtype) < 8 ? Shape{static_cast<int64_t>(Dense::byte_size(dtype, shape))} : shape;
+}
+
+Tensor pack(const Tensor& tensor) {
+  const size_t bits = packed_bits(tensor.dtype());
+  Tensor packed(DType::UInt8, storage_shape(tensor.dtype(), tensor.shape()));
+  const auto* from = static_cast<const std::uint8_t*>(tensor.raw_data());
+  auto* to = packed.data<std::uint8_t>();
+  for (size_t i = 0; i < tensor.size(); ++i) to[i * bits / 8] |= from[i] << (i * bits % 8);
+  return packed;
+}
+
+Tensor unpack(const Dense& packed) {
+  const size_t bits = packed_bits(packed.dtype());
+  Tensor tensor(packed.dtype(), packed.shape());
+  const auto* from = static_cast<const std::uint8_t*>(packed.data());
+  auto* to = static_cast<std::uint8_t*>(tensor.raw_data());
+  for (size_t i = 0; i < tensor.size(); ++i) to[i] = (from[i * bits / 8] >> (i * bits % 8)) & ((1U << bits) - 1);
+  return tensor;
+}
+
+std::span<std::uint8_t> bytes_of(const Tensor& tensor) {
+  return {static_cast<std::uint8_t*>(const_cast<void*>(tensor.raw_data())), tensor.size()};
+}
+
+// In C any byte but 0 is true. The engine relies on 1.
+Tensor normalised(const Tensor& booleans) {
+  if (std::ranges::all_of(bytes_of(booleans), [](std::uint8_t byte) { return byte <= 1; })) return booleans;
+  const Tensor copy = booleans.clone();
+  for (std::uint8_t& byte : bytes_of(copy)) byte = byte != 0 ? 1 : 0;
+  return copy;
+}
+
+}  // namespace
+
+DType dtype_from(ONNXTensorElementDataType type) {
+  using enum ONNXTensorElementDataType;
+  if (type == UInt2) return DType::UInt2;
+  if (type == Int2) return DType::Int2;
+  if (type == Float8E8M0) return DType::Float8E8M0;
+  const int number = static_cast<int>(type);
+  if (number <= 0 || number > kLastCommonType) {
+    refuse("tensor type " + std::to_string(number) + " is not supported", OrtErrorCode::NotImplemented);
+  }
+  return static_cast<DType>(number);
+}
+
+ONNXTensorElementDataType element_type_of(DType dtype) noexcept {
+  using enum ONNXTensorElementDataType;
+  if (dtype == DType::UInt2) return UInt2;
+  if (dtype == DType::Int2) return Int2;
+  if (dtype == DType::Float8E8M0) return Float8E8M0;
+  return static_cast<int>(dtype) <= kLastCommonType ? static_cast<ONNXTensorElementDataType>(dtype) : Undefined;
+}
+
+Shape shape_from(const int64_t* sizes, size_t rank) {
+  return Shape(array(sizes, rank, "the shape"));
+}
+
+void copy_element(const Tensor& from, size_t from_index, Tensor& to, size_t to_index) {
+  if (from.dtype() == DType::String) {
+    to.data<std::string>()[to_index] = from.data<std::string>()[from_index];
+    return;
+  }
+  const size_t size = element_size(from.dtype());
+  std::memcpy(static_cast<std::byte*>(to.raw_data()) + to_index * size,
+              static_cast<const std::byte*>(from.raw_data()) + from_index * size, size);
+}
+
+Dense::Dense(const Tensor& tensor)
+    : dtype_(tensor.dtype()), shape_(tensor.shape()), storage_(packed_bits(dtype_) < 8 ? pack(tensor) : tensor) {}
+
+Dense::Dense(DType dtype, const Shape& shape, const Allocator& allocator) : dtype_(dtype), shape_(shape) {
+  if (allocator.is_built_in() || dtype == DType::String) {
+    storage_ = Tensor(storage_type(dtype), storage_shape(dtype, shape));
+  } else {
+    *this = Dense(dtype, shape, allocator.allocate<std::byte>(byte_size()), byte_size());
+  }
+}
+
+Dense::Dense(DType dtype, const Shape& shape, std::shared_ptr<void> memory, size_t bytes)
+    : dtype_(dtype),
+      shape_(shape),
+      storage_(storage_type(dtype), storage_shape(dtype, shape), std::move(memory), bytes) {}
+
+Dense Dense::borrow(DType dtype, const Shape& shape, const void* memory, size_t bytes) {
+  if (handles::is_handle(memory)) refuse("expected the address of the elements, found a handle");
+  return {dtype, shape, std::shared_ptr<void>(std::shared_ptr<void>(), const_cast<void*>(memory)), bytes};
+}
+
+size_t Dense::byte_size(DType dtype, const Shape& shape) {
+  const auto count = static_cast<size_t>(shape.element_count());
+  return (count * element_size(dtype) * packed_bits(dtype) + 7) / 8;
+}
+
+bool Dense::is_direct() const noexcept {
+  const bool is_aligned = (reinterpret_cast<std::uintptr_t>(data()) & (element_size(dtype_) - 1)) == 0;
+  return is_aligned && !is_packed() && dtype_ != DType::String;
+}
+
+Tensor Dense::tensor() const {
+  if (is_direct()) return dtype_ == DType::Bool ? normalised(storage_) : storage_;
+  if (is_packed()) return unpack(*this);
+  if (dtype_ != DType::String) return storage_.clone();
+  const Strings held = strings();
+  return storage_.clone();
+}
+
+void Dense::assign(const Dense& source) const {
+  if (dtype_ == DType::String) {
+    // Two locks are never held at once.
+    Tensor copy = source.tensor();
+    std::move(copy.data<std::string>(), copy.data<std::string>() + copy.size(), strings().items.begin());
+  } else if (byte_size() > 0) {
+    std::memmove(data(), source.data(), byte_size());
+  }
+}
+
+Dense Dense::clone(const Allocator& allocator) const {
+  const Dense copy(dtype_, shape_, allocator);
+  copy.assign(*this);
+  return copy;
+}
+
+Dense::Strings Dense::strings() const {
+  if (dtype_ != DType::String) refuse("expected a tensor of strings, found " + to_string(dtype_), OrtErrorCode::Fail);
+  // Copies share their elements, so the address chooses the lock.
+  static constinit std::array<std::mutex, 61> locks;
+  return {std::unique_lock(locks[reinterpret_cast<std::uintptr_t>(data()) % locks.size()]),
+          {static_cast<std::string*>(data()), storage_.size()}};
+}
+
+}  // namespace ferrule::ort

@@ -1,0 +1,124 @@
+// What callers get in place of an address: a kind, a slot and a generation, checked against a table that is never
+// freed. So a stale, null or wrong-type handle is an error, and an object that is released while in use lives until
+// that ends.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "ort/slots.h"
+
+namespace ferrule::ort {
+
+// The top byte of a handle. No address has one of these, so a handle is never taken for one.
+enum class HandleKind : std::uint8_t {
+  Status = 0x40,
+  Env,
+  ThreadingOptions,
+  ArenaCfg,
+  PrepackedWeightsContainer,
+  SessionOptions,
+  RunOptions,
+  Session,
+  ModelMetadata,
+  IoBinding,
+  MemoryInfo,
+  Value,
+  TypeInfo,
+  TensorTypeAndShapeInfo,
+  SequenceTypeInfo,
+  MapTypeInfo,
+  OptionalTypeInfo,
+  End,
+};
+
+// The base of everything that has a handle.
+template <class Opaque, HandleKind kind>
+struct Object {
+  using Handle = Opaque;
+  static constexpr HandleKind kKind = kind;
+};
+
+namespace handles {
+
+struct Slot;
+
+// None of these takes a lock.
+void* open(HandleKind kind, std::shared_ptr<void> object);
+// False if the handle is not open.
+bool close(HandleKind kind, const void* handle) noexcept;
+// Null if the handle is not open.
+Slot* pin(HandleKind kind, const void* handle) noexcept;
+void unpin(Slot* slot) noexcept;
+const std::shared_ptr<void>& object_in(const Slot* slot) noexcept;
+
+bool is_handle(const void* pointer) noexcept;
+// Says why `handle` is not an open handle of that kind.
+[[noreturn]] void refuse_handle(HandleKind kind, const void* handle);
+
+}  // namespace handles
+
+// Keeps a handle's object alive for the length of a call.
+template <class T>
+class Pin {
+ public:
+  explicit Pin(const typename T::Handle* handle) : slot_(handles::pin(T::kKind, handle)) {
+    if (slot_ == nullptr) handles::refuse_handle(T::kKind, handle);
+    object_ = static_cast<T*>(handles::object_in(slot_).get());
+  }
+  Pin(const Pin&) = delete;
+  Pin& operator=(const Pin&) = delete;
+  ~Pin() { handles::unpin(slot_); }
+
+  T& operator*() const noexcept { return *object_; }
+  T* operator->() const noexcept { return object_; }
+  // For keeping it longer.
+  std::shared_ptr<T> share() const noexcept { return {handles::object_in(slot_), object_}; }
+
+ private:
+  handles::Slot* slot_;
+  T* object_;
+};
+
+// A Pin that also holds the object's mutex.
+template <class T>
+class Locked : public Pin<T> {
+ public:
+  explicit Locked(const typename T::Handle* handle) : Pin<T>(handle), lock_((*this)->mutex) {}
+
+ private:
+  std::scoped_lock<std::mutex> lock_;
+};
+
+template <class T>
+void check_handle(const typename T::Handle* handle) {
+  const Pin<T> pin(handle);
+}
+
+template <class T>
+typename T::Handle* open_handle(std::shared_ptr<T> object) {
+  return static_cast<typename T::Handle*>(handles::open(T::kKind, std::move(object)));
+}
+
+// Gives the caller a handle to `object`.
+template <class T>
+void publish(typename T::Handle** out, std::shared_ptr<T> object) {
+  auto& handle = result(out);
+  handle = open_handle(std::move(object));
+}
+
+// Releasing null is no mistake.
+template <class T>
+void release(const typename T::Handle* handle) {
+  if (handle != nullptr && !handles::close(T::kKind, handle)) handles::refuse_handle(T::kKind, handle);
+}
+
+// State for the whole process. It is never destroyed, since clients make calls from exit handlers.
+template <class T>
+T& process_wide() {
+  static T* const state = new T;
+  return *state;
+}
+
+}  // namespace ferrule::ort

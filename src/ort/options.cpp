@@ -1,0 +1,297 @@
+// Options of sessions and of runs.
+#include "ort/options.h"
+
+#include <charconv>
+#include <cstring>
+
+#include "ort/env.h"
+#include "ort/value.h"
+
+namespace ferrule::ort {
+namespace {
+
+struct SessionOptionsObject : Object<OrtSessionOptions, HandleKind::SessionOptions>, SessionSettings {
+  std::mutex mutex;
+};
+using Options = Locked<SessionOptionsObject>;
+
+struct RunOptionsObject : Object<OrtRunOptions, HandleKind::RunOptions>, RunSettings {
+  std::mutex mutex;
+  std::stop_source terminate;
+  int verbosity = 0;
+  ConfigEntries config;
+};
+using OptionsOfRun = Locked<RunOptionsObject>;
+
+// For a setting that cannot change a result, and that ferrule has no use for.
+void accept_hint(const OrtSessionOptions* options) {
+  check_handle<SessionOptionsObject>(options);
+}
+
+// -1 means the level of the session, or of the environment.
+std::optional<OrtLoggingLevel> level_or_inherited(int level) {
+  return level == -1 ? std::nullopt : std::optional(checked_level(level));
+}
+
+// A stop cannot be taken back, so later work gets a new source.
+void set_stopped(std::stop_source& source, bool stopped) {
+  if (stopped) {
+    source.request_stop();
+  } else if (source.stop_requested()) {
+    source = std::stop_source();
+  }
+}
+
+void add_entry(ConfigEntries& config, const char* key, const char* value) {
+  if (*required(key, "the key") == '\0') refuse("Config key is empty");
+  config.insert_or_assign(key, std::string(required(value, "the value")));
+}
+
+size_t parse_bytes(std::string_view text) {
+  size_t bytes = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), bytes);
+  if (error != std::errc() || end != text.end()) refuse("ferrule.memory_limit takes a whole number of bytes");
+  return bytes;
+}
+
+void set_size(std::map<std::string, int64_t>& sizes, const char* name, int64_t size) {
+  if (size < 0) refuse("a dimension cannot have the size " + std::to_string(size));
+  sizes[required(name, "the dimension's name")] = size;
+}
+
+}  // namespace
+
+SessionSettings settings_of(const OrtSessionOptions* options) {
+  if (options == nullptr) return {};
+  return *Options(options);
+}
+
+RunSettings settings_of(const OrtRunOptions* handle) {
+  if (handle == nullptr) return {};
+  const OptionsOfRun options(handle);
+  RunSettings settings = *options;
+  settings.stop = options->terminate.get_token();
+  return settings;
+}
+
+void CreateSessionOptions(OrtSessionOptions** out) {
+  publish(out, std::make_shared<SessionOptionsObject>());
+}
+
+void CloneSessionOptions(const OrtSessionOptions* options, OrtSessionOptions** out) {
+  auto clone = std::make_shared<SessionOptionsObject>();
+  static_cast<SessionSettings&>(*clone) = *Options(options);
+  const bool is_cancelled = std::exchange(clone->cancel_load, std::stop_source()).stop_requested();
+  set_stopped(clone->cancel_load, is_cancelled);
+  publish(out, std::move(clone));
+}
+
+void ReleaseSessionOptions(OrtSessionOptions* options) {
+  release<SessionOptionsObject>(options);
+}
+
+void SetIntraOpNumThreads(OrtSessionOptions* options, int threads) {
+  Options(options)->engine.threads = std::max(threads, 0);
+}
+
+void DisablePerSessionThreads(OrtSessionOptions* options) {
+  Options(options)->uses_env_threads = true;
+}
+
+void SetSessionGraphOptimizationLevel(OrtSessionOptions* options, GraphOptimizationLevel level) {
+  using enum GraphOptimizationLevel;
+  if (level != All && (level < None || level > Layout)) refuse("graph_optimization_level is not valid");
+  Options(options)->engine.optimize = level != None;
+}
+
+void SetOptimizedModelFilePath(OrtSessionOptions* options, const char* path) {
+  Options(options)->engine.optimized_model_path = required(path, "the path");
+}
+
+void AddFreeDimensionOverride(OrtSessionOptions* options, const char* denotation, int64_t size) {
+  set_size(Options(options)->engine.denotation_sizes, denotation, size);
+}
+
+void AddFreeDimensionOverrideByName(OrtSessionOptions* options, const char* name, int64_t size) {
+  set_size(Options(options)->engine.dimension_sizes, name, size);
+}
+
+void AddInitializer(OrtSessionOptions* options, const char* name, const OrtValue* value) {
+  AddExternalInitializers(options, &name, &value, 1);
+}
+
+void AddExternalInitializers(OrtSessionOptions* handle, const char* const* names, const OrtValue* const* values,
+                             size_t count) {
+  const Options options(handle);
+  decltype(options->initializers) added;
+  for (size_t i = 0; i < count; ++i) {
+    const std::string name = required(required(names, "the array of names")[i], "an initializer's name");
+    const Pin<ValueObject> value(required(values, "the array of values")[i]);
+    dense_of(*value);
+    if (options->initializers.contains(name) || !added.emplace(name, value.share()).second) {
+      refuse("An OrtValue for this name has already been added: " + name);
+    }
+  }
+  options->initializers.merge(added);
+}
+
+void SessionOptionsSetLoadCancellationFlag(OrtSessionOptions* options, bool cancel) {
+  set_stopped(Options(options)->cancel_load, cancel);
+}
+
+void EnableProfiling(OrtSessionOptions* options, const char* prefix) {
+  Options(options)->profile_prefix = required(prefix, "the prefix");
+}
+
+void DisableProfiling(OrtSessionOptions* options) {
+  Options(options)->profile_prefix.reset();
+}
+
+void SetSessionLogId(OrtSessionOptions* options, const char* id) {
+  Options(options)->log_id = required(id, "the log id");
+}
+
+void SetSessionLogSeverityLevel(OrtSessionOptions* options, int level) {
+  Options(options)->log_level = level_or_inherited(level);
+}
+
+void SetUserLoggingFunction(OrtSessionOptions* handle, OrtLoggingFunction function, void* context) {
+  const Options options(handle);
+  options->log_function = function;
+  options->log_context = context;
+}
+
+void AddSessionConfigEntry(OrtSessionOptions* handle, const char* key, const char* value) {
+  const Options options(handle);
+  const std::string_view name = required(key, "the key");
+  required(value, "the value");
+  if (name == "ferrule.memory_limit") options->engine.memory_limit = parse_bytes(value);
+  if (name == "session.model_external_initializers_file_folder_path") options->engine.external_data_folder = value;
+  add_entry(options->config, key, value);
+}
+
+void HasSessionConfigEntry(const OrtSessionOptions* options, const char* key, int* out) {
+  result(out) = Options(options)->config.contains(required(key, "the key")) ? 1 : 0;
+}
+
+// Without a buffer, it only tells the size that one needs.
+void GetSessionConfigEntry(const OrtSessionOptions* handle, const char* key, char* buffer, size_t* size) {
+  const Options options(handle);
+  const auto entry = options->config.find(required(key, "the key"));
+  if (entry == options->config.end()) refuse("Session config entry '" + std::string(key) + "' was not found.");
+  const size_t needed = entry->second.size() + 1;
+  const size_t capacity = std::exchange(result(size), needed);
+  if (buffer == nullptr) return;
+  if (capacity < needed) refuse("the buffer is too small: expected " + std::to_string(needed) + " bytes");
+  std::memcpy(buffer, entry->second.c_str(), needed);
+}
+
+void SessionOptionsAppendExecutionProvider(OrtSessionOptions* options, const char* provider,
+                                           const char* const* /*keys*/, const char* const* /*values*/,
+                                           size_t /*count*/) {
+  accept_hint(options);
+  const std::string name = required(provider, "the provider's name");
+  if (name != "CPU" && name != kCpuProvider) refuse(name + " execution provider is not supported in this build.");
+}
+
+void SetSessionExecutionMode(OrtSessionOptions* options, ExecutionMode mode) {
+  if (mode != ExecutionMode::Sequential && mode != ExecutionMode::Parallel) refuse("execution_mode is not valid");
+  Options(options)->execution_mode = mode;
+}
+
+void GetSessionExecutionMode(const OrtSessionOptions* options, ExecutionMode* out) {
+  result(out) = Options(options)->execution_mode;
+}
+
+void EnableMemPattern(OrtSessionOptions* options) {
+  Options(options)->memory_pattern = true;
+}
+
+void DisableMemPattern(OrtSessionOptions* options) {
+  Options(options)->memory_pattern = false;
+}
+
+void GetMemPatternEnabled(const OrtSessionOptions* options, int* out) {
+  result(out) = Options(options)->memory_pattern ? 1 : 0;
+}
+
+void EnableCpuMemArena(OrtSessionOptions* options) {
+  accept_hint(options);
+}
+
+void DisableCpuMemArena(OrtSessionOptions* options) {
+  accept_hint(options);
+}
+
+void SetInterOpNumThreads(OrtSessionOptions* options, int /*threads*/) {
+  accept_hint(options);
+}
+
+void SetSessionLogVerbosityLevel(OrtSessionOptions* options, int /*level*/) {
+  accept_hint(options);
+}
+
+void SetDeterministicCompute(OrtSessionOptions* options, bool /*deterministic*/) {
+  accept_hint(options);
+}
+
+void CreateRunOptions(OrtRunOptions** out) {
+  publish(out, std::make_shared<RunOptionsObject>());
+}
+
+void ReleaseRunOptions(OrtRunOptions* options) {
+  release<RunOptionsObject>(options);
+}
+
+void RunOptionsSetTerminate(OrtRunOptions* options) {
+  set_stopped(OptionsOfRun(options)->terminate, true);
+}
+
+void RunOptionsUnsetTerminate(OrtRunOptions* options) {
+  set_stopped(OptionsOfRun(options)->terminate, false);
+}
+
+void RunOptionsSetRunLogVerbosityLevel(OrtRunOptions* options, int level) {
+  OptionsOfRun(options)->verbosity = level;
+}
+
+void RunOptionsGetRunLogVerbosityLevel(const OrtRunOptions* options, int* out) {
+  result(out) = OptionsOfRun(options)->verbosity;
+}
+
+void RunOptionsSetRunLogSeverityLevel(OrtRunOptions* options, int level) {
+  OptionsOfRun(options)->log_level = level_or_inherited(level);
+}
+
+void RunOptionsGetRunLogSeverityLevel(const OrtRunOptions* options, int* out) {
+  const auto level = OptionsOfRun(options)->log_level;
+  result(out) = level ? static_cast<int>(*level) : -1;
+}
+
+void RunOptionsSetRunTag(OrtRunOptions* options, const char* tag) {
+  OptionsOfRun(options)->tag = tag != nullptr ? tag : "";
+}
+
+void RunOptionsGetRunTag(const OrtRunOptions* options, const char** out) {
+  result(out) = OptionsOfRun(options)->tag.c_str();
+}
+
+void AddRunConfigEntry(OrtRunOptions* options, const char* key, const char* value) {
+  add_entry(OptionsOfRun(options)->config, key, value);
+}
+
+const char* GetRunConfigEntry(const OrtRunOptions* handle, const char* key) {
+  const OptionsOfRun options(handle);
+  const auto entry = options->config.find(required(key, "the key"));
+  return entry != options->config.end() ? entry->second.c_str() : nullptr;
+}
+
+void RunOptionsEnableProfiling(OrtRunOptions* options, const char* prefix) {
+  OptionsOfRun(options)->profile_prefix = required(prefix, "the prefix");
+}
+
+void RunOptionsDisableProfiling(OrtRunOptions* options) {
+  OptionsOfRun(options)->profile_prefix.reset();
+}
+
+}  // namespace ferrule::ort

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "ort/options.h"
+#include "ort/session.h"
+#include "ort/value.h"
+
+namespace ferrule::ort {
+
+// An input or an output of a run. An output has no value until the run makes one, unless the caller preallocated it.
+struct Argument {
+  std::string name;
+  std::shared_ptr<ValueObject> value;
+};
+using Arguments = std::vector<Argument>;
+
+void run(SessionObject& session, const RunSettings& settings, const Arguments& inputs, Arguments& outputs);
+
+// Opens a handle for each entry of `handles` that is null: for all of them, or after a failure for none.
+void publish_outputs(const Arguments& outputs, OrtValue** handles);
+
+}  // namespace ferrule::ort

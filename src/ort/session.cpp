@@ -1,0 +1,247 @@
+// Loading a model, and what a session says of it.
+#include "ort/session.h"
+
+#include <limits>
+
+#include "ort/env.h"
+#include "ort/memory_info.h"
+#include "ort/options.h"
+#include "ort/value.h"
+
+namespace ferrule::ort {
+namespace {
+
+using SessionPin = Pin<SessionObject>;
+
+// Each session packs its own weights, so a container for sharing them stays empty.
+struct PrepackedWeightsObject : Object<OrtPrepackedWeightsContainer, HandleKind::PrepackedWeightsContainer> {};
+
+struct MetadataObject : Object<OrtModelMetadata, HandleKind::ModelMetadata> {
+  explicit MetadataObject(ModelInfo model) : info(std::move(model)) {}
+  ModelInfo info;
+};
+using Metadata = Pin<MetadataObject>;
+
+SessionOptions engine_options(const SessionSettings& settings, const EnvObject& env) {
+  SessionOptions options = settings.engine;
+  if (settings.uses_env_threads) options.threads = env.threads;
+  options.stop = settings.cancel_load.get_token();
+  for (const auto& [name, value] : settings.initializers) options.initializers[name] = value->dense.tensor();
+  return options;
+}
+
+using Loader = std::function<Session(const SessionOptions&)>;
+
+Session load_or_cancel(const Loader& load, const SessionOptions& options) {
+  try {
+    return load(options);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::Cancelled) throw;
+    refuse("Graph loading canceled due to user request", OrtErrorCode::ModelLoadCanceled);
+  }
+}
+
+void create_session(const OrtEnv* env_handle, const OrtSessionOptions* options, const Loader& load, OrtSession** out) {
+  result(out) = nullptr;
+  const Pin<EnvObject> env(env_handle);
+  const SessionSettings settings = settings_of(options);
+  auto profile = settings.profile_prefix ? std::make_unique<Profile>(*settings.profile_prefix) : nullptr;
+  const auto start = Profile::Clock::now();
+  const auto session = std::make_shared<SessionObject>(load_or_cancel(load, engine_options(settings, *env)));
+  for (const ValueInfo& output : session->info.outputs) {
+    if (output.type.kind() != Kind::Tensor) session->other_outputs[output.name] = output.type;
+  }
+
+  session->log_id = settings.log_id;
+  session->log_level = settings.log_level;
+  session->owns_logger = settings.log_function != nullptr;
+  session->logger = session->owns_logger ? std::make_shared<Logger>(env->logger->level(), settings.log_id,
+                                                                    settings.log_function, settings.log_context)
+                                         : env->logger;
+  if (session->logs(OrtLoggingLevel::Info)) {
+    const std::string message =
+        "Session successfully initialized by ferrule " + version() + ", for " + instruction_set();
+    session->logger->write(OrtLoggingLevel::Info, session->log_id, "CreateSession", message.c_str());
+  }
+
+  if (profile) profile->add_phase("session_initialization", start);
+  session->profile = std::move(profile);
+  publish(out, session);
+}
+
+const ValueInfo& at(const List<ValueInfo>& values, size_t index) {
+  check_index(index, values.size(), OrtErrorCode::Fail);
+  return values.data()[index];
+}
+
+void publish_type(const ValueInfo& value, OrtTypeInfo** out) {
+  publish_declared_type(value.type, "", out);
+}
+
+}  // namespace
+
+SessionObject::~SessionObject() {
+  try {
+    if (profile) profile->finish();
+  } catch (...) {
+    log_exception(OrtLoggingLevel::Error, "ReleaseSession");
+  }
+}
+
+void CreateSession(const OrtEnv* env, const char* path, const OrtSessionOptions* options, OrtSession** out) {
+  const auto load = [&](const SessionOptions& engine) { return Session(required(path, "the path"), engine); };
+  create_session(env, options, load, out);
+}
+
+void CreateSessionFromArray(const OrtEnv* env, const void* data, size_t size, const OrtSessionOptions* options,
+                            OrtSession** out) {
+  const auto bytes = array(static_cast<const std::byte*>(data), size, "the model");
+  const auto load = [&](const SessionOptions& engine) { return Session::from_bytes(bytes, engine); };
+  create_session(env, options, load, out);
+}
+
+void CreatePrepackedWeightsContainer(OrtPrepackedWeightsContainer** out) {
+  publish(out, std::make_shared<PrepackedWeightsObject>());
+}
+
+void ReleasePrepackedWeightsContainer(OrtPrepackedWeightsContainer* container) {
+  release<PrepackedWeightsObject>(container);
+}
+
+void CreateSessionWithPrepackedWeightsContainer(const OrtEnv* env, const char* path, const OrtSessionOptions* options,
+                                                OrtPrepackedWeightsContainer* container, OrtSession** out) {
+  if (container != nullptr) check_handle<PrepackedWeightsObject>(container);
+  CreateSession(env, path, options, out);
+}
+
+void CreateSessionFromArrayWithPrepackedWeightsContainer(const OrtEnv* env, const void* data, size_t size,
+                                                         const OrtSessionOptions* options,
+                                                         OrtPrepackedWeightsContainer* container, OrtSession** out) {
+  if (container != nullptr) check_handle<PrepackedWeightsObject>(container);
+  CreateSessionFromArray(env, data, size, options, out);
+}
+
+void ReleaseSession(OrtSession* handle) {
+  if (handle == nullptr) return;
+  const SessionPin session(handle);
+  // A run may outlast this call, and the caller's log function need not.
+  if (session->owns_logger) session->logger->forget_function();
+  release<SessionObject>(handle);
+}
+
+void SessionGetInputCount(const OrtSession* session, size_t* out) {
+  result(out) = SessionPin(session)->info.inputs.size();
+}
+
+void SessionGetOutputCount(const OrtSession* session, size_t* out) {
+  result(out) = SessionPin(session)->info.outputs.size();
+}
+
+void SessionGetOverridableInitializerCount(const OrtSession* session, size_t* out) {
+  result(out) = SessionPin(session)->info.optional_inputs.size();
+}
+
+void SessionGetInputTypeInfo(const OrtSession* session, size_t index, OrtTypeInfo** out) {
+  publish_type(at(SessionPin(session)->info.inputs, index), out);
+}
+
+void SessionGetOutputTypeInfo(const OrtSession* session, size_t index, OrtTypeInfo** out) {
+  publish_type(at(SessionPin(session)->info.outputs, index), out);
+}
+
+void SessionGetOverridableInitializerTypeInfo(const OrtSession* session, size_t index, OrtTypeInfo** out) {
+  publish_type(at(SessionPin(session)->info.optional_inputs, index), out);
+}
+
+void SessionGetInputName(const OrtSession* session, size_t index, OrtAllocator* allocator, char** out) {
+  publish_text(at(SessionPin(session)->info.inputs, index).name, allocator, out);
+}
+
+void SessionGetOutputName(const OrtSession* session, size_t index, OrtAllocator* allocator, char** out) {
+  publish_text(at(SessionPin(session)->info.outputs, index).name, allocator, out);
+}
+
+void SessionGetOverridableInitializerName(const OrtSession* session, size_t index, OrtAllocator* allocator,
+                                          char** out) {
+  publish_text(at(SessionPin(session)->info.optional_inputs, index).name, allocator, out);
+}
+
+void CreateAllocator(const OrtSession* session, const OrtMemoryInfo* memory, OrtAllocator** out) {
+  check_handle<SessionObject>(session);
+  check_host_memory(memory);
+  OrtAllocatorType type{};
+  MemoryInfoGetType(memory, &type);
+  result(out) = built_in_allocator(type);
+}
+
+void SessionEndProfiling(OrtSession* handle, OrtAllocator* allocator, char** out) {
+  const SessionPin session(handle);
+  const Allocator checked(allocator);
+  char*& name = result(out);
+  name = checked.copy(session->profile ? session->profile->finish() : "").release();
+}
+
+void SessionGetProfilingStartTimeNs(const OrtSession* handle, uint64_t* out) {
+  const SessionPin session(handle);
+  result(out) = session->profile ? session->profile->start_time().time_since_epoch() / std::chrono::nanoseconds(1) : 0;
+}
+
+void SessionGetModelMetadata(const OrtSession* session, OrtModelMetadata** out) {
+  publish(out, std::make_shared<MetadataObject>(SessionPin(session)->info));
+}
+
+void ReleaseModelMetadata(OrtModelMetadata* metadata) {
+  release<MetadataObject>(metadata);
+}
+
+void ModelMetadataGetProducerName(const OrtModelMetadata* metadata, OrtAllocator* allocator, char** out) {
+  publish_text(Metadata(metadata)->info.producer_name, allocator, out);
+}
+
+void ModelMetadataGetGraphName(const OrtModelMetadata* metadata, OrtAllocator* allocator, char** out) {
+  publish_text(Metadata(metadata)->info.graph_name, allocator, out);
+}
+
+void ModelMetadataGetDomain(const OrtModelMetadata* metadata, OrtAllocator* allocator, char** out) {
+  publish_text(Metadata(metadata)->info.domain, allocator, out);
+}
+
+void ModelMetadataGetDescription(const OrtModelMetadata* metadata, OrtAllocator* allocator, char** out) {
+  publish_text(Metadata(metadata)->info.description, allocator, out);
+}
+
+void ModelMetadataGetGraphDescription(const OrtModelMetadata* metadata, OrtAllocator* allocator, char** out) {
+  publish_text(Metadata(metadata)->info.graph_description, allocator, out);
+}
+
+void ModelMetadataGetVersion(const OrtModelMetadata* handle, int64_t* out) {
+  const Metadata metadata(handle);
+  result(out) = metadata->info.has_model_version ? metadata->info.model_version : std::numeric_limits<int64_t>::max();
+}
+
+// A missing key gives null, and no error. Of equal keys the last counts.
+void ModelMetadataLookupCustomMetadataMap(const OrtModelMetadata* handle, OrtAllocator* allocator, const char* key,
+                                          char** out) {
+  const Metadata metadata(handle);
+  const std::string_view wanted = required(key, "the key");
+  const Property* found = nullptr;
+  for (const Property& property : metadata->info.metadata) {
+    if (property.key == wanted) found = &property;
+  }
+  result(out) = nullptr;
+  if (found != nullptr) publish_text(found->value, allocator, out);
+}
+
+void ModelMetadataGetCustomMetadataMapKeys(const OrtModelMetadata* handle, OrtAllocator* allocator, char*** keys,
+                                           int64_t* count) {
+  const Metadata metadata(handle);
+  const Allocator source(allocator);
+  result(keys) = nullptr;
+  result(count) = 0;
+  std::vector<Allocator::Owned<char>> copies;
+  for (const Property& property : metadata->info.metadata) copies.push_back(source.copy(property.key));
+  *keys = source.allocate<char*>(copies.size()).release();
+  for (auto& copy : copies) (*keys)[(*count)++] = copy.release();
+}
+
+}  // namespace ferrule::ort

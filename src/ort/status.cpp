@@ -1,0 +1,125 @@
+#include "ort/status.h"
+
+#include <array>
+#include <string_view>
+
+#include "ferrule/error.h"
+#include "ort/handles.h"
+
+namespace ferrule::ort {
+namespace {
+
+struct StatusObject : Object<OrtStatus, HandleKind::Status> {
+  OrtErrorCode code = OrtErrorCode::Fail;
+  std::string message;
+};
+
+// Programs read a message just after releasing its status, so the latest ones are kept for a while.
+struct RecentlyReleased {
+  std::mutex mutex;
+  std::array<std::shared_ptr<StatusObject>, 64> statuses;
+  size_t count = 0;
+};
+
+// Stands for every status that there was no memory to make.
+OrtStatus* out_of_memory() {
+  static int marker = 0;
+  return reinterpret_cast<OrtStatus*>(&marker);
+}
+
+OrtErrorCode code_for(const Error& error) {
+  const auto mentions = [&](std::string_view text) { return std::string_view(error.what()).find(text) != text.npos; };
+  switch (error.code()) {
+    case ErrorCode::InvalidArgument:
+    case ErrorCode::OutOfRange: return OrtErrorCode::InvalidArgument;
+    case ErrorCode::MissingInput:
+    case ErrorCode::RunFailed: return OrtErrorCode::RuntimeException;
+    case ErrorCode::NoSuchFile: return OrtErrorCode::NoSuchFile;
+    case ErrorCode::InvalidFormat: return OrtErrorCode::InvalidProtobuf;
+    case ErrorCode::Unsupported: return OrtErrorCode::NotImplemented;
+    // ONNX Runtime splits these two in ways that the C++ API does not.
+    case ErrorCode::InvalidModel: return mentions("has no graph") ? OrtErrorCode::Fail : OrtErrorCode::InvalidGraph;
+    case ErrorCode::UnknownOperator:
+      return mentions("No Op registered") ? OrtErrorCode::InvalidGraph : OrtErrorCode::Fail;
+    case ErrorCode::FileAccess:
+    case ErrorCode::UnsupportedVersion:
+    case ErrorCode::Cancelled:
+    case ErrorCode::LimitExceeded: break;
+  }
+  return OrtErrorCode::Fail;
+}
+
+}  // namespace
+
+void refuse(const std::string& message, OrtErrorCode code) {
+  throw CallError(code, message);
+}
+
+void refuse_null(const char* what) {
+  refuse(std::string(what) + " is NULL");
+}
+
+void check_index(size_t index, size_t count, OrtErrorCode code) {
+  if (index < count) return;
+  refuse("index " + std::to_string(index) + " is out of range for a count of " + std::to_string(count), code);
+}
+
+OrtStatus* status_of_exception(const char* slot) noexcept {
+  try {
+    try {
+      throw;
+    } catch (const CallError& error) {
+      return CreateStatus(error.code(), (std::string(slot) + ": " + error.what()).c_str());
+    }
+  } catch (const Error& error) {
+    return CreateStatus(code_for(error), error.what());
+  } catch (const std::bad_alloc&) {
+    return out_of_memory();
+  } catch (const std::exception& error) {
+    return CreateStatus(OrtErrorCode::RuntimeException, error.what());
+  } catch (...) {
+    return CreateStatus(OrtErrorCode::Fail, "a callback threw an exception");
+  }
+}
+
+OrtStatus* CreateStatus(OrtErrorCode code, const char* message) noexcept {
+  try {
+    auto status = std::make_shared<StatusObject>();
+    status->code = code;
+    status->message = message != nullptr ? message : "";
+    return open_handle(std::move(status));
+  } catch (...) {
+    return out_of_memory();
+  }
+}
+
+OrtErrorCode GetErrorCode(const OrtStatus* status) noexcept {
+  if (status == nullptr) return OrtErrorCode::Ok;
+  if (status == out_of_memory()) return OrtErrorCode::RuntimeException;
+  try {
+    return Pin<StatusObject>(status)->code;
+  } catch (...) {
+    return OrtErrorCode::InvalidArgument;
+  }
+}
+
+const char* GetErrorMessage(const OrtStatus* status) noexcept {
+  if (status == nullptr) return "";
+  if (status == out_of_memory()) return "out of memory (std::bad_alloc)";
+  try {
+    return Pin<StatusObject>(status)->message.c_str();
+  } catch (...) {
+    return "the OrtStatus was already released, or is not a status";
+  }
+}
+
+void ReleaseStatus(OrtStatus* status) {
+  if (status == nullptr || status == out_of_memory()) return;
+  std::shared_ptr<StatusObject> object = Pin<StatusObject>(status).share();
+  release<StatusObject>(status);
+  auto& recent = process_wide<RecentlyReleased>();
+  const std::scoped_lock lock(recent.mutex);
+  recent.statuses[recent.count++ % recent.statuses.size()] = std::move(object);
+}
+
+}  // namespace ferrule::ort

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ort/slots.h"
+
+namespace ferrule::ort {
+
+// The status for the exception that is being handled, with ONNX Runtime's code for that failure.
+OrtStatus* status_of_exception(const char* slot) noexcept;
+
+}  // namespace ferrule::ort

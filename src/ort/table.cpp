@@ -1,0 +1,126 @@
+// The function table, and the symbols that the library exports.
+#include <array>
+#include <string_view>
+
+#include "ferrule/export.h"
+#include "ort/logger.h"
+#include "ort/status.h"
+
+namespace ferrule::ort {
+namespace {
+
+// Reports the exception that is being handled, in the way that suits a slot's result.
+template <class Result>
+Result report(const char* slot, OrtLoggingLevel severity = OrtLoggingLevel::Warning) noexcept {
+  if constexpr (std::is_same_v<Result, OrtStatus*>) {
+    return status_of_exception(slot);
+  } else {
+    log_exception(severity, slot);
+    return Result();
+  }
+}
+
+// No exception may reach a C caller.
+template <class Result, class Function, class... Arguments>
+Result call(const char* slot, Function function, Arguments... arguments) noexcept {
+  try {
+    if constexpr (std::is_same_v<Result, OrtStatus*>) {
+      function(arguments...);
+      return nullptr;
+    } else {
+      return function(arguments...);
+    }
+  } catch (...) {
+    return report<Result>(slot);
+  }
+}
+
+template <class Result>
+[[gnu::noinline]] Result not_implemented(const char* slot) noexcept {
+  const std::string_view name = slot;
+  // Clients release objects that they never got, and ask for the other tables to learn whether they exist.
+  const bool is_routine = name.starts_with("Release") || name.ends_with("Api") || name == "GetExperimentalFunction";
+  try {
+    refuse("not implemented in ferrule", OrtErrorCode::NotImplemented);
+  } catch (...) {
+    if constexpr (std::is_same_v<Result, const char*>) {
+      // A caller that expects text does not expect null.
+      report<void>(slot);
+      return "";
+    } else {
+      return report<Result>(slot, is_routine ? OrtLoggingLevel::Verbose : OrtLoggingLevel::Warning);
+    }
+  }
+}
+
+void refuse_provider(std::string_view slot) {
+  std::string provider = "CUDA";
+  for (const char* name : {"TensorRT", "ROCM", "OpenVINO", "MIGraphX", "CANN", "Dnnl", "VitisAI"}) {
+    if (slot.find(name) != std::string_view::npos) provider = name;
+  }
+  refuse((provider == "Dnnl" ? "oneDNN" : provider) + " execution provider is not enabled in this build.",
+         OrtErrorCode::Fail);
+}
+
+[[gnu::noinline]] OrtStatus* no_provider(const char* slot) noexcept {
+  return call<OrtStatus*>(slot, refuse_provider, slot);
+}
+
+// The table only grows, so a client that is newer than this list finds spare slots. Most new slots return a status.
+struct Table {
+  OrtApi known;
+  std::array<OrtStatus* (*)(), 600> spare;
+};
+
+constexpr Table make_table() {
+  Table table{};
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SLOT(how, result, name, parameters) table.known.name = FILL_##how(result, name);
+#define FILL_Served(result, name) [](auto... arguments) -> result { return call<result>(#name, name, arguments...); }
+#define FILL_Direct(result, name) name
+#define FILL_Provider(result, name) [](auto...) { return no_provider(#name); }
+#define FILL_Absent(result, name) [](auto...) -> result { return not_implemented<result>(#name); }
+// NOLINTEND(bugprone-macro-parentheses)
+#include "ort/slots.inc"
+#undef SLOT
+  table.spare.fill([] { return not_implemented<OrtStatus*>("a slot newer than ONNX Runtime 1.31"); });
+  return table;
+}
+
+constexpr Table kTable = make_table();
+
+// Clients crash on null, so every version gets the table. Rust's client compares the string's second number with the
+// version that it needs.
+static_assert(kApiVersion == 32);
+constexpr OrtApiBase kBase{
+    .GetApi = [](uint32_t version) { return version > 0 ? &kTable.known : nullptr; },
+    .GetVersionString = [] { return "1.32.0"; },
+};
+
+}  // namespace
+
+extern "C" {
+
+FERRULE_API const OrtApiBase* OrtGetApiBase() noexcept {
+  return &kBase;
+}
+
+FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options,
+                                                                    int /*use_arena*/) noexcept {
+  return kTable.known.SessionOptionsAppendExecutionProvider(options, "CPU", nullptr, nullptr, 0);
+}
+
+// With these two, a program that was linked to a GPU build loads, and can fall back.
+FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions* /*options*/,
+                                                                     int /*device*/) noexcept {
+  return no_provider("OrtSessionOptionsAppendExecutionProvider_CUDA");
+}
+
+FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_Tensorrt(OrtSessionOptions* /*options*/,
+                                                                         int /*device*/) noexcept {
+  return no_provider("OrtSessionOptionsAppendExecutionProvider_TensorRT");
+}
+
+}  // extern "C"
+
+}  // namespace ferrule::ort
