@@ -25,7 +25,7 @@ endif()
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections)
 
-# The time goes to the tuned kernels, which ask for -O3 themselves. Elsewhere it only slows the build.
+# The time goes to the tuned kernels, which are vectorised and unrolled by hand, so -O3 would only slow the build.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 if(FERRULE_SANITIZE)

@@ -1,0 +1,252 @@
+#include "kernels/gemm.h"
+
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/transpose-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::kernels::HWY_NAMESPACE {
+namespace {
+
+// With 16 registers: 6 x 2 sums, 2 vectors of B and a broadcast of A. With 32: 6 x 4, 4 and 1.
+constexpr int kTileRows = 6;
+constexpr int kPanelVectors = HWY_ARCH_ARM_A64 || HWY_TARGET == HWY_AVX3 ? 4 : 2;
+constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
+constexpr int64_t kCacheLine = 64;
+constexpr int kPrefetchesPerStep = kPanelWidth > 32 ? 2 : 1;
+
+// Few rows take several panels at once, so that at least 8 sums are under way and hide the latency of each.
+constexpr int panels_for(int rows) {
+  return rows == 1 ? 8 / kPanelVectors : rows <= 3 ? 2 : 1;
+}
+
+// One block of depth, for the rows and columns that fit the registers.
+struct Tile {
+  const float* const* taps;
+  int64_t tap_stride;
+  int64_t run;
+  int64_t first_offset;  // within the first tap
+  int64_t a_offset;
+
+  const float* b;
+  int64_t depth;
+  // Each tile fetches a share of the next panel, so that the stream from memory never pauses.
+  const char* prefetch;
+  int64_t prefetch_step;
+
+  float* c;
+  int64_t c_stride;
+  int64_t last_lanes;  // of the last vector
+  const float* bias;
+  const float* addend;  // the residual, or the sums of the earlier blocks
+  bool clamps;
+  float low;
+  float high;
+};
+
+template <int kRows, int kVectors, class Last>
+HWY_INLINE void store_tile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last last) {
+  const int64_t stride = tile.c_stride;
+  const auto load = [&](const float* row, int v) FERRULE_INLINE {
+    return v + 1 < kVectors ? Whole().load(row + v * kLanes) : last.load(row + v * kLanes);
+  };
+  if (const float* bias = tile.bias) {
+    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Vec term = load(bias, v);
+      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], term);
+    }
+  }
+  if (const float* addend = tile.addend) {
+    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Add(sums[r][v], load(addend + r * stride, v));
+    }
+  }
+  if (tile.clamps) {
+    const Vec low = splat(tile.low);
+    const Vec high = splat(tile.high);
+    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = at_most(at_least(sums[r][v], low), high);
+    }
+  }
+  float* c = tile.c;
+  FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+    FERRULE_UNROLL for (int v = 0; v + 1 < kVectors; ++v) Whole().store(sums[r][v], c + r * stride + v * kLanes);
+    last.store(sums[r][kVectors - 1], c + r * stride + (kVectors - 1) * kLanes);
+  }
+}
+
+template <int kRows, int kVectors>
+void run_tile(const Tile& tile) {
+  Vec sums[kRows][kVectors];
+  FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = zero();
+    // The rows of C are far apart, so the processor does not see them coming.
+    FERRULE_UNROLL for (int64_t column = 0; column < kVectors * kLanes; column += kCacheLine / 4) {
+      __builtin_prefetch(tile.c + r * tile.c_stride + column, 1);
+      if (tile.addend != nullptr) __builtin_prefetch(tile.addend + r * tile.c_stride + column);
+    }
+  }
+
+  const int64_t panel_size = tile.depth * kPanelWidth;
+  const int64_t prefetch_step = tile.prefetch_step;
+  const char* prefetch = tile.prefetch;
+  const float* b = tile.b;
+  const float* const* taps = tile.taps;
+  for (int64_t left = tile.depth, offset = tile.first_offset; left > 0; taps += tile.tap_stride, offset = 0) {
+    const int64_t steps = HWY_MIN(tile.run - offset, left);
+    left -= steps;
+    if (taps[0] == nullptr) {
+      b += steps * kPanelWidth;
+      continue;
+    }
+    const float* a[kRows];
+    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = taps[r] + tile.a_offset + offset;
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < steps; ++k, b += kPanelWidth) {
+      Vec weights[kVectors];
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        weights[v] = Whole().load(b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes);
+      }
+      FERRULE_UNROLL for (int p = 0; p < kPrefetchesPerStep && kVectors <= kPanelVectors; ++p) {
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += prefetch_step;
+      }
+      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vec value = splat(a[r][k]);
+        FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(value, weights[v], sums[r][v]);
+      }
+    }
+  }
+
+  if (tile.last_lanes == kLanes || kVectors > kPanelVectors) return store_tile(tile, sums, Whole());
+  store_tile(tile, sums, Partial{tile.last_lanes});
+}
+
+using TileKernel = void (*)(const Tile&);
+
+template <int kRows = kTileRows, int kVectors = kPanelVectors>
+TileKernel tile_kernel(int64_t rows, int64_t vectors) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return tile_kernel<kRows - 1, kVectors>(rows, vectors);
+  }
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) return tile_kernel<kRows, kVectors - 1>(rows, vectors);
+  }
+  return vectors > kPanelVectors ? run_tile<kRows, panels_for(kRows) * kPanelVectors> : run_tile<kRows, kVectors>;
+}
+
+// Runs one strip of columns down all the rows. They are shared evenly between the tiles, since a last tile of one or
+// two rows would take almost as long as a full one.
+HWY_INLINE void run_strip(const Rows& a, int64_t first_depth, int64_t vectors, Tile& tile) {
+  const int64_t tile_count = ceil_divide(a.count, kTileRows);
+  const int64_t fewest = a.count / tile_count;
+  const int64_t taller_count = a.count % tile_count;
+  const TileKernel shorter = tile_kernel(fewest, vectors);
+  const TileKernel taller = tile_kernel(fewest + 1, vectors);
+  const float* dense[kTileRows];
+  if (a.taps != nullptr) tile.taps = a.taps + first_depth / a.run * a.count;
+  for (int64_t index = 0, row = 0; index < tile_count; ++index) {
+    const int64_t rows = fewest + (index < taller_count ? 1 : 0);
+    if (a.taps == nullptr) {
+      for (int64_t r = 0; r < kTileRows; ++r) dense[r] = a.data + (row + HWY_MIN(r, rows - 1)) * a.stride;
+      tile.taps = dense;
+    }
+    (index < taller_count ? taller : shorter)(tile);
+    row += rows;
+    tile.taps += rows;
+    tile.c += rows * tile.c_stride;
+    if (tile.addend != nullptr) tile.addend += rows * tile.c_stride;
+    tile.prefetch += tile.prefetch_step * kPrefetchesPerStep * tile.depth;
+  }
+}
+
+void multiply(const Product& product) {
+  const Rows& a = product.a;
+  const PackedMatrix& b = product.b;
+  const Epilogue& epilogue = product.epilogue;
+  const int64_t block_depth = b.block_depth();
+  const int64_t padded_columns = b.padded_columns();
+  const int64_t widest = kPanelWidth * panels_for(static_cast<int>(HWY_MIN(a.count, kTileRows)));
+  const bool clamps = epilogue.low != Epilogue().low || epilogue.high != Epilogue().high;
+
+  Tile tile{};
+  tile.tap_stride = a.taps != nullptr ? a.count : 0;
+  tile.run = a.taps != nullptr ? a.run : b.depth;
+  tile.a_offset = a.offset;
+  tile.prefetch_step =
+      HWY_MIN(kCacheLine, ceil_divide(kPanelWidth * 4, kPrefetchesPerStep * ceil_divide(a.count, kTileRows)));
+  tile.c_stride = product.c_stride;
+  tile.low = epilogue.low;
+  tile.high = epilogue.high;
+  for (int64_t k = 0; k < b.depth; k += block_depth) {
+    tile.depth = HWY_MIN(block_depth, b.depth - k);
+    tile.first_offset = k % tile.run;
+    const bool is_last = k + tile.depth == b.depth;
+    tile.clamps = is_last && clamps;
+    for (int64_t column = product.first_column, width = 0; column < product.last_column; column += width) {
+      const int64_t left = product.last_column - column;
+      width = left >= widest ? widest : HWY_MIN(left, kPanelWidth);
+      tile.b = b.data + k * padded_columns + column * tile.depth;
+      // After the last panel comes the first of the next block, or else whatever was packed after this matrix.
+      const float* next = width < left || is_last
+                              ? tile.b + kPanelWidth * tile.depth
+                              : b.data + (k + tile.depth) * padded_columns + product.first_column * tile.depth;
+      tile.prefetch = reinterpret_cast<const char*>(next);
+      tile.c = product.c + column;
+      tile.last_lanes = (width - 1) % kLanes + 1;
+      tile.bias = k == 0 && epilogue.bias != nullptr ? epilogue.bias + column : nullptr;
+      tile.addend = k > 0 ? tile.c : epilogue.residual != nullptr ? epilogue.residual + column : nullptr;
+      run_strip(a, k, ceil_divide(width, kLanes), tile);
+      if (is_last) epilogue.activate({product.c + column, product.c_stride, a.count, width});
+    }
+  }
+}
+
+void pack_panel(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t width,
+                float* to) {
+  if (width < kPanelWidth) std::memset(to, 0, static_cast<size_t>(depth * kPanelWidth) * sizeof(float));
+  if (column_stride == 1) {
+    for (int64_t k = 0; k < depth; ++k) {
+      for_vectors(width, [&](int64_t i, auto access) FERRULE_INLINE {
+        access.store(access.load(from + k * depth_stride + i), to + k * kPanelWidth + i);
+      });
+    }
+  } else if (depth_stride == 1) {
+    transpose_block(from, column_stride, width, depth, to, kPanelWidth);
+  } else {
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t n = 0; n < width; ++n) to[k * kPanelWidth + n] = from[k * depth_stride + n * column_stride];
+    }
+  }
+}
+
+void pack(const float* from, int64_t depth_stride, int64_t column_stride, const PackedMatrix& to) {
+  const int64_t block_depth = to.block_depth();
+  float* panel = to.data;
+  for (int64_t k = 0; k < to.depth; k += block_depth) {
+    const int64_t depth = HWY_MIN(block_depth, to.depth - k);
+    for (int64_t column = 0; column < to.columns; column += kPanelWidth, panel += depth * kPanelWidth) {
+      pack_panel(from + k * depth_stride + column * column_stride, depth_stride, column_stride, depth,
+                 HWY_MIN(kPanelWidth, to.columns - column), panel);
+    }
+  }
+}
+
+constexpr GemmKernels kTable{kTileRows, kPanelWidth, pack, multiply};
+
+}  // namespace
+}  // namespace ferrule::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ferrule::kernels {
+
+const GemmKernels& gemm_kernels(Isa isa) {
+  return FERRULE_TABLE_FOR(isa, kTable);
+}
+
+}  // namespace ferrule::kernels
+#endif

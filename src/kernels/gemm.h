@@ -1,0 +1,59 @@
+// The matrix product C = A * B on a packed B. It also serves convolutions, whose rows of A are lists of pointers.
+#pragma once
+
+#include "base/checked.h"
+#include "kernels/epilogue.h"
+
+namespace ferrule::kernels {
+
+// B in the order that the product reads it: blocks of depth, each cut into panels of columns, each row by row. The
+// last panel is padded with zeros.
+struct PackedMatrix {
+  float* data = nullptr;
+  int64_t depth = 0;
+  int64_t columns = 0;
+  int64_t panel_width = 0;
+
+  // A panel of this depth stays in the first-level cache with AVX2, and in the second with AVX-512.
+  static constexpr int64_t kDeepestBlock = 384;
+  int64_t block_depth() const { return ceil_divide(depth, ceil_divide(depth, kDeepestBlock)); }
+  int64_t padded_columns() const { return round_up(columns, panel_width); }
+  int64_t size() const { return depth * padded_columns(); }
+};
+
+// The rows of A. Either they are dense, or each is `depth / run` separate runs, its taps.
+struct Rows {
+  int64_t count = 0;
+  const float* data = nullptr;
+  int64_t stride = 0;
+
+  // taps[tap * count + row] + offset is where a run starts. A tap whose pointers are all null is skipped.
+  const float* const* taps = nullptr;
+  int64_t run = 0;
+  int64_t offset = 0;
+};
+
+// Columns [first_column, last_column) of the result; the first is a multiple of the panel width. `c` and the epilogue
+// are those of column 0. No element's value depends on how rows or columns are split between calls.
+struct Product {
+  Rows a;
+  PackedMatrix b;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  Epilogue epilogue{};
+  int64_t first_column = 0;
+  int64_t last_column = b.columns;
+};
+
+struct GemmKernels {
+  int64_t tile_rows;
+  int64_t panel_width;
+  // Fills to.data, where element (k, n) is from[k * depth_stride + n * column_stride].
+  void (*pack)(const float* from, int64_t depth_stride, int64_t column_stride, const PackedMatrix& to);
+  // Rows, columns and depth are all positive.
+  void (*multiply)(const Product& product);
+};
+
+const GemmKernels& gemm_kernels(Isa isa);
+
+}  // namespace ferrule::kernels

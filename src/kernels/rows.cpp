@@ -1,0 +1,134 @@
+#include "kernels/rows.h"
+
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/math-inl.h"
+#include "kernels/transpose-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::kernels::HWY_NAMESPACE {
+namespace {
+
+// Folds term(offset, access) over an array in four chains, which hides the latency of `combine`.
+template <class Term, class Combine>
+HWY_INLINE Vec fold(int64_t count, Vec start, const Term& term, const Combine& combine) {
+  Vec chains[4] = {start, start, start, start};
+  int64_t first = 0;
+  for (; first + 4 * kLanes <= count; first += 4 * kLanes) {
+    FERRULE_UNROLL for (int i = 0; i < 4; ++i) chains[i] = combine(chains[i], term(first + i * kLanes, Whole()));
+  }
+  for_vectors(count - first, [&](int64_t i, auto access) FERRULE_INLINE {
+    chains[0] = combine(chains[0], access.fill(term(first + i, access), start));
+  });
+  return combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+}
+
+// Long arrays are summed in pieces, so that the error does not grow with their length.
+template <class Term>
+HWY_INLINE float sum_of(int64_t count, const Term& term) {
+  constexpr int64_t kPiece = 256 * kLanes;
+  double total = 0;
+  for (int64_t first = 0; first < count; first += kPiece) {
+    total += sum_of_lanes(fold(
+        HWY_MIN(kPiece, count - first), zero(),
+        [&](int64_t i, auto access) FERRULE_INLINE { return term(first + i, access); },
+        [](Vec a, Vec b) FERRULE_INLINE { return hn::Add(a, b); }));
+  }
+  return static_cast<float>(total);
+}
+
+float sum(const float* x, int64_t count) {
+  return sum_of(count, [&](int64_t i, auto access) FERRULE_INLINE { return access.load(x + i); });
+}
+
+void softmax(const float* x, int64_t count, const SoftmaxRow& options, float* y) {
+  const Vec scale = splat(options.scale);
+  const float* mask = options.mask;
+  // A NaN may be missed here, but it reaches the total below.
+  const Vec peaks = fold(
+      count, splat(-kInfinity),
+      [&](int64_t i, auto access) FERRULE_INLINE {
+        const Vec scaled = hn::Mul(access.load(x + i), scale);
+        const Vec score = mask != nullptr ? hn::Add(scaled, access.load(mask + i)) : scaled;
+        access.store(score, y + i);
+        return score;
+      },
+      [](Vec a, Vec b) FERRULE_INLINE { return hn::Max(a, b); });
+  const Vec peak = hn::MaxOfLanes(Floats(), peaks);
+  const float total = sum_of(count, [&](int64_t i, auto access) FERRULE_INLINE {
+    const Vec power = exp_bounded(hn::Sub(access.load(y + i), peak));
+    access.store(power, y + i);
+    return power;
+  });
+  if (options.zero_if_nan && __builtin_isnan(total)) {
+    std::memset(y, 0, static_cast<size_t>(count) * sizeof(float));
+    return;
+  }
+  const Vec factor = splat(1 / total);
+  for_vectors(count,
+              [&](int64_t i, auto access) FERRULE_INLINE { access.store(hn::Mul(access.load(y + i), factor), y + i); });
+}
+
+// Two passes, so that a large mean does not swallow the variance.
+void normalize(const float* x, int64_t count, const Normalization& options, float* y) {
+  const Vec mean = options.subtracts_mean ? splat(sum(x, count) / static_cast<float>(count)) : zero();
+  const float squares = sum_of(count, [&](int64_t i, auto access) FERRULE_INLINE {
+    const Vec deviation = hn::Sub(access.load(x + i), mean);
+    return hn::Mul(deviation, deviation);
+  });
+  const Vec factor = hn::Div(splat(1.0F), hn::Sqrt(splat(squares / static_cast<float>(count) + options.epsilon)));
+  const float* scale = options.scale;
+  const float* bias = options.bias;
+  for_vectors(count, [&](int64_t i, auto access) FERRULE_INLINE {
+    Vec value = hn::Mul(hn::Sub(access.load(x + i), mean), factor);
+    if (scale != nullptr) value = hn::Mul(value, access.load(scale + i));
+    if (bias != nullptr) value = hn::Add(value, access.load(bias + i));
+    access.store(value, y + i);
+  });
+}
+
+// A band of rows at a time: memory is read nearly in order, and the error grows with the bands, not the rows.
+void sum_columns(const float* x, int64_t stride, int64_t rows, int64_t columns, float scale, float* y) {
+  constexpr int64_t kBand = 32;
+  for (int64_t first = 0; first < rows; first += kBand) {
+    const int64_t last = HWY_MIN(first + kBand, rows);
+    for_vectors(columns, [&](int64_t i, auto access) FERRULE_INLINE {
+      Vec total = zero();
+      for (int64_t row = first; row < last; ++row) total = hn::Add(total, access.load(x + row * stride + i));
+      if (first > 0) total = hn::Add(total, access.load(y + i));
+      access.store(last == rows ? hn::Mul(total, splat(scale)) : total, y + i);
+    });
+  }
+}
+
+// In squares of a few cache lines a side, so that both sides use whole lines.
+void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
+  constexpr int64_t kSide = 32;
+  const int64_t width = rows < 4 ? 8 * kSide : kSide;
+  for (int64_t row = 0; row < rows; row += kSide) {
+    for (int64_t column = 0; column < columns; column += width) {
+      transpose_block(from + row * from_stride + column, from_stride, HWY_MIN(kSide, rows - row),
+                      HWY_MIN(width, columns - column), to + column * to_stride + row, to_stride);
+    }
+  }
+}
+
+constexpr RowKernels kTable{softmax, normalize, sum, sum_columns, transpose};
+
+}  // namespace
+}  // namespace ferrule::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ferrule::kernels {
+
+const RowKernels& rows_kernels(Isa isa) {
+  return FERRULE_TABLE_FOR(isa, kTable);
+}
+
+}  // namespace ferrule::kernels
+#endif

@@ -1,0 +1,36 @@
+// Kernels that work along the rows of a matrix. Where input and output have one shape, they may be the same memory.
+#pragma once
+
+#include "kernels/isa.h"
+
+namespace ferrule::kernels {
+
+struct Normalization {
+  float epsilon = 0;
+  bool subtracts_mean = true;
+  // One for each column; either may be null.
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+};
+
+struct SoftmaxRow {
+  float scale = 1;              // multiplies the row first
+  const float* mask = nullptr;  // is then added to it
+  bool zero_if_nan = false;
+};
+
+// Every count is positive.
+struct RowKernels {
+  void (*softmax)(const float* x, int64_t count, const SoftmaxRow& options, float* y);
+  void (*normalize)(const float* x, int64_t count, const Normalization& options, float* y);
+  float (*sum)(const float* x, int64_t count);
+  // y[column] is `scale` times the sum of that column.
+  void (*sum_columns)(const float* x, int64_t stride, int64_t rows, int64_t columns, float scale, float* y);
+  // Bit for bit, so it serves any 32-bit type. The two blocks do not overlap.
+  void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+                    int64_t to_stride);
+};
+
+const RowKernels& rows_kernels(Isa isa);
+
+}  // namespace ferrule::kernels

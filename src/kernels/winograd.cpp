@@ -1,0 +1,119 @@
+#include "kernels/winograd.h"
+
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/winograd.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::kernels::HWY_NAMESPACE {
+namespace {
+
+// The three matrices of Lavin and Gray's "Fast Algorithms for Convolutional Neural Networks", for the points 0, 1, -1,
+// 2, -2 and infinity. Each is applied to the columns of a tile, and then to its rows.
+
+HWY_INLINE void spread_weights(const Vec (&g)[3], Vec (&out)[6]) {
+  const Vec ends = hn::Add(g[0], g[2]);
+  const Vec weighted = hn::MulAdd(g[2], splat(4.0F), g[0]);
+  const Vec middle = hn::Add(g[1], g[1]);
+  out[0] = hn::Mul(g[0], splat(0.25F));
+  out[1] = hn::Mul(hn::Add(ends, g[1]), splat(-1.0F / 6));
+  out[2] = hn::Mul(hn::Sub(ends, g[1]), splat(-1.0F / 6));
+  out[3] = hn::Mul(hn::Add(weighted, middle), splat(1.0F / 24));
+  out[4] = hn::Mul(hn::Sub(weighted, middle), splat(1.0F / 24));
+  out[5] = g[2];
+}
+
+HWY_INLINE void spread_input(const Vec (&d)[6], Vec (&out)[6]) {
+  const Vec four = splat(4.0F);
+  const Vec two = splat(2.0F);
+  const Vec even_near = hn::NegMulAdd(four, d[2], d[4]);
+  const Vec odd_near = hn::NegMulAdd(four, d[1], d[3]);
+  const Vec even_far = hn::Sub(d[4], d[2]);
+  const Vec odd_far = hn::Sub(d[3], d[1]);
+  out[0] = hn::MulAdd(four, hn::Sub(d[0], d[2]), even_far);
+  out[1] = hn::Add(even_near, odd_near);
+  out[2] = hn::Sub(even_near, odd_near);
+  out[3] = hn::MulAdd(two, odd_far, even_far);
+  out[4] = hn::NegMulAdd(two, odd_far, even_far);
+  out[5] = hn::NegMulAdd(four, odd_far, hn::Sub(d[5], d[3]));
+}
+
+HWY_INLINE void gather_output(const Vec (&m)[6], Vec (&out)[4]) {
+  const Vec even_near = hn::Add(m[1], m[2]);
+  const Vec odd_near = hn::Sub(m[1], m[2]);
+  const Vec even_far = hn::Add(m[3], m[4]);
+  const Vec odd_far = hn::Sub(m[3], m[4]);
+  out[0] = hn::Add(hn::Add(m[0], even_near), even_far);
+  out[1] = hn::MulAdd(splat(2.0F), odd_far, odd_near);
+  out[2] = hn::MulAdd(splat(4.0F), even_far, even_near);
+  out[3] = hn::Add(hn::MulAdd(splat(8.0F), odd_far, odd_near), m[5]);
+}
+
+// Calls store(row, column, vector) with the transform of the kIn x kIn vectors that load(row, column) gives.
+template <int kIn, int kOut, void (*kTransform)(const Vec (&)[kIn], Vec (&)[kOut]), class Load, class Store>
+HWY_INLINE void transform_tile(const Load& load, const Store& store) {
+  Vec halfway[kOut][kIn];
+  Vec in[kIn];
+  Vec out[kOut];
+  for (int column = 0; column < kIn; ++column) {
+    FERRULE_UNROLL for (int row = 0; row < kIn; ++row) in[row] = load(row, column);
+    kTransform(in, out);
+    FERRULE_UNROLL for (int row = 0; row < kOut; ++row) halfway[row][column] = out[row];
+  }
+  for (int row = 0; row < kOut; ++row) {
+    kTransform(halfway[row], out);
+    FERRULE_UNROLL for (int column = 0; column < kOut; ++column) store(row, column, out[column]);
+  }
+}
+
+void transform_weights(const float* taps, int64_t count, float* points) {
+  for_vectors(count, [&](int64_t i, auto access) FERRULE_INLINE {
+    transform_tile<3, 6, spread_weights>(
+        [&](int row, int column) FERRULE_INLINE { return access.load(taps + (row * 3 + column) * count + i); },
+        [&](int row, int column, Vec v) FERRULE_INLINE { access.store(v, points + (row * 6 + column) * count + i); });
+  });
+}
+
+void transform_input(const float* const* pixels, int64_t channels, float* points, int64_t stride) {
+  for_vectors(channels, [&](int64_t i, auto access) FERRULE_INLINE {
+    transform_tile<6, 6, spread_input>(
+        [&](int row, int column) FERRULE_INLINE { return access.load(pixels[row * 6 + column] + i); },
+        [&](int row, int column, Vec v) FERRULE_INLINE { access.store(v, points + (row * 6 + column) * stride + i); });
+  });
+}
+
+void transform_output(const float* points, int64_t stride, int64_t channels, const Target& tile,
+                      const Epilogue& epilogue) {
+  const Finisher finisher(epilogue, tile.data);
+  const Target bounds = tile;
+  for_vectors(channels, [&](int64_t i, auto access) FERRULE_INLINE {
+    const Vec bias = finisher.start(i, access);
+    transform_tile<6, 4, gather_output>(
+        [&](int row, int column) FERRULE_INLINE { return access.load(points + (row * 6 + column) * stride + i); },
+        [&](int row, int column, Vec v) FERRULE_INLINE {
+          if (row >= bounds.rows || column >= bounds.columns) return;
+          finisher.store(hn::Add(v, bias), row * bounds.row_stride + column * channels + i, access);
+        });
+  });
+  epilogue.activate({tile.data, tile.row_stride, tile.rows, tile.columns * channels});
+}
+
+constexpr WinogradKernels kTable{transform_weights, transform_input, transform_output};
+
+}  // namespace
+}  // namespace ferrule::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ferrule::kernels {
+
+const WinogradKernels& winograd_kernels(Isa isa) {
+  return FERRULE_TABLE_FOR(isa, kTable);
+}
+
+}  // namespace ferrule::kernels
+#endif
