@@ -98,6 +98,12 @@ std::vector<T> to_vector(const TensorView& view) {
 void convert(const TensorView& from, const TensorView& to, const ConvertOptions& options) {
   require(from.size() == to.size(), "cannot convert {} into {}", from, to);
   if (from.dtype == to.dtype) return copy_elements(from.dtype, from.memory, to.memory, from.size());
+  if (types::kHalves.contains(from.dtype) && to.dtype == DType::Float32) {
+    return widen_halves(from.dtype, static_cast<const std::uint16_t*>(from.memory), to.data<float>(), to.size());
+  }
+  if (from.dtype == DType::Float32 && types::kHalves.contains(to.dtype)) {
+    return narrow_to_halves(to.dtype, from.data<float>(), static_cast<std::uint16_t*>(to.memory), to.size());
+  }
   if ((types::kFloats | types::kTinyFloats).contains(from.dtype)) return convert_through<double>(from, to, options);
   if (from.dtype == DType::UInt64) return convert_through<std::uint64_t>(from, to, options);
   convert_through<int64_t>(from, to, options);

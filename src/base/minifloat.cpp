@@ -77,7 +77,69 @@ std::uint16_t encode_exponent(double value, const ConvertOptions& options) {
   return static_cast<std::uint16_t>(std::clamp(code, 0, kNaNCode - 1));
 }
 
+// What follows has no branches, so that loops over it become vector code.
+
+std::uint32_t select(bool condition, std::uint32_t if_true, std::uint32_t if_false) {
+  const std::uint32_t mask = 0U - static_cast<std::uint32_t>(condition);
+  return (if_true & mask) | (if_false & ~mask);
+}
+
+constexpr std::uint32_t kSignBit = 1U << 31U;
+constexpr std::uint32_t kInfinityBits = 0xFFU << 23U;
+// What float32's exponent bias has over float16's.
+constexpr std::uint32_t kExtraBias = (127U - 15U) << 23U;
+
+float widen_float16(std::uint16_t half) {
+  const std::uint32_t code = half & 0x7FFFU;
+  const std::uint32_t normal = ((code << 13U) + kExtraBias) | select(code >= 0x7C00, kInfinityBits, 0);
+  const auto subnormal = std::bit_cast<std::uint32_t>(static_cast<float>(static_cast<int>(code)) * 0x1p-24F);
+  return std::bit_cast<float>(select(code < 0x400, subnormal, normal) | (half & 0x8000U) << 16U);
+}
+
+std::uint16_t narrow_to_float16(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const std::uint32_t magnitude = bits & ~kSignBit;
+  const std::uint32_t normal = (magnitude - kExtraBias + 0xFFFU + ((magnitude >> 13U) & 1U)) >> 13U;
+  // The floats just above 0.5 lie 2^-24 apart, as subnormal halves do, so the addition does the rounding.
+  const std::uint32_t subnormal = std::bit_cast<std::uint32_t>(std::fabs(value) + 0.5F) & 0x7FFU;
+  const std::uint32_t finite = select(magnitude < std::bit_cast<std::uint32_t>(0x1p-14F), subnormal, normal);
+  const std::uint32_t special = select(magnitude > kInfinityBits, 0x7E00, 0x7C00);
+  const std::uint32_t code = select(magnitude < std::bit_cast<std::uint32_t>(0x1p16F), finite, special);
+  return static_cast<std::uint16_t>(code | (bits & kSignBit) >> 16U);
+}
+
+float widen_bfloat16(std::uint16_t half) {
+  return std::bit_cast<float>(static_cast<std::uint32_t>(half) << 16U);
+}
+
+std::uint16_t narrow_to_bfloat16(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const std::uint32_t rounded = bits + 0x7FFFU + ((bits >> 16U) & 1U);
+  const std::uint32_t quiet_nan = (bits & kSignBit) | 0x7FC00000U;
+  return static_cast<std::uint16_t>(select((bits & ~kSignBit) > kInfinityBits, quiet_nan, rounded) >> 16U);
+}
+
+template <auto kFunction, class From, class To>
+[[gnu::flatten]] void map_elements(const From* from, To* to, int64_t count) {
+  // At -O2, GCC vectorises only loops of a fixed length.
+  constexpr int64_t kGroup = 16;
+  for (; count >= kGroup; count -= kGroup, from += kGroup, to += kGroup) {
+    for (int64_t i = 0; i < kGroup; ++i) to[i] = kFunction(from[i]);
+  }
+  for (int64_t i = 0; i < count; ++i) to[i] = kFunction(from[i]);
+}
+
 }  // namespace
+
+void widen_halves(DType dtype, const std::uint16_t* from, float* to, int64_t count) {
+  if (dtype == DType::Float16) return map_elements<widen_float16>(from, to, count);
+  map_elements<widen_bfloat16>(from, to, count);
+}
+
+void narrow_to_halves(DType dtype, const float* from, std::uint16_t* to, int64_t count) {
+  if (dtype == DType::Float16) return map_elements<narrow_to_float16>(from, to, count);
+  map_elements<narrow_to_bfloat16>(from, to, count);
+}
 
 double decode_minifloat(DType dtype, std::uint16_t bits) {
   if (dtype == DType::Float8E8M0) return bits == 255 ? kNaN : power_of_two(bits - 127);

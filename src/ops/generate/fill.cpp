@@ -109,8 +109,7 @@ class EyeLike final : public Operator {
     const int64_t columns = output.shape[1];
     const int64_t diagonal = std::clamp(diagonal_, -rows, columns);
     for (int64_t row = std::max<int64_t>(-diagonal, 0); row < std::min(rows, columns - diagonal); ++row) {
-      copy_elements(output.dtype, one.raw_data(), output.bytes() + (row * columns + row + diagonal) * one.byte_size(),
-                    1);
+      copy_range(one, 0, output, row * columns + row + diagonal, 1);
     }
   }
 

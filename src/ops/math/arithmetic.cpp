@@ -2,6 +2,12 @@
 #include "ops/math/binary.h"
 
 namespace ferrule {
+
+constexpr BinaryFunction kAdd = binary_function<NumberTypes>(scalar::kAdd);
+constexpr BinaryFunction kMul = binary_function<NumberTypes>(scalar::kMultiply);
+constexpr BinaryFunction kMax = binary_function<NumberTypes>(scalar::kMax);
+constexpr BinaryFunction kMin = binary_function<NumberTypes>(scalar::kMin);
+
 namespace {
 
 using scalar::is_negative;
@@ -30,12 +36,8 @@ constexpr auto kModulus = []<class T>(T a, T b) {
   return is_negative(rest) == is_negative(b) ? rest : static_cast<T>(rest + b);
 };
 
-constexpr BinaryFunction kAdd = binary_function<NumberTypes>(scalar::kAdd);
 constexpr BinaryFunction kSub = binary_function<NumberTypes>(scalar::kSubtract);
-constexpr BinaryFunction kMul = binary_function<NumberTypes>(scalar::kMultiply);
 constexpr BinaryFunction kDiv = binary_function<NumberTypes>(kQuotient);
-constexpr BinaryFunction kMax = binary_function<NumberTypes>(scalar::kMax);
-constexpr BinaryFunction kMin = binary_function<NumberTypes>(scalar::kMin);
 constexpr BinaryFunction kTruncatedMod = binary_function<NumberTypes>(kRemainder);
 constexpr BinaryFunction kFlooredMod = binary_function<NumberTypes>(kModulus);
 constexpr BinaryFunction kFloatAdd{types::kFloats, kAdd.kernel_for};

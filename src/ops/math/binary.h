@@ -41,6 +41,12 @@ constexpr BinaryFunction binary_function(Function /*lambda*/) {
   return {dtypes_of(Types{}), row_kernel<Types, Function>};
 }
 
+// The scatters reduce with these too.
+extern const BinaryFunction kAdd;
+extern const BinaryFunction kMul;
+extern const BinaryFunction kMax;
+extern const BinaryFunction kMin;
+
 // More than two inputs are combined from the left, and one alone is copied.
 class Binary : public Operator {
  public:

@@ -1,87 +1,15 @@
-#include <limits>
 #include <memory>
 
 #include "base/memory.h"
 #include "ops/math/rows.h"
-#include "ops/math/scalar.h"
-#include "ops/reduce/log_sum_exp.h"
+#include "ops/reduce/accumulators.h"
 #include "ops/table.h"
 #include "ops/tensor/arguments.h"
 
 namespace ferrule {
 namespace {
 
-// Each of these gathers the values for one element of the output.
-
-template <class T>
-using Wide = std::conditional_t<std::is_floating_point_v<T>, double, T>;
-
-template <class T>
-T from_double(double value) {
-  if constexpr (std::is_integral_v<T>) return saturate_to<T>(value);
-  return static_cast<T>(value);
-}
-
-template <class T>
-struct Sum {
-  void add(Wide<T> x) { total = scalar::kAdd(total, x); }
-  T result(int64_t /*count*/) const { return static_cast<T>(total); }
-  Wide<T> total = 0;
-};
-
-template <class T>
-struct SumOfMagnitudes : Sum<T> {
-  void add(Wide<T> x) { Sum<T>::add(scalar::kAbs(x)); }
-};
-
-template <class T>
-struct SumOfSquares : Sum<T> {
-  void add(Wide<T> x) { Sum<T>::add(scalar::kMultiply(x, x)); }
-};
-
-template <class T>
-struct Product {
-  void add(Wide<T> x) { total = scalar::kMultiply(total, x); }
-  T result(int64_t /*count*/) const { return static_cast<T>(total); }
-  Wide<T> total = 1;
-};
-
-// The mean of integers is exact even where their sum would overflow.
-template <class T>
-struct Mean {
-  void add(T x) { total += x; }
-  T result(int64_t count) const { return std::is_integral_v<T> && count == 0 ? 0 : static_cast<T>(total / count); }
-  std::conditional_t<std::is_floating_point_v<T>, double, __int128> total = 0;
-};
-
-template <class T>
-struct Norm : SumOfSquares<double> {
-  T result(int64_t /*count*/) const { return from_double<T>(std::sqrt(total)); }
-};
-
-template <class T>
-struct LogOfSum : Sum<double> {
-  T result(int64_t /*count*/) const { return from_double<T>(std::log(total)); }
-};
-
-template <class T>
-struct LogOfSumOfExp : LogSumExp {
-  T result(int64_t /*count*/) const { return from_double<T>(value()); }
-};
-
-template <class T>
-struct Maximum {
-  void add(T x) { best = scalar::kMax(best, x); }
-  T result(int64_t /*count*/) const { return best; }
-  T best = from_double<T>(-std::numeric_limits<double>::infinity());
-};
-
-template <class T>
-struct Minimum {
-  void add(T x) { best = scalar::kMin(best, x); }
-  T result(int64_t /*count*/) const { return best; }
-  T best = from_double<T>(std::numeric_limits<double>::infinity());
-};
+using namespace accumulators;
 
 // The loops of one accumulator for one type. A row's tensors are the input and the accumulators.
 struct Loops {
@@ -213,7 +141,7 @@ constexpr OperatorSpec kSpecs[] = {
     reduce<kArithmetic<Sum>>("ReduceSum"),         reduce<kArithmetic<Mean>>("ReduceMean"),
     reduce<kArithmetic<Product>>("ReduceProd"),    reduce<kArithmetic<SumOfMagnitudes>>("ReduceL1"),
     reduce<kArithmetic<Norm>>("ReduceL2"),         reduce<kArithmetic<SumOfSquares>>("ReduceSumSquare"),
-    reduce<kArithmetic<LogOfSum>>("ReduceLogSum"), reduce<kArithmetic<LogOfSumOfExp>>("ReduceLogSumExp"),
+    reduce<kArithmetic<LogOfSum>>("ReduceLogSum"), reduce<kArithmetic<LogSumExp>>("ReduceLogSumExp"),
     reduce<kExtreme<Maximum>>("ReduceMax"),        reduce<kExtreme<Minimum>>("ReduceMin"),
 };
 const Registration registration(kSpecs);

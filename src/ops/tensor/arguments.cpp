@@ -50,4 +50,10 @@ void set_rank(const Inference& node, size_t output, size_t rank) {
   node.set_dims(output, Dims(rank));
 }
 
+void for_each_line(const AroundAxis& around, Workers& workers, FunctionRef<void(int64_t line)> visit) {
+  workers.for_ranges(around.line_count(), static_cast<double>(around.length), [&](int64_t first, int64_t last, int) {
+    for (int64_t line = first; line < last; ++line) visit(line);
+  });
+}
+
 }  // namespace ferrule

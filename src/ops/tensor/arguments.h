@@ -54,4 +54,7 @@ struct AroundAxis {
   int64_t inner;
 };
 
+// In any order, and on any of the workers.
+void for_each_line(const AroundAxis& around, Workers& workers, FunctionRef<void(int64_t line)> visit);
+
 }  // namespace ferrule

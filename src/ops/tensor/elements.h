@@ -34,8 +34,14 @@ inline void fill(const TensorView& view, const void* element) {
   });
 }
 
+inline void copy_range(const TensorView& from, int64_t from_start, const TensorView& to, int64_t to_start,
+                       int64_t count) {
+  const size_t width = element_size(from.dtype);
+  copy_elements(from.dtype, from.bytes() + from_start * width, to.bytes() + to_start * width, count);
+}
+
 inline void copy_all(const TensorView& from, const TensorView& to) {
-  copy_elements(from.dtype, from.memory, to.memory, from.size());
+  copy_range(from, 0, to, 0, from.size());
 }
 
 }  // namespace ferrule

@@ -45,6 +45,7 @@ class Tile final : public Repeating {
   }
 
   void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+    if (call.output().size() == 0) return;
     const Shape& input = call.input(0).shape;
     const Ints repeats = to_integers(call.input(1));
     const Ints input_strides = strides_of(input);

@@ -1,0 +1,221 @@
+// Copies of a tensor with some elements changed. Updates apply in order, so a repeated index has one outcome.
+#include <complex>
+
+#include "base/convert.h"
+#include "base/memory.h"
+#include "ops/math/binary.h"
+#include "ops/tensor/arguments.h"
+#include "ops/tensor/elements.h"
+#include "ops/tensor/indexing.h"
+
+namespace ferrule {
+namespace {
+
+enum class Reduction { None, Add, Mul, Max, Min, Mean };
+
+constexpr DTypeSet kComplex{DType::Complex64, DType::Complex128};
+
+DTypeSet dtypes_for(Reduction reduction) {
+  if (reduction == Reduction::Mean) return types::kNumbers;
+  const DTypeSet ordered = types::kNumbers | DType::Bool;
+  return reduction == Reduction::Add || reduction == Reduction::Mul ? ordered | kComplex : ordered;
+}
+
+template <class T>
+RowKernel complex_kernel(Reduction reduction) {
+  if (reduction == Reduction::Add) return combine_row<std::plus<>, std::complex<T>>;
+  return combine_row<std::multiplies<>, std::complex<T>>;
+}
+
+RowKernel kernel_for(Reduction reduction, DType dtype) {
+  if (dtype == DType::Complex64) return complex_kernel<float>(reduction);
+  if (dtype == DType::Complex128) return complex_kernel<double>(reduction);
+  // For booleans, adding is "or" and multiplying is "and".
+  switch (reduction) {
+    case Reduction::Add: return (dtype == DType::Bool ? kMax : kAdd).kernel_for(dtype);
+    case Reduction::Mul: return (dtype == DType::Bool ? kMin : kMul).kernel_for(dtype);
+    default: return (reduction == Reduction::Max ? kMax : kMin).kernel_for(dtype);
+  }
+}
+
+void replace(const Slices& slices, const TensorView& updates, const TensorView& data) {
+  dispatch_by_size(data.dtype, [&]<class T>(const T&) {
+    const T* update = elements_of<T>(updates);
+    for (const int64_t position : TensorView(slices.positions).span<int64_t>()) {
+      std::copy_n(update, slices.length, elements_of<T>(data) + position * slices.length);
+      update += slices.length;
+    }
+  });
+}
+
+void reduce(RowKernel kernel, const Slices& slices, const TensorView& updates, const TensorView& data) {
+  Row row{.length = slices.length, .strides = {1, 1, 1}};
+  for (const int64_t position : TensorView(slices.positions).span<int64_t>()) {
+    row.starts[0] = row.starts[2] = position * slices.length;
+    kernel(data.memory, updates.memory, data.memory, row);
+    row.starts[1] += slices.length;
+  }
+}
+
+// Totals are wide enough never to overflow. Integers round down.
+template <class T>
+void average(const Slices& slices, const TensorView& updates, const TensorView& data) {
+  struct Group {
+    std::conditional_t<std::is_integral_v<T>, __int128, long double> total;
+    int64_t count;
+  };
+  const std::shared_ptr<void> memory = allocate_buffer(data.size() * sizeof(Group));
+  auto* groups = static_cast<Group*>(memory.get());
+  T* values = data.data<T>();
+  for (int64_t i = 0; i < data.size(); ++i) groups[i] = {values[i], 1};
+  const T* update = updates.data<T>();
+  for (const int64_t position : TensorView(slices.positions).span<int64_t>()) {
+    for (Group& group : std::span(groups + position * slices.length, slices.length)) {
+      group = {group.total + *update++, group.count + 1};
+    }
+  }
+  for (int64_t i = 0; i < data.size(); ++i) {
+    auto [total, count] = groups[i];
+    if (std::is_integral_v<T> && total < 0) total -= count - 1;
+    values[i] = static_cast<T>(total / count);
+  }
+}
+
+class Scattering : public Operator {
+ public:
+  explicit Scattering(const Node& node)
+      : reduction_(node.attributes.choice<Reduction>("reduction", {"none", "add", "mul", "max", "min", "mean"})) {}
+
+  void infer_types(const Inference& node) const final {
+    node.check_dtype(1, types::kIndices);
+    const DTypeSet allowed = reduction_ == Reduction::None ? node.dtype(0) : dtypes_for(reduction_);
+    node.set_dtype(0, node.check_same_dtype(allowed, {0, 2}));
+  }
+
+  void infer_shapes(const Inference& node) const final {
+    if (!node.input(0).dims) return;
+    if (node.input(1).dims && node.input(2).dims) check_shapes(node);
+    node.set_dims(0, node.dims(0));
+  }
+
+  void run(const Call& call) const final {
+    const Slices slices = find(call.input(0), call.input(1));
+    // Not kWidenHalves: replacing a little of a large cache should not convert all of it.
+    if (reduction_ != Reduction::None && types::kHalves.contains(call.output().dtype)) {
+      const Tensor widened = converted(call.input(0), DType::Float32);
+      apply(slices, converted(call.input(2), DType::Float32), widened);
+      return convert(widened, call.output());
+    }
+    copy_all(call.input(0), call.output());
+    apply(slices, call.input(2), call.output());
+  }
+
+ private:
+  virtual void check_shapes(const Inference& node) const = 0;
+  virtual Slices find(const TensorView& data, const TensorView& indices) const = 0;
+
+  void apply(const Slices& slices, const TensorView& updates, const TensorView& data) const {
+    if (reduction_ == Reduction::None) return replace(slices, updates, data);
+    if (reduction_ != Reduction::Mean) return reduce(kernel_for(reduction_, data.dtype), slices, updates, data);
+    dispatch(NumberTypes{}, data.dtype, [&]<class T>(T) { average<T>(slices, updates, data); });
+  }
+
+  Reduction reduction_;
+};
+
+class ScatterElements final : public Scattering {
+ public:
+  explicit ScatterElements(const Node& node) : Scattering(node), axis_(node.attributes.integer("axis", 0)) {}
+
+ private:
+  void check_shapes(const Inference& node) const override {
+    check_element_indices(node.dims(0), node.dims(1), axis_);
+    node.check_dims(2, node.dims(1));
+  }
+
+  Slices find(const TensorView& data, const TensorView& indices) const override {
+    return find_elements(data, indices, axis_);
+  }
+
+  int64_t axis_;
+};
+
+class ScatterND final : public Scattering {
+ public:
+  using Scattering::Scattering;
+
+ private:
+  void check_shapes(const Inference& node) const override {
+    if (const std::optional<Dims> updates = dims_of_slices(node.dims(0), node.dims(1), 0)) node.check_dims(2, *updates);
+  }
+
+  Slices find(const TensorView& data, const TensorView& indices) const override {
+    return find_slices(data, indices, 0);
+  }
+};
+
+// Writes a stretch of a cache, at a position for each item of the batch.
+class TensorScatter final : public Operator {
+ public:
+  explicit TensorScatter(const Node& node)
+      : axis_(node.attributes.integer("axis", -2)),
+        is_circular_(node.attributes.choice<bool>("mode", {"linear", "circular"})) {}
+
+  void infer_types(const Inference& node) const override {
+    node.check_dtype(2, DType::Int64);
+    node.set_dtype(0, node.check_dtype(1, node.dtype(0)));
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    const Dims& cache = node.dims(0);
+    const size_t axis = checked_axis(axis_, cache.size());
+    require(axis > 0, "the axis must not be the batch axis");
+    Dims update = cache;
+    update[axis] = node.dims(1, cache.size())[axis];
+    node.check_dims(1, update);
+    const Dim spare = cache[axis] - update[axis];
+    require(!spare.is_number() || spare.number() >= 0, "the update {} is longer than the cache {}", update, cache);
+    node.check_dims(2, {cache[0]});
+    node.set_dims(0, cache);
+  }
+
+  void run(const Call& call) const override {
+    const TensorView& cache = call.output();
+    const TensorView& update = call.input(1);
+    copy_all(call.input(0), cache);
+    const size_t axis = checked_axis(axis_, cache.rank());
+    const AroundAxis around(cache, axis);
+    const int64_t length = update.shape[axis];
+    const int64_t blocks_per_item = cache.extent(1, axis);
+    for (int64_t block = 0; block < around.outer; ++block) {
+      const int64_t given = call.has_input(2) ? call.input(2).data<int64_t>()[block / blocks_per_item] : 0;
+      const int64_t start = is_circular_ ? (given % around.length + around.length) % around.length : given;
+      if (!is_circular_ && (start < 0 || start > around.length - length)) {
+        fail(ErrorCode::OutOfRange, "write index {} is out of bounds: expected the range [0, {}]", start,
+             around.length - length);
+      }
+      const auto write = [&](int64_t from, int64_t to, int64_t count) {
+        copy_range(update, (block * length + from) * around.inner, cache, (block * around.length + to) * around.inner,
+                   count * around.inner);
+      };
+      const int64_t before_wrap = std::min(length, around.length - start);
+      write(0, start, before_wrap);
+      write(before_wrap, 0, length - before_wrap);
+    }
+  }
+
+ private:
+  int64_t axis_;
+  bool is_circular_;
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "Scatter", .since = 9, .inputs = {3}, .traits = kAnyRank, .make = make<ScatterElements>},
+    {.name = "ScatterElements", .since = 11, .inputs = {3}, .traits = kAnyRank, .make = make<ScatterElements>},
+    {.name = "ScatterND", .since = 11, .inputs = {3}, .traits = kAnyRank, .make = make<ScatterND>},
+    {.name = "TensorScatter", .since = 24, .inputs = {2, 3}, .make = make<TensorScatter>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+}  // namespace ferrule
