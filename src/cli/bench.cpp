@@ -1,0 +1,197 @@
+// ferrule bench
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "cli/json.h"
+#include "cli/measure.h"
+#include "cli/model_arguments.h"
+#include "cli/terminal.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr std::string_view kDetails = R"(
+An input that is not given gets random floats from 0 to 1, or integers of 1.
+Steps are timed in runs of their own, so that timing them adds nothing to the latencies.
+
+Examples:
+  ferrule bench resnet50.onnx --threads 1
+  ferrule bench bert.onnx --dim batch_size=1 --dim sequence_length=128
+  ferrule bench silero_vad.onnx sr=16000 --shape input=1,576
+  ferrule bench model.onnx inputs.npz --runs 1000 --json)";
+
+// The latencies are kept, and must not show in the peak memory.
+constexpr std::size_t kMostRunsByTime = 100'000;
+constexpr std::pair<const char*, std::size_t> kPercentiles[] = {
+    {"min", 0}, {"p50", 50}, {"p90", 90}, {"p99", 99}, {"max", 100}};
+
+struct BenchArguments {
+  ModelArguments model;
+  double seconds = 2;
+  int runs = 0;
+  double warmup_seconds = 0.2;
+  int steps = 10;
+  bool json = false;
+};
+
+// Times are in seconds.
+struct Results {
+  std::vector<Input> inputs;
+  double load = 0;
+  double first_run = 0;
+  std::vector<double> latencies;
+  std::optional<std::size_t> peak_memory;
+  std::vector<StepCost> steps;
+
+  double mean_latency() const {
+    return std::accumulate(latencies.begin(), latencies.end(), 0.0) / static_cast<double>(latencies.size());
+  }
+  double plain_share() const {
+    double share = 0;
+    for (const StepCost& step : steps) share += step.kernel == "plain" ? step.share : 0;
+    return share;
+  }
+};
+
+double time_first_run(const Session& session, const std::vector<Input>& inputs) try {
+  return time_runs(session, named_values(inputs), {.runs = 1}, "Running the model").front();
+} catch (const Error&) {
+  for (const Input& input : inputs) {
+    if (!input.made_up) continue;
+    print_note(fmt::format("input {} was made up as {}, {}; the model may need another shape or other values",
+                           quote(input.name), to_string(input.value), input.origin));
+  }
+  throw;
+}
+
+Results measure(const BenchArguments& arguments) {
+  Results results;
+  const Stopwatch loading;
+  const Session session = arguments.model.load();
+  results.load = loading.seconds();
+  results.inputs = gather_inputs(session.info(), arguments.model.inputs, MissingInputs::MakeUp);
+  results.first_run = time_first_run(session, results.inputs);
+
+  const NamedValues inputs = named_values(results.inputs);
+  if (const double warmup = arguments.warmup_seconds - results.first_run; warmup > 0) {
+    time_runs(session, inputs, {warmup, kMostRunsByTime}, "Warming up");
+  }
+  const Budget budget = arguments.runs > 0
+                            ? Budget{std::numeric_limits<double>::infinity(), static_cast<std::size_t>(arguments.runs)}
+                            : Budget{arguments.seconds, kMostRunsByTime};
+  results.latencies = time_runs(session, inputs, budget, "Timing the runs");
+  results.peak_memory = peak_memory_bytes();
+  results.steps = profile_steps(session, inputs, {budget.seconds / 4, results.latencies.size() / 4});
+  return results;
+}
+
+Json results_json(const BenchArguments& arguments, const Results& results) {
+  constexpr double kMilli = 1000;
+  Json inputs = Json::array();
+  for (const Input& input : results.inputs) {
+    inputs.push_back({{"name", input.name}, {"type", to_string(input.value)}, {"origin", input.origin}});
+  }
+  Json latency = {{"mean", kMilli * results.mean_latency()}};
+  for (const auto& [name, percent] : kPercentiles) latency[name] = kMilli * percentile(results.latencies, percent);
+  Json steps = Json::array();
+  for (const StepCost& step : results.steps) {
+    steps.push_back({{"node", step.node},
+                     {"op", step.op},
+                     {"kernel", step.kernel},
+                     {"calls", step.calls},
+                     {"ms", kMilli * step.seconds},
+                     {"share", step.share}});
+  }
+  return {
+      {"model", arguments.model.path},
+      {"version", version()},
+      {"instruction_set", instruction_set()},
+      {"threads", arguments.model.threads},
+      {"optimize", !arguments.model.no_optimize},
+      {"inputs", inputs},
+      {"load_ms", kMilli * results.load},
+      {"first_run_ms", kMilli * results.first_run},
+      {"runs", results.latencies.size()},
+      {"latency_ms", latency},
+      {"peak_memory_bytes", results.peak_memory ? Json(*results.peak_memory) : Json()},
+      {"plain_share", results.plain_share()},
+      {"steps", steps},
+  };
+}
+
+std::string time_text(double seconds) {
+  if (seconds < 1e-3) return fmt::format("{:6.2f} us", seconds * 1e6);
+  return seconds < 1 ? fmt::format("{:6.2f} ms", seconds * 1e3) : fmt::format("{:6.2f} s", seconds);
+}
+
+void print_steps(const Results& results, std::size_t shown) {
+  if (results.steps.empty()) return;
+  Table rows = {{"     time", " share", "calls", "operator", "kernel", "node"}};
+  StepCost rest;
+  for (std::size_t i = 0; i < results.steps.size(); ++i) {
+    const StepCost& step = results.steps[i];
+    if (i < shown) {
+      rows.push_back({time_text(step.seconds), fmt::format("{:5.1f}%", 100 * step.share),
+                      fmt::format("{:5g}", step.calls), step.op, step.kernel, step.node});
+    } else {
+      rest.seconds += step.seconds;
+      rest.share += step.share;
+    }
+  }
+  if (results.steps.size() > shown) {
+    rows.push_back({time_text(rest.seconds), fmt::format("{:5.1f}%", 100 * rest.share), "",
+                    fmt::format("{} more", results.steps.size() - shown)});
+  }
+  print_table(fmt::format("Steps ({:.1f}% of their time in plain kernels)", 100 * results.plain_share()), rows);
+}
+
+void print_results(const BenchArguments& arguments, const Results& results) {
+  const ModelArguments& model = arguments.model;
+  print_table("Set-up", {{"model", model.path},
+                         {"kernels", model.no_optimize ? "plain" : instruction_set()},
+                         {"threads", model.threads > 0 ? std::to_string(model.threads) : "one for each usable CPU"}});
+  Table inputs;
+  for (const Input& input : results.inputs) inputs.push_back({input.name, to_string(input.value), input.origin});
+  print_table("Inputs", inputs);
+
+  Table costs = {{"load", time_text(results.load)}, {"first run", time_text(results.first_run)}};
+  if (results.peak_memory) {
+    costs.push_back({"peak memory", fmt::format("{:6.1f} MiB", static_cast<double>(*results.peak_memory) / (1 << 20))});
+  }
+  print_table("Process", costs);
+
+  Table latency;
+  for (const auto& [name, percent] : kPercentiles)
+    latency.push_back({name, time_text(percentile(results.latencies, percent))});
+  latency.push_back({"mean", time_text(results.mean_latency())});
+  print_table(fmt::format("Latency (runs: {})", results.latencies.size()), latency);
+  print_steps(results, arguments.steps);
+}
+
+void bench(const BenchArguments& arguments) {
+  const Results results = measure(arguments);
+  if (arguments.json) {
+    print_json(results_json(arguments, results));
+  } else {
+    print_results(arguments, results);
+  }
+}
+
+}  // namespace
+
+Command bench_command() {
+  const auto arguments = std::make_shared<BenchArguments>();
+  return {"bench", "Measure a model's latency, memory and time per step", fmt::format("{}{}", kInputHelp, kDetails),
+          arguments->model.options_with({
+              {"--seconds", "S", &arguments->seconds, "How long to time runs (default: 2)"},
+              {"--runs", "N", &arguments->runs, "Time this many runs instead"},
+              {"--warmup", "S", &arguments->warmup_seconds, "Seconds of untimed runs first (default: 0.2)"},
+              {"--steps", "N", &arguments->steps, "List the N costliest steps (default: 10)"},
+              {"--json", "", &arguments->json, "Print JSON, with every step"},
+          }),
+          [arguments] { bench(*arguments); }};
+}
+
+}  // namespace ferrule::cli

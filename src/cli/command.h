@@ -1,0 +1,31 @@
+// A subcommand, as data. Only main.cpp includes the argument parser, which is slow to compile.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace ferrule::cli {
+
+struct Option {
+  std::string names;  // "-o,--output", or "MODEL" for a positional argument
+  std::string value_name;
+  // A single positional argument is required. Numbers may not be negative.
+  std::variant<bool*, int*, double*, std::string*, std::vector<std::string>*> target;
+  std::string help;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::string details;
+  std::vector<Option> options;
+  std::function<void()> run;  // owns what the options point to
+};
+
+Command inspect_command();
+Command run_command();
+Command bench_command();
+
+}  // namespace ferrule::cli

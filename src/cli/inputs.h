@@ -1,0 +1,38 @@
+// From the command line's arguments to a model's inputs.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ferrule/model_info.h"
+#include "ferrule/value.h"
+
+namespace ferrule::cli {
+
+struct InputArguments {
+  std::vector<std::string> inputs;      // NAME=FILE, NAME=NUMBER, FILE or FOLDER
+  std::vector<std::string> shapes;      // NAME=1,3,224,224
+  std::vector<std::string> dimensions;  // NAME=SIZE
+};
+
+struct Input {
+  std::string name;
+  Value value;
+  std::string origin;  // a file's path, "all 16000" or "random"
+  bool made_up = false;
+};
+
+enum class MissingInputs { LeaveOut, MakeUp };
+
+// In the model's order. Whether the values fit the model is left to the run.
+std::vector<Input> gather_inputs(const ModelInfo& model, const InputArguments& arguments, MissingInputs missing);
+
+NamedValues named_values(const std::vector<Input>& inputs);
+
+// Throws ArgumentError, with the names that there are, if none has this one. `role` is "input" or "output".
+ValueInfo find_value(const List<ValueInfo>& values, std::string_view role, const std::string& name);
+
+// "'a', 'b'", for messages.
+std::string quote_names(const List<ValueInfo>& values);
+
+}  // namespace ferrule::cli

@@ -1,0 +1,167 @@
+// ferrule inspect
+
+#include <algorithm>
+
+#include "cli/command.h"
+#include "cli/json.h"
+#include "cli/terminal.h"
+#include "ferrule/model_info.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr const char* kDetails = R"(Works on models that ferrule cannot run too, and says what stands in the way.
+
+Examples:
+  ferrule inspect model.onnx
+  ferrule inspect model.onnx --json | jq '.inputs[].name'
+  ferrule inspect model.onnx --check > /dev/null && echo supported)";
+
+struct InspectArguments {
+  std::string path;
+  bool json = false;
+  bool check = false;
+};
+
+std::vector<OperatorCount> commonest_first(const List<OperatorCount>& operators) {
+  std::vector<OperatorCount> sorted = operators.to_vector();
+  std::ranges::stable_sort(sorted, std::greater(), &OperatorCount::count);
+  return sorted;
+}
+
+// A dimension is its size, its name, or null.
+Json shape_json(const Type& type) {
+  if (!type.has_shape()) return nullptr;
+  Json shape = Json::array();
+  for (const Dimension& dimension : type.shape()) {
+    shape.push_back(dimension.size >= 0      ? Json(dimension.size)
+                    : dimension.name.empty() ? Json()
+                                             : Json(dimension.name));
+  }
+  return shape;
+}
+
+Json values_json(const List<ValueInfo>& values) {
+  Json list = Json::array();
+  for (const auto& [name, type] : values) {
+    const Json dtype = type.kind() == Kind::Tensor ? Json(to_string(type.dtype())) : Json();
+    list.push_back({{"name", name}, {"type", to_string(type)}, {"dtype", dtype}, {"shape", shape_json(type)}});
+  }
+  return list;
+}
+
+Json model_json(const ModelInfo& model) {
+  Json opsets = Json::object();
+  for (const Opset& opset : model.opsets) opsets[opset.domain] = opset.version;
+  Json metadata = Json::object();
+  for (const Property& property : model.metadata) metadata[property.key] = property.value;
+  Json operators = Json::array();
+  for (const OperatorCount& op : commonest_first(model.operators)) {
+    operators.push_back({{"domain", op.domain}, {"name", op.name}, {"count", op.count}, {"supported", op.supported}});
+  }
+  return {
+      {"ir_version", model.ir_version},
+      {"opsets", opsets},
+      {"producer_name", model.producer_name},
+      {"producer_version", model.producer_version},
+      {"domain", model.domain},
+      {"model_version", model.has_model_version ? Json(model.model_version) : Json()},
+      {"description", model.description},
+      {"graph_name", model.graph_name},
+      {"graph_description", model.graph_description},
+      {"metadata", metadata},
+      {"inputs", values_json(model.inputs)},
+      {"optional_inputs", values_json(model.optional_inputs)},
+      {"outputs", values_json(model.outputs)},
+      {"operators", operators},
+      {"unsupported", model.unsupported.to_vector()},
+  };
+}
+
+// Metadata can hold a whole vocabulary.
+std::string shortened(const std::string& text) {
+  constexpr std::size_t kLongest = 300;
+  if (text.size() <= kLongest) return text;
+  return fmt::format("{}... ({} bytes; --json gives them all)", text.substr(0, kLongest), text.size());
+}
+
+Table overview(const ModelInfo& model) {
+  std::string opsets;
+  for (const Opset& opset : model.opsets) {
+    opsets += fmt::format("{}{} {}", opsets.empty() ? "" : ", ", opset.domain, opset.version);
+  }
+  Table rows = {
+      {"IR version", std::to_string(model.ir_version)},
+      {"opsets", opsets},
+      {"producer", model.producer_name + (model.producer_version.empty() ? "" : " " + model.producer_version)},
+      {"domain", model.domain},
+      {"version", model.has_model_version ? std::to_string(model.model_version) : ""},
+      {"description", shortened(model.description)},
+      {"graph", model.graph_name},
+      {"graph description", shortened(model.graph_description)},
+  };
+  std::erase_if(rows, [](const auto& row) { return row.back().empty(); });
+  return rows;
+}
+
+void print_values(std::string_view title, const List<ValueInfo>& values) {
+  Table rows;
+  for (const ValueInfo& value : values) rows.push_back({value.name, to_string(value.type)});
+  print_table(title, rows);
+}
+
+void print_model(const ModelInfo& model) {
+  print_table("Model", overview(model));
+  print_values("Inputs", model.inputs);
+  print_values("Inputs with defaults", model.optional_inputs);
+  print_values("Outputs", model.outputs);
+
+  Table metadata;
+  for (const Property& property : model.metadata) metadata.push_back({property.key, shortened(property.value)});
+  print_table("Metadata", metadata);
+
+  Table operators;
+  std::int64_t nodes = 0;
+  for (const OperatorCount& op : commonest_first(model.operators)) {
+    const std::string name = op.domain == "ai.onnx" ? op.name : op.domain + "." + op.name;
+    operators.push_back({name, std::to_string(op.count), op.supported ? "" : "unsupported"});
+    nodes += op.count;
+  }
+  print_table(fmt::format("Operators ({} in all)", nodes), operators);
+
+  Table unsupported;
+  for (const std::string& reason : model.unsupported) unsupported.push_back({reason});
+  print_table("Unsupported", unsupported);
+}
+
+void inspect_model(const InspectArguments& arguments) {
+  const ModelInfo model = [&] {
+    const Progress progress("Reading the model");
+    return inspect(arguments.path);
+  }();
+  if (arguments.json) {
+    print_json(model_json(model));
+  } else {
+    print_model(model);
+  }
+  if (arguments.check && !model.unsupported.empty()) {
+    throw UnsupportedError(ErrorCode::Unsupported, fmt::format("ferrule cannot run {}", quote(arguments.path)));
+  }
+}
+
+}  // namespace
+
+Command inspect_command() {
+  const auto arguments = std::make_shared<InspectArguments>();
+  return {"inspect",
+          "Describe a model: its inputs, outputs, metadata and operators",
+          kDetails,
+          {
+              {"MODEL", "", &arguments->path, "An ONNX file"},
+              {"--json", "", &arguments->json, "Print JSON"},
+              {"--check", "", &arguments->check, "Exit with 5 if anything is unsupported"},
+          },
+          [arguments] { inspect_model(*arguments); }};
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,107 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <cstring>
+
+#include "cli/command.h"
+#include "cli/terminal.h"
+#include "ferrule/session.h"
+
+namespace ferrule::cli {
+namespace {
+
+enum ExitCode { kSuccess, kOtherFailure, kWrongInput, kFileFailure, kInvalidModel, kUnsupported, kRunFailed, kLimit };
+
+constexpr const char* kFooter = R"(Examples:
+  ferrule inspect model.onnx
+  ferrule run model.onnx image=cat.npy --output results.npz
+  ferrule bench model.onnx --dim batch=8 --threads 4
+
+`ferrule SUBCOMMAND --help` tells more.
+
+Exit codes:
+  0  success                       4  the model is not valid ONNX
+  1  an unexpected failure         5  ferrule does not support the model
+  2  a wrong argument or input     6  the run failed
+  3  cannot read or write a file   7  out of memory, or past a limit)";
+
+template <class T>
+void add_option(CLI::App& parser, const Option& option, T& target) {
+  if constexpr (std::is_same_v<T, bool>) {
+    parser.add_flag(option.names, target, option.help);
+  } else {
+    CLI::Option* added = parser.add_option(option.names, target, option.help)->type_name(option.value_name);
+    if constexpr (std::is_arithmetic_v<T>) {
+      added->check([](const std::string& text) {
+        const bool digits = text.find_first_not_of("0123456789.") == std::string::npos;
+        return digits ? std::string() : "expected a number that is not negative, found " + quote(text);
+      });
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      added->required(added->get_positional());
+    } else {
+      // A repeated option takes one value each time, so that it cannot swallow the positional arguments.
+      added->allow_extra_args(added->get_positional());
+    }
+  }
+}
+
+int fail(ExitCode code, std::string_view message) {
+  print_error(message);
+  return code;
+}
+
+int parse_and_run(int argc, char** argv) {
+  CLI::App app("Inspects, runs and times ONNX models.", "ferrule");
+  app.set_version_flag("--version", fmt::format("ferrule {} ({})", version(), instruction_set()));
+  app.footer(kFooter);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(28);
+  for (const Command& command : {inspect_command(), run_command(), bench_command()}) {
+    CLI::App* parser = app.add_subcommand(command.name, command.summary)->footer(command.details);
+    parser->callback(command.run);
+    for (const Option& option : command.options) {
+      std::visit([&](auto* target) { add_option(*parser, option, *target); }, option.target);
+    }
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return fail(kWrongInput, fmt::format("{} (see --help)", error.what()));
+  }
+  if (!app.get_subcommands().empty()) return kSuccess;
+  std::fputs(app.help().c_str(), stderr);
+  return kWrongInput;
+}
+
+int run_and_report(int argc, char** argv) try {
+  const int code = parse_and_run(argc, argv);
+  if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot write the output");
+  return code;
+} catch (const ArgumentError& error) {
+  return fail(kWrongInput, error.what());
+} catch (const FileError& error) {
+  return fail(kFileFailure, error.what());
+} catch (const std::system_error& error) {
+  return fail(kFileFailure, error.what());
+} catch (const ModelError& error) {
+  return fail(kInvalidModel, error.what());
+} catch (const UnsupportedError& error) {
+  return fail(kUnsupported, error.what());
+} catch (const RunError& error) {
+  return fail(kRunFailed, error.what());
+} catch (const LimitError& error) {
+  return fail(kLimit, error.what());
+} catch (const std::bad_alloc&) {
+  return fail(kLimit, "out of memory");
+} catch (const std::exception& error) {
+  return fail(kOtherFailure, error.what());
+}
+
+}  // namespace
+}  // namespace ferrule::cli
+
+int main(int argc, char** argv) {
+  return ferrule::cli::run_and_report(argc, argv);
+}

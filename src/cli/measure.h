@@ -1,0 +1,50 @@
+// Timing a model's runs and its steps.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ferrule/session.h"
+
+namespace ferrule::cli {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+// How long to go on: until either is reached, but for one run at least.
+struct Budget {
+  double seconds = 0;
+  std::size_t runs = 0;
+};
+
+// The seconds that each run took, in ascending order.
+std::vector<double> time_runs(const Session& session, const NamedValues& inputs, const Budget& budget,
+                              const std::string& activity);
+
+// By nearest rank, so that it is a time that was measured.
+double percentile(const std::vector<double>& ascending, std::size_t percent);
+
+struct StepCost {
+  std::string node;
+  std::string op;
+  std::string kernel;
+  double calls = 0;    // a run
+  double seconds = 0;  // a run
+  double share = 0;    // of all steps' time
+};
+
+// The costliest first.
+std::vector<StepCost> profile_steps(const Session& session, const NamedValues& inputs, const Budget& budget);
+
+// The most memory that the process has had resident, where the system tells.
+std::optional<std::size_t> peak_memory_bytes();
+
+}  // namespace ferrule::cli
