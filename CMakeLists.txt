@@ -12,6 +12,13 @@ include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+add_subdirectory(src/cli)
+include(cmake/install.cmake)
+
+if(FERRULE_BUILD_TOOLS AND NOT SKBUILD)
+  add_subdirectory(examples/hello)
+  add_subdirectory(examples/vad)
+endif()
 
 if(FERRULE_BUILD_PYTHON)
   add_subdirectory(python)

@@ -8,3 +8,9 @@ target_link_libraries(engine_tests PRIVATE ferrule_engine GTest::gmock_main)
 # Optimising test code costs more build time than it saves.
 target_compile_options(engine_tests PRIVATE -O0)
 add_test(NAME engine COMMAND engine_tests --gtest_brief=1)
+
+add_executable(example_tests examples/segmenter_test.cpp ${PROJECT_SOURCE_DIR}/examples/vad/segmenter.cpp)
+target_include_directories(example_tests PRIVATE ${PROJECT_SOURCE_DIR}/examples/vad)
+target_link_libraries(example_tests PRIVATE GTest::gtest_main)
+target_compile_options(example_tests PRIVATE -O0)
+add_test(NAME examples COMMAND example_tests --gtest_brief=1)
