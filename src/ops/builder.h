@@ -21,6 +21,10 @@ class Builder {
   }
   Node& node(std::string_view op_type, const std::vector<EdgePtr>& inputs, Attributes attributes = {},
              size_t output_count = 1, std::string_view domain = {}) const;
+  // A node of the same type, domain and opset as `model`, with one output.
+  EdgePtr like(const Node& model, const std::vector<EdgePtr>& inputs, Attributes attributes) const {
+    return Builder(*before_, model.opset).node(model.op_type, inputs, std::move(attributes), 1, model.domain).output();
+  }
 
  private:
   Node* before_;

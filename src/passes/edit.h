@@ -13,6 +13,10 @@ namespace ferrule::passes {
 // just before the visited one come next, and then that node again, if it is still there.
 void rewrite_in_order(Graph& graph, FunctionRef<bool(Node&)> visit);
 
+// Points the uses of the node's first output at what `make` gives, unless that is null. An error counts as null: a
+// model may hold sizes and attributes that no run accepts, and the run is the place to report them.
+bool try_replacing(Node& node, FunctionRef<EdgePtr()> make);
+
 // Whether the node is one of these standard operators.
 bool is_one_of(const Node& node, std::initializer_list<std::string_view> types);
 // If and Loop. The subgraphs of other nodes are left alone until those are expanded.
@@ -31,8 +35,18 @@ std::optional<double> number_of(const EdgePtr& edge);
 // A list that older opsets give as an attribute, and newer ones as an input. One that is absent is empty.
 std::optional<Ints> list_argument(const Node& node, std::string_view attribute, size_t input);
 
+// Whether the edge is a constant whose elements all have the bits that `value` has in their type.
+bool is_all(const EdgePtr& edge, double value);
+// Whether both have a rank, and the same sizes in every run.
+bool have_same_dims(const EdgePtr& a, const EdgePtr& b);
+
+// A constant second input for Reshape that takes `from` to `to` in every run, if there is one. -1 cannot stand beside a
+// size that may be 0, unless the caller knows that `free_axis` is worked out that way already.
+std::optional<Ints> sure_target(const Dims& from, const Dims& to, std::optional<size_t> free_axis = std::nullopt);
+
 // A Transpose's permutation, where its input's rank is known to fit.
 std::optional<Ints> permutation_of(const Node& transpose);
+Ints identity_permutation(size_t rank);
 // The one permutation that does `first` and then `second`.
 Ints compose(const Ints& first, const Ints& second);
 

@@ -108,10 +108,9 @@ class Matcher {
     if (node == nullptr || node->op_type != pattern.type) return false;
     if (!node->domain.empty() && node->domain != kInternalDomain) return false;
     const bool commutes = node->inputs().size() == 2 && is_one_of(*node, {"Add", "Mul", "Max"});
-    const auto operands = [&] {
+    return within(*node, [&] {
       return inputs(pattern, *node, 0, false, rest) || (commutes && inputs(pattern, *node, 0, true, rest));
-    };
-    return pattern.is_shareable ? operands() : within(*node, operands);
+    });
   }
 
   bool inputs(const Pattern& pattern, const Node& node, size_t part, bool is_swapped, Rest rest) {
@@ -168,12 +167,6 @@ Pattern Pattern::as(Slot name) const {
   return named;
 }
 
-Pattern Pattern::shareable() const {
-  Pattern shared = *this;
-  shared.is_shareable = true;
-  return shared;
-}
-
 Pattern any(Slot name) {
   return {.slot = name};
 }
@@ -211,13 +204,14 @@ std::optional<double> scalar_operand(const Node& node, size_t input) {
 }
 
 bool apply(const Rewrite& rewrite, Node& root) {
-  Matcher matcher(root);
-  if (!matcher.find(rewrite)) return false;
-  const EdgePtr result = rewrite.replacement(matcher.match(), Builder(root));
-  // Later facts are in terms of the old symbols.
-  result->fact = root.output()->fact;
-  replace_edge(root.output(), result);
-  return true;
+  return try_replacing(root, [&]() -> EdgePtr {
+    Matcher matcher(root);
+    if (!matcher.find(rewrite)) return nullptr;
+    EdgePtr result = rewrite.replacement(matcher.match(), Builder(root));
+    // Later facts are in terms of the old symbols.
+    result->fact = root.output()->fact;
+    return result;
+  });
 }
 
 }  // namespace ferrule::passes

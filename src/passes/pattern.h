@@ -27,12 +27,9 @@ struct Pattern {
   std::string_view type{};
   std::vector<Pattern> parts{};
   std::optional<double> number{};  // a Number's value or a Product's coefficient, unless any will do
-  bool is_shareable = false;
 
   // Also gives the value that this matches a name.
   Pattern as(Slot name) const;
-  // Lets others use the node's output too. It then stays for them.
-  Pattern shareable() const;
 };
 
 Pattern any(Slot name = kNoSlot);

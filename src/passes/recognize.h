@@ -6,5 +6,7 @@
 namespace ferrule::passes {
 
 std::vector<Rewrite> activation_rewrites();
+std::vector<Rewrite> normalization_rewrites();
+std::vector<Rewrite> attention_rewrites();
 
 }  // namespace ferrule::passes

@@ -36,9 +36,29 @@ class Hash {
   size_t value_ = 0;
 };
 
+// Sizes that are known to be the same are one value, whichever tensors they were read from. That leaves fewer users of
+// the tensors inside patterns.
+bool gives_known_sizes(const Node& node) {
+  if (node.outputs().size() != 1) return false;
+  const std::optional<Dims>& elements = node.output()->fact.elements;
+  return elements && std::ranges::none_of(*elements, &Dim::is_unknown);
+}
+
+bool gives_same_sizes(const Node& a, const Node& b) {
+  if (!gives_known_sizes(a) || !gives_known_sizes(b)) return false;
+  const Fact& first = a.output()->fact;
+  const Fact& second = b.output()->fact;
+  return first.dtype == second.dtype && surely_equal(*first.dims, *second.dims) &&
+         surely_equal(*first.elements, *second.elements);
+}
+
 // Attributes of the rarer types are left to the comparison.
 size_t hash_of(const Node& node) {
   Hash hash;
+  if (gives_known_sizes(node)) {
+    hash.add(to_string(node.output()->fact) + to_string(*node.output()->fact.elements));
+    return hash.value();
+  }
   hash.add(node.op_type);
   for (const EdgePtr& input : node.inputs()) hash.add_edge(input);
   for (const auto& [name, value] : node.attributes.entries()) {
@@ -71,6 +91,7 @@ bool is_same_input(const EdgePtr& a, const EdgePtr& b) {
 }
 
 bool is_same_node(const Node& a, const Node& b) {
+  if (gives_same_sizes(a, b)) return true;
   return a.spec == b.spec && a.opset == b.opset && a.outputs().size() == b.outputs().size() &&
          std::ranges::equal(a.inputs(), b.inputs(), is_same_input) &&
          std::ranges::equal(a.attributes.entries(), b.attributes.entries(), is_same_attribute);

@@ -1,5 +1,7 @@
 #include "passes/simplify.h"
 
+#include <array>
+
 #include "passes/infer.h"
 #include "passes/passes.h"
 
@@ -27,11 +29,21 @@ class Simplifier {
       infer_node(node, OnFailure::Forget);
       if (node.is("Loop")) simplify(node.subgraph("body"));
       if (!node.op) return false;
-      return folder_.fold(node) || repeats.reuse_earlier(node);
+      return folder_.fold(node) || rewrite(node) || repeats.reuse_earlier(node);
     });
   }
 
  private:
+  bool rewrite(Node& node) const {
+    // A node whose rule has failed is left for the run to report.
+    if (node.outputs().empty() || !node.output()->fact.is_typed()) return false;
+    const auto is_used = [](const EdgePtr& output) { return !output->uses().empty(); };
+    if (std::any_of(node.outputs().begin() + 1, node.outputs().end(), is_used)) return false;
+    return std::ranges::any_of(std::array{skip_no_op, simplify_layout, fold_into_layer}, [&](const auto rule) {
+      return try_replacing(node, [&] { return rule(node, Builder(node, opset_)); });
+    });
+  }
+
   bool simplify_if(Node& node) {
     if (Graph* branch = sure_branch(node)) {
       inline_branch(node, *branch);
