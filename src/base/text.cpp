@@ -22,11 +22,6 @@ std::string quote(std::string_view text) {
   return '\'' + escape(text) + '\'';
 }
 
-std::string escape(std::string_view text) {
-  std::string quoted = quote(text);
-  return quoted.erase(quoted.rfind('\''), 1).substr(1);
-}
-
 std::string detail::format_arguments(std::string_view pattern, fmt::format_args arguments) {
   return fmt::vformat(pattern, arguments);
 }
