@@ -49,6 +49,8 @@ struct RunOptions {
   std::stop_token stop{};
   // Called on the running thread after each step.
   std::function<void(const StepTiming&)> on_step{};
+  // Asked on the running thread before each step. True has the effect of a stop request.
+  std::function<bool()> should_stop{};
 };
 
 // A model, ready to run. Copies share it, and any number of threads may run it at once.

@@ -4,10 +4,10 @@
 
 #include <array>
 #include <bit>
-#include <mutex>
 #include <new>
 #include <utility>
 
+#include "base/brief_lock.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -63,7 +63,7 @@ void destroy(Header* header) noexcept {
 class Pool {
  public:
   Header* take(std::size_t capacity) {
-    const std::scoped_lock lock(mutex_);
+    const BriefLock lock;
     Header*& first = waiting_[size_class(capacity)];
     if (first == nullptr) return nullptr;
     bytes_ -= capacity;
@@ -72,14 +72,14 @@ class Pool {
 
   // A full pool starts afresh: what filled it may be sizes that are never asked for again.
   void give(Header* header) noexcept {
-    const std::scoped_lock lock(mutex_);
+    const BriefLock lock;
     if (bytes_ + header->capacity > kPoolBytes) destroy_all();
     header->next = std::exchange(waiting_[size_class(header->capacity)], header);
     bytes_ += header->capacity;
   }
 
   void trim() noexcept {
-    const std::scoped_lock lock(mutex_);
+    const BriefLock lock;
     destroy_all();
   }
 
@@ -91,7 +91,6 @@ class Pool {
     bytes_ = 0;
   }
 
-  std::mutex mutex_;
   std::array<Header*, 4 * std::bit_width(kLargestPooled)> waiting_{};
   std::size_t bytes_ = 0;
 };

@@ -9,6 +9,7 @@ namespace {
 
 void check_stop(const RunOptions& options) {
   if (options.stop.stop_requested()) fail(ErrorCode::Cancelled, "the run was stopped: its terminate flag is set");
+  if (options.should_stop && options.should_stop()) fail(ErrorCode::Cancelled, "the run was stopped by its caller");
 }
 
 // Runs one step with what every step needs around it: the stop check, the profile and the error's context.

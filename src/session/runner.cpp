@@ -1,5 +1,7 @@
 #include "session/runner.h"
 
+#include "base/brief_lock.h"
+
 namespace ferrule {
 namespace {
 
@@ -29,7 +31,7 @@ Runner::Runner(const Model& model, const Signature& inputs, const Signature& out
 
 std::unique_ptr<Runner::Workspace> Runner::take_workspace() {
   {
-    const std::scoped_lock lock(mutex_);
+    const BriefLock lock;
     if (!idle_.empty()) {
       std::unique_ptr<Workspace> workspace = std::move(idle_.back());
       idle_.pop_back();
@@ -44,7 +46,7 @@ std::unique_ptr<Runner::Workspace> Runner::take_workspace() {
 void Runner::give_back(std::unique_ptr<Workspace> workspace) noexcept {
   workspace->frame.finish();
   workspace->results.clear();
-  const std::scoped_lock lock(mutex_);
+  const BriefLock lock;
   idle_.push_back(std::move(workspace));
 }
 

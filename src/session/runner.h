@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -41,7 +40,7 @@ class Runner {
   // What each input is when a run leaves it out. Nothing where it must be given.
   std::vector<std::optional<Value>> fallbacks_;
 
-  std::mutex mutex_;
+  // Under BriefLock.
   std::vector<std::unique_ptr<Workspace>> idle_;
   size_t workspace_count_ = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <ostream>
 
+#include "base/brief_lock.h"
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/system.h"
@@ -75,14 +76,15 @@ class Session::Impl {
                             inputs, [&](const NamedValue& input) { return original_->defaults.contains(input.name); });
   }
 
+  // Compiling holds no lock, which a fork() could leave held. Of threads that race, the first to finish wins.
   Runner& overriding_runner() {
-    const std::scoped_lock lock(mutex_);
-    if (!overriding_runner_) {
-      const Model model{.info = original_->info, .defaults = original_->defaults};
-      copy_graph(*original_->graph, *model.graph);
-      optimize(*model.graph, {});
-      overriding_runner_ = std::make_unique<Runner>(model, inputs_, outputs_, workers_);
-    }
+    if (const BriefLock lock; overriding_runner_) return *overriding_runner_;
+    const Model model{.info = original_->info, .defaults = original_->defaults};
+    copy_graph(*original_->graph, *model.graph);
+    optimize(*model.graph, {});
+    auto runner = std::make_unique<Runner>(model, inputs_, outputs_, workers_);
+    const BriefLock lock;
+    if (!overriding_runner_) overriding_runner_ = std::move(runner);
     return *overriding_runner_;
   }
 
@@ -95,7 +97,6 @@ class Session::Impl {
   std::unique_ptr<Runner> runner_;
 
   std::optional<Model> original_;
-  std::mutex mutex_;
   std::unique_ptr<Runner> overriding_runner_;
 };
 
