@@ -64,6 +64,12 @@ class InferenceSession:
         check_providers(providers)
         self._load(Source(path_or_bytes), sess_options)
 
+    @classmethod
+    def _from_source(cls, source: Source, options: SessionOptions) -> "InferenceSession":
+        session = cls.__new__(cls)
+        session._load(source, options)
+        return session
+
     def _load(self, source: Source, options: SessionOptions) -> None:
         profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
         start = time.monotonic_ns()

@@ -96,4 +96,7 @@ _ENGINE_ERRORS: dict[str, type[Error]] = {
 
 
 def _from_engine(code: int, cause: str) -> Error:
+    # ONNX Runtime tells apart these two from the rest of their kinds.
+    if "is not a registered function/op" in cause or "it is empty (0 bytes)" in cause:
+        return Fail._because(cause)
     return list(_ENGINE_ERRORS.values())[code]._because(cause)

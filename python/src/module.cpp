@@ -130,9 +130,13 @@ nb::list run(const Session& session, const nb::list& names, const nb::dict& feed
   RunOptions options{.stop = token_of(stop)};
   std::vector<StepTiming> timings;
   if (!steps.is_none()) options.on_step = [&timings](const StepTiming& step) { timings.push_back(step); };
-  {
-    const ReleasedGil released;
+  try {
+    ReleasedGil released;
+    options.should_stop = [&released] { return released.is_interrupted(); };
     session.run(inputs, outputs, options);
+  } catch (const Error&) {
+    if (PyErr_Occurred() != nullptr) nb::raise_python_error();
+    throw;
   }
 
   for (const StepTiming& step : timings) steps.attr("append")(describe(step));

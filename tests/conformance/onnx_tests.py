@@ -8,6 +8,8 @@ import importlib.metadata
 import os
 import pickle
 import shutil
+import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,7 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 CACHE = Path(os.environ.get("FERRULE_TEST_CACHE", Path(__file__).parents[2] / "build" / "test-cache"))
-KINDS = ("node", "simple", "light")
+# An old release supplies the node tests at earlier opsets, and the models from PyTorch that onnx has since dropped.
+OLD_RELEASE = "1.12.0"
+KINDS = ("node", "simple", "light", "old-node", "old-pytorch-converted", "old-pytorch-operator")
 
 
 class OnnxTest(NamedTuple):
@@ -29,7 +33,9 @@ class OnnxTest(NamedTuple):
 
 def suite(kind: str) -> dict[str, Path]:
     """The file of each test, by name. `kind` is one of KINDS."""
-    collect = {"node": _node_tests, "simple": lambda: _stored_tests("simple"), "light": _light_tests}[kind]
+    if kind.startswith("old-"):
+        return _cached(f"onnx-{OLD_RELEASE}-{kind}", lambda: _old_tests(kind.removeprefix("old-")))
+    collect = {"node": _node_tests, "simple": _simple_tests, "light": _light_tests}[kind]
     return _cached(f"onnx-{importlib.metadata.version('onnx')}-{kind}", collect)
 
 
@@ -90,20 +96,32 @@ def _read_values(folder: Path, role: str, declared: Any) -> list[Any]:
     return values
 
 
-def _stored_tests(kind: str) -> Iterator[tuple[str, OnnxTest]]:
-    from onnx.backend.test.loader import load_model_tests
-
+def _stored_tests(root: Path) -> Iterator[tuple[str, OnnxTest]]:
     import onnx
 
-    for case in load_model_tests(kind=kind):
-        assert case.model_dir is not None
-        model = Path(case.model_dir, "model.onnx").read_bytes()
-        graph = onnx.load_from_string(model).graph
+    for path in root.glob("*/model.onnx"):
+        graph = onnx.load(path).graph
         data_sets = [
             (_read_values(folder, "input", graph.input), _read_values(folder, "output", graph.output))
-            for folder in sorted(Path(case.model_dir).glob("test_data_set_*"))
+            for folder in sorted(path.parent.glob("test_data_set_*"))
         ]
-        yield case.name, OnnxTest(model, data_sets, case.rtol, case.atol)
+        yield path.parent.name, OnnxTest(path.read_bytes(), data_sets, rtol=1e-3, atol=1e-7)  # as in onnx's loader
+
+
+def _simple_tests() -> Iterator[tuple[str, OnnxTest]]:
+    from onnx.backend.test.loader import DATA_DIR
+
+    return _stored_tests(Path(DATA_DIR, "simple"))
+
+
+def _old_tests(kind: str) -> Iterator[tuple[str, OnnxTest]]:
+    with tempfile.TemporaryDirectory() as folder:
+        # Only its data is read, so any platform's wheel will do.
+        wheel = ["--only-binary=:all:", "--python-version=3.10", "--platform=manylinux2014_x86_64"]
+        download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", *wheel, "--dest", folder]
+        subprocess.run([*download, f"onnx=={OLD_RELEASE}"], check=True)
+        shutil.unpack_archive(next(Path(folder).glob("*.whl")), folder, "zip")
+        yield from _stored_tests(Path(folder, "onnx/backend/test/data", kind))
 
 
 def _light_tests() -> Iterator[tuple[str, OnnxTest]]:
