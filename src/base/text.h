@@ -17,6 +17,7 @@ std::string to_string(const std::vector<std::int64_t>& numbers);
 // A user's text, fit for a message: control characters and invalid UTF-8 are escaped, and very long text is cut short.
 std::string escape(std::string_view text);
 // The same in single quotes.
+std::string quote(std::string_view text);
 
 namespace detail {
 
