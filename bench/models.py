@@ -69,12 +69,16 @@ def made_by(module: str, function: str, **arguments: object) -> Recipe:
     """A recipe in bench/recipes, imported only when it is needed, since most of them need PyTorch."""
 
     def make(target: Path) -> None:
-        try:
-            getattr(importlib.import_module(f"bench.recipes.{module}"), function)(target, **arguments)
-        except ModuleNotFoundError as error:
-            raise UnavailableError(f"making it needs {error.name}: pip install -r bench/requirements.txt") from error
+        getattr(importlib.import_module(f"bench.recipes.{module}"), function)(target, **arguments)
 
     return make
+
+
+def by_both_exporters(model: str, module: str, function: str, **arguments: object) -> dict[str, Recipe]:
+    return {
+        model: made_by(module, function, dynamo=False, **arguments),
+        f"{model}-dynamo": made_by(module, function, dynamo=True, **arguments),
+    }
 
 
 RECIPES: dict[str, Recipe] = {
@@ -84,6 +88,30 @@ RECIPES: dict[str, Recipe] = {
     "minilm": from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm-int8": from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "resnet50": made_by("vision", "resnet50"),
+    "resnet50-unfused": made_by("resnet", "unfused_resnet50"),
+    "resnet50-qdq": made_by("quantized", "qdq", source="resnet50"),
+    "mobilenetv2": made_by("vision", "mobilenetv2"),
+    "bert-base": made_by("text", "bert"),
+    "vit-b16": made_by("vision", "vit"),
+    "smollm2": made_by("text", "language_model", name="HuggingFaceTB/SmolLM2-135M-Instruct"),
+    "smollm2-4bit": made_by("quantized", "four_bits", source="smollm2"),
+    "trees": made_by("trees", "boosted_trees"),
+    "sam": made_by("vision", "sam_encoder", small=False),
+    "sam-int8": made_by("quantized", "dynamic", source="sam"),
+    "small-sam-encoder-int8": made_by("quantized", "dynamic", source="small-sam-encoder"),
+    "piper": from_hub("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "kokoro": from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    **by_both_exporters("whisper-encoder", "text", "whisper_encoder"),
+    **by_both_exporters("whisper-decoder", "text", "whisper_decoder"),
+    **by_both_exporters("gpt2", "text", "language_model", name="openai-community/gpt2"),
+    **by_both_exporters("t5", "text", "t5"),
+    **by_both_exporters("detr", "vision", "detr"),
+    **by_both_exporters("dinov2", "vision", "dinov2"),
+    **by_both_exporters("small-sam-encoder", "vision", "sam_encoder", small=True),
+    **by_both_exporters("small-sam-decoder", "vision", "sam_decoder"),
+    **by_both_exporters("small-unet", "diffusion", "unet"),
+    **by_both_exporters("small-vae", "diffusion", "vae"),
+    **by_both_exporters("hourglass", "hourglass", "hourglass"),
 }
 
 
@@ -91,10 +119,16 @@ def fetch(name: str) -> Path:
     """The model's path. A file in the cache is always whole, since it gets there by a rename."""
     path = cache_folder() / f"{name}.onnx"
     if not path.exists():
+        print(f"Making {path}", file=sys.stderr)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".making-", dir=path.parent) as scratch:
             made = Path(scratch) / path.name
-            RECIPES[name](made)
+            try:
+                RECIPES[name](made)
+            except ModuleNotFoundError as error:
+                raise UnavailableError(f"it needs {error.name}: pip install -r bench/requirements.txt") from error
+            except (OSError, subprocess.CalledProcessError) as error:
+                raise UnavailableError(f"it could not be downloaded or written: {error}") from error
             made.replace(path)
     return path
 

@@ -1,0 +1,103 @@
+"""One runtime in a process of its own, which runs only while it is being asked something. See driver.cpp."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from bench.rows import Array, Feed
+
+
+class DriverError(Exception):
+    """The runtime refused the model or ended. The driver has printed the cause."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What both sides are given."""
+
+    program: Path
+    model: Path
+    feed: Feed
+    threads: int
+
+
+class Driver:
+    def __init__(self, library: Path, process: subprocess.Popen[bytes]) -> None:
+        assert process.stdin and process.stdout
+        self._library, self._process = library, process
+        self._requests, self._replies = process.stdin, process.stdout
+
+    def _send(self, *words: object, payload: bytes = b"") -> None:
+        self._requests.write(" ".join(map(str, words)).encode() + b"\n" + payload)
+        self._requests.flush()
+
+    def _receive(self) -> str:
+        line = self._replies.readline()
+        if not line:
+            raise DriverError(f"{self._library} ended with status {self._process.wait()}")
+        return line.decode().rstrip("\n")
+
+    @contextlib.contextmanager
+    def _awake(self) -> Iterator[None]:
+        """An idle process is stopped, since ONNX Runtime's threads would spin on the other side's cores."""
+        self._process.send_signal(signal.SIGCONT)
+        yield
+        self._process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def load(self, feed: Feed) -> float:
+        """Gives the seconds from loading the library to the first result."""
+        with self._awake():
+            for name, array in feed.items():
+                dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
+                self._send("input", name, dtype, array.nbytes, array.ndim, *array.shape, payload=array.tobytes())
+            self._send("load")
+            return float(self._receive())
+
+    def burst(self, seconds: float) -> float:
+        """Runs for about that long, and at least once. Gives the seconds that a run took."""
+        with self._awake():
+            self._send("burst", seconds)
+            return float(self._receive())
+
+    def outputs(self) -> list[Array]:
+        with self._awake():
+            self._send("outputs")
+            return [self._receive_array() for _ in range(int(self._receive()))]
+
+    def _receive_array(self) -> Array:
+        dtype, *shape = map(int, self._receive().split())
+        array = np.empty(shape, helper.tensor_dtype_to_np_dtype(dtype))
+        self._send(array.nbytes)
+        return np.frombuffer(self._replies.read(array.nbytes), array.dtype).reshape(shape)
+
+    def end_profile(self) -> list[dict[str, Any]]:
+        with self._awake():
+            self._send("profile")
+            events: list[dict[str, Any]] = json.loads(Path(self._receive()).read_text())
+            return events
+
+    def peak_memory(self) -> int:
+        """The most bytes that have been resident."""
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024
+
+
+@contextlib.contextmanager
+def start(library: Path, job: Job, profile_prefix: Path | None = None) -> Iterator[Driver]:
+    command = [job.program, library, job.model, str(job.threads), profile_prefix or ""]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            yield Driver(library, process)
+        finally:
+            process.kill()

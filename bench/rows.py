@@ -1,0 +1,83 @@
+"""The benchmark's rows: a model, its inputs, and how closely its outputs must agree."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Feed = dict[str, Array]
+# Makes the inputs for a batch size.
+Inputs = Callable[[np.random.Generator, int], Feed]
+
+
+def normal(random: np.random.Generator, *shape: int) -> Array:
+    return random.standard_normal(shape, np.float32)
+
+
+def speech(samples: int, state_names: list[str], state_size: int) -> Inputs:
+    def make(random: np.random.Generator, batch: int) -> Feed:
+        states = {name: 0.1 * normal(random, 2, batch, state_size) for name in state_names}
+        return {"input": 0.1 * normal(random, batch, samples), "sr": np.array(16000), **states}
+
+    return make
+
+
+def image(height: int, width: int) -> Inputs:
+    return lambda random, batch: {"image": normal(random, batch, 3, height, width)}
+
+
+def sentence(tokens: int) -> Inputs:
+    def make(random: np.random.Generator, batch: int) -> Feed:
+        ids = random.integers(1000, 30000, (batch, tokens))
+        return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+    return make
+
+
+def next_token(layers: int, heads: int, past: int = 128) -> Inputs:
+    def make(random: np.random.Generator, batch: int) -> Feed:
+        names = [f"past.{layer}.{part}" for layer in range(layers) for part in ("key", "value")]
+        return {
+            "input_ids": random.integers(1000, 30000, (batch, 1)),
+            "attention_mask": np.ones((batch, past + 1), np.int64),
+            **{name: normal(random, batch, heads, past, 64) for name in names},
+        }
+
+    return make
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    model: str
+    inputs: Inputs
+    default: bool = False
+    has_batch: bool = True
+    # The largest relative error allowed.
+    tolerance: float = 1e-4
+    # For an integer model, the float model that it was made from. The gap between the two replaces `tolerance`.
+    quantized_from: str | None = None
+
+
+ROWS = [
+    # A last-bit change to the audio moves ONNX Runtime's own result for Silero v4 by 3e-4.
+    Row("silero-v4", "silero-v4", speech(512, ["h", "c"], 64), default=True, tolerance=5e-3),
+    Row("silero-v6", "silero-v6", speech(576, ["state"], 128), default=True),
+    Row("minilm-16", "minilm", sentence(16), default=True),
+    Row("minilm-128", "minilm", sentence(128), default=True),
+    Row("minilm-int8", "minilm-int8", sentence(128), default=True, quantized_from="minilm"),
+    Row("resnet50", "resnet50", image(224, 224), default=True),
+    Row("resnet50-qdq", "resnet50-qdq", image(224, 224), quantized_from="resnet50"),
+    Row("mobilenetv2", "mobilenetv2", image(224, 224), tolerance=1e-3),
+    Row("bert-base", "bert-base", sentence(128)),
+    Row("vit-b16", "vit-b16", image(224, 224)),
+    Row("whisper-encoder", "whisper-encoder", lambda random, batch: {"features": normal(random, batch, 80, 3000)}),
+    Row("gpt2-decode", "gpt2", next_token(layers=12, heads=12)),
+    Row("smollm2-4bit", "smollm2-4bit", next_token(layers=30, heads=3)),
+    Row("trees", "trees", lambda random, batch: {"X": random.random((batch, 30), np.float32)}),
+    Row("sam-float", "sam", image(1024, 1024), has_batch=False),
+    Row("sam-int8", "sam-int8", image(1024, 1024), has_batch=False, quantized_from="sam"),
+]

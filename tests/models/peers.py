@@ -1,0 +1,38 @@
+"""One model in both runtimes."""
+
+import ferrule
+import pytest
+
+from bench import agreement, models
+
+# Relative errors allowed with trained weights, and with random ones, which cancel more.
+TRAINED = 1e-4
+RANDOM = 1e-3
+
+
+def model_path(name):
+    try:
+        return models.fetch(name)
+    except models.UnavailableError as error:
+        pytest.skip(f"{name}: {error}")
+
+
+class Peers:
+    def __init__(self, model):
+        """Takes a name in bench/models.py, or a model's bytes."""
+        model = model_path(model) if isinstance(model, str) else model
+        self.ours = ferrule.InferenceSession(model)
+        self.theirs = agreement.reference_session(model)
+
+    def check(self, feed, tolerance=TRAINED):
+        """Gives ferrule's outputs."""
+        found = self.ours.run(None, feed)
+        assert agreement.relative_error(found, self.theirs.run(None, feed)) <= tolerance
+        return found
+
+
+def check_quantized(name, float_name, feed):
+    path = model_path(name)
+    found = ferrule.InferenceSession(path).run(None, feed)
+    error, noise = agreement.quantized_error(found, path, model_path(float_name), feed)
+    assert error <= noise
