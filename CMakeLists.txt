@@ -24,6 +24,10 @@ if(FERRULE_BUILD_PYTHON)
   add_subdirectory(python)
 endif()
 
+if(FERRULE_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()
+
 if(FERRULE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

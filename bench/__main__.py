@@ -57,7 +57,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", action="store_true", help="print JSON in place of the table")
     default_build = os.environ.get("FERRULE_BUILD") or models.ROOT / "build" / "dev"
     add("--build", type=Path, default=default_build, help="the build folder (default: FERRULE_BUILD, or build/dev)")
-    add("--baseline", type=library, default="ort", help="the library to compare with (default: 'ort', the installed one)")
+    add(
+        "--baseline",
+        type=library,
+        default="ort",
+        help="the library to compare with (default: 'ort', the installed one)",
+    )
     add("--candidate", type=library, help="the library to measure: a path or 'ort' (default: the build's)")
     arguments = parser.parse_args()
     arguments.candidate = arguments.candidate or arguments.build / "lib" / "ferrule" / "libonnxruntime.so.1"
@@ -74,7 +79,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def describe_machine(arguments: argparse.Namespace) -> Result:
     cpus = measure.pin_to_cores(arguments.threads)
-    instruction_set, peak = subprocess.check_output([arguments.peak], text=True).split()
+    measured = subprocess.run([arguments.peak], capture_output=True, text=True)
+    if measured.returncode != 0:
+        sys.exit(measured.stderr.strip())
+    instruction_set, peak = measured.stdout.split()
     names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return {
         "cpu": names[0] if names else platform.machine(),

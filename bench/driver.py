@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from bench.rows import Array, Feed
+from onnx import helper
 
 
 class DriverError(Exception):

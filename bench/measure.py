@@ -79,7 +79,9 @@ def compare(row: Row, libraries: list[Path], job: Job, rounds: int) -> Compariso
         seconds = time_bursts([baseline, candidate], rounds)
         expected, found = baseline.outputs(), candidate.outputs()
     if row.quantized_from:
-        return Comparison(seconds, *agreement.quantized_error(found, job.model, models.fetch(row.quantized_from), job.feed))
+        return Comparison(
+            seconds, *agreement.quantized_error(found, job.model, models.fetch(row.quantized_from), job.feed)
+        )
     return Comparison(seconds, agreement.relative_error(found, expected), row.tolerance)
 
 

@@ -1,76 +1,73 @@
-// Prints the instruction set in use and one core's float32 multiply-add peak with it, in GFLOP/s.
+// Prints the instruction set of ferrule's kernels, and one core's float32 multiply-add peak with it, in GFLOP/s.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
-#include <cstdlib>
-#include <string_view>
+#include <exception>
+#include <string>
 
-// ferrule has no SVE kernels, and those vectors cannot form an array.
-#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#include "kernels/targets.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "bench/peak.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "kernels/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace bench::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
+namespace ferrule::kernels::HWY_NAMESPACE {
+namespace {
 
 // Enough independent sums to hide the latency on every pipe (4 or 5 cycles, times 2 pipes on x86 and up to 4 on
 // Arm), and few enough to stay in registers.
 constexpr int kSums = HWY_ARCH_X86 ? 12 : 24;
 
-// Gives the count of floating-point operations.
+// Gives the count of floating-point operations. `opaque` keeps the compiler from working any of them out.
 double multiply_add(int turns, volatile float* opaque) {
-  const hn::ScalableTag<float> tag;
-  const auto factor = hn::Set(tag, *opaque / 4);
-  const auto offset = hn::Set(tag, 1.0F);
-  hn::Vec<decltype(tag)> sums[kSums];
-  for (auto& sum : sums) sum = hn::Set(tag, *opaque);
+  const Vec factor = splat(*opaque);
+  const Vec offset = splat(1);
+  Vec sums[kSums];
+  FERRULE_UNROLL for (Vec& sum : sums) sum = splat(*opaque);
   for (int turn = 0; turn < turns; ++turn) {
-#pragma GCC unroll 24
-    for (auto& sum : sums) sum = hn::MulAdd(sum, factor, offset);
+    FERRULE_UNROLL for (Vec& sum : sums) sum = hn::MulAdd(sum, factor, offset);
   }
-  for (const auto& sum : sums) *opaque = hn::GetLane(sum);
-  return 2.0 * turns * kSums * static_cast<double>(hn::Lanes(tag));
+  FERRULE_UNROLL for (const Vec& sum : sums)* opaque = sum_of_lanes(sum);
+  return 2.0 * turns * kSums * kLanes;
 }
 
-const char* target_name() {
-  return hwy::TargetName(HWY_TARGET);
-}
+constexpr auto* kLoop = multiply_add;
 
-}  // namespace bench::HWY_NAMESPACE
+}  // namespace
+}  // namespace ferrule::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace bench {
-
-HWY_EXPORT(multiply_add);
-HWY_EXPORT(target_name);
-
-// Highway gives better targets lower bits.
-void cap_instruction_set(std::string_view cap) {
-  if (cap == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
-  if (cap == "portable") hwy::DisableTargets(HWY_STATIC_TARGET - 1);
-}
+namespace ferrule::kernels {
+namespace {
 
 // The best of many short bursts, since other work on the machine only ever slows one down.
-void print_peak() {
+double peak_of(Isa isa) {
   using Clock = std::chrono::steady_clock;
-  volatile float opaque = 1;
   double best = 0;
   for (const auto end = Clock::now() + std::chrono::milliseconds(300); Clock::now() < end;) {
+    volatile float opaque = 0.5F;
     const auto start = Clock::now();
-    const double operations = HWY_DYNAMIC_DISPATCH(multiply_add)(200'000, &opaque);
+    const double operations = FERRULE_TABLE_FOR(isa, kLoop)(200'000, &opaque);
     best = std::max(best, operations / std::chrono::duration<double, std::nano>(Clock::now() - start).count());
   }
-  std::printf("%s %.1f\n", HWY_DYNAMIC_DISPATCH(target_name)(), best);
+  return best;
 }
 
-}  // namespace bench
+}  // namespace
+}  // namespace ferrule::kernels
 
 int main() {
-  if (const char* cap = std::getenv("FERRULE_ISA")) bench::cap_instruction_set(cap);
-  bench::print_peak();
+  using namespace ferrule::kernels;
+  try {
+    const Isa isa = chosen_isa();
+    std::printf("%s %.1f\n", std::string(name_of(isa)).c_str(), peak_of(isa));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
 }
 #endif

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 from onnxruntime import quantization
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
+import onnx
 from bench.models import fetch
 from bench.rows import Feed, image
 

@@ -1,9 +1,8 @@
 """Many kinds of model, from both of PyTorch's exporters: `pytest tests/models -m zoo`."""
 
 import numpy as np
-import onnx
 import pytest
-from peers import RANDOM, TRAINED, Peers, check_quantized, model_path
+from peers import RANDOM, TRAINED, Peers, check_quantized
 
 from bench.rows import image, normal
 

@@ -1,0 +1,10 @@
+# The programs that `python -m bench` starts. The driver links no runtime: it loads one by its path.
+
+add_executable(bench_driver driver.cpp)
+target_include_directories(bench_driver PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(bench_driver PRIVATE ${CMAKE_DL_LIBS})
+
+# It chooses its instruction set as the kernels do.
+add_executable(bench_peak peak.cpp)
+target_include_directories(bench_peak PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(bench_peak PRIVATE ferrule_kernels ferrule_base)
