@@ -59,9 +59,13 @@ void Profile::add_phase(const char* name, Clock::time_point start) {
 
 std::string Profile::to_json(const Event& event) const {
   const StepTiming& step = event.step;
+  // Rounding both ends, rather than the length, keeps sums right when steps take less than a microsecond.
+  const auto tick = [&](Clock::time_point time) {
+    return std::chrono::floor<std::chrono::microseconds>(time - origin_);
+  };
   const std::string timing = R"("ph":"X","pid":)" + std::to_string(getpid()) + R"(,"tid":)" +
                              std::to_string(event.thread) + R"(,"ts":)" + microseconds(step.start - origin_) +
-                             R"(,"dur":)" + microseconds(step.duration);
+                             R"(,"dur":)" + microseconds(tick(step.start + step.duration) - tick(step.start));
   if (step.op.empty()) return R"({"cat":"Session","name":)" + json_string(step.node) + ',' + timing + R"(,"args":{}})";
   return R"({"cat":"Node","name":)" + json_string(step.node + "_kernel_time") + ',' + timing +
          R"(,"args":{"op_name":)" + json_string(step.op) + R"(,"kernel":)" + json_string(step.kernel) +
