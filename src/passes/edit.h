@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "graph/query.h"
 #include "ops/builder.h"
 
 namespace ferrule::passes {
@@ -17,23 +18,10 @@ void rewrite_in_order(Graph& graph, FunctionRef<bool(Node&)> visit);
 // model may hold sizes and attributes that no run accepts, and the run is the place to report them.
 bool try_replacing(Node& node, FunctionRef<EdgePtr()> make);
 
-// Whether the node is one of these standard operators.
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> types);
 // If and Loop. The subgraphs of other nodes are left alone until those are expanded.
 bool is_control_flow(const Node& node);
 // Whether the node gives its first input's elements, in order, under some shape.
 bool is_view(const Node& node);
-
-// The standard node of that type which gives `edge`, or null.
-Node* producer_of(const EdgePtr& edge, std::string_view type);
-
-std::optional<size_t> rank_of(const EdgePtr& edge);
-// The contents of an integer constant.
-std::optional<Ints> integers_of(const EdgePtr& edge);
-// The value of a constant that holds one number.
-std::optional<double> number_of(const EdgePtr& edge);
-// A list that older opsets give as an attribute, and newer ones as an input. One that is absent is empty.
-std::optional<Ints> list_argument(const Node& node, std::string_view attribute, size_t input);
 
 // Whether the edge is a constant whose elements all have the bits that `value` has in their type.
 bool is_all(const EdgePtr& edge, double value);
@@ -44,10 +32,6 @@ bool have_same_dims(const EdgePtr& a, const EdgePtr& b);
 // size that may be 0, unless the caller knows that `free_axis` is worked out that way already.
 std::optional<Ints> sure_target(const Dims& from, const Dims& to, std::optional<size_t> free_axis = std::nullopt);
 
-// A Transpose's permutation, where its input's rank is known to fit.
-std::optional<Ints> permutation_of(const Node& transpose);
 Ints identity_permutation(size_t rank);
-// The one permutation that does `first` and then `second`.
-Ints compose(const Ints& first, const Ints& second);
 
 }  // namespace ferrule::passes

@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "ops/broadcast.h"
+#include "ops/internal/matrix_stack.h"
 #include "ops/table.h"
 
 namespace ferrule {
@@ -17,22 +18,6 @@ namespace {
 
 // The first four are the inputs' positions.
 enum Role : size_t { kQuery, kKey, kValue, kMask, kResult, kRoles };
-
-template <class T>
-std::vector<T> permuted(const std::vector<T>& items, const Ints& perm) {
-  if (perm.empty()) return items;
-  require(perm.size() == items.size(), "the permutation {} does not fit rank {}", perm, items.size());
-  std::vector<T> result;
-  for (const int64_t axis : perm) result.push_back(items[static_cast<size_t>(axis)]);
-  return result;
-}
-
-Ints inverse(const Ints& perm) {
-  Ints result(perm.size());
-  for (size_t axis = 0; axis < perm.size(); ++axis)
-    result[static_cast<size_t>(perm[axis])] = static_cast<int64_t>(axis);
-  return result;
-}
 
 Dims matrix_product(const Dims& a, const Dims& b) {
   require(a.size() >= 2 && b.size() >= 2 && maybe_equal(a.back(), b[b.size() - 2]),
@@ -42,32 +27,7 @@ Dims matrix_product(const Dims& a, const Dims& b) {
   return result;
 }
 
-// A tensor as a stack of matrices, with a stride of 0 wherever it broadcasts.
-struct Stack {
-  Ints batch_strides;
-  int64_t rows = 1;
-  int64_t columns = 1;
-  int64_t row_stride = 0;
-  int64_t column_stride = 0;
-
-  Stack() = default;
-  Stack(const Shape& shape, const Ints& perm, size_t rank) : batch_strides(rank, 0) {
-    const Ints sizes = permuted(shape.to_vector(), perm);
-    const Ints strides = permuted(strides_of(shape), perm);
-    const size_t missing = rank - sizes.size();
-    for (size_t axis = 0; axis < sizes.size(); ++axis)
-      batch_strides[missing + axis] = sizes[axis] == 1 ? 0 : strides[axis];
-    if (!sizes.empty()) columns = sizes.back();
-    if (sizes.size() > 1) rows = sizes[sizes.size() - 2];
-    row_stride = batch_strides[rank - 2];
-    column_stride = batch_strides[rank - 1];
-    batch_strides.resize(rank - 2);
-  }
-
-  int64_t offset(int64_t row, int64_t column) const { return row * row_stride + column * column_stride; }
-};
-
-using Stacks = std::array<Stack, kRoles>;
+using Stacks = std::array<MatrixStack, kRoles>;
 
 class ScaledAttention final : public Operator {
  public:
@@ -98,9 +58,9 @@ class ScaledAttention final : public Operator {
     Stacks stacks;
     std::vector<Ints> strides;
     for (size_t role = 0; role < kRoles; ++role) {
-      stacks[role] = role == kResult
-                         ? Stack(result.shape, result_perm, result.rank())
-                         : Stack(call.has_input(role) ? call.input(role).shape : Shape(), perms_[role], result.rank());
+      stacks[role] = role == kResult ? MatrixStack(result.shape, result_perm, result.rank())
+                                     : MatrixStack(call.has_input(role) ? call.input(role).shape : Shape(),
+                                                   perms_[role], result.rank());
       strides.push_back(stacks[role].batch_strides);
     }
     Ints batch = permuted(result.shape.to_vector(), result_perm);
