@@ -17,6 +17,8 @@ constexpr std::size_t kInlinedBytes = std::size_t{512} << 20;
 constexpr std::size_t kSparseBytes = std::size_t{2} << 30;
 // Folding makes no constant that is larger than both this and its inputs together; the node runs instead.
 constexpr std::size_t kFoldedBytes = std::size_t{16} << 20;
+// RoiAlign's sampling_ratio: the samples along each side of a bin.
+constexpr int kRegionSamples = 256;
 constexpr int kThreads = 1024;
 
 }  // namespace ferrule::limits

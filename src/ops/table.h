@@ -64,7 +64,7 @@ struct OperatorSpec {
   // The inputs whose contents the rule reads, such as Reshape's second: inputs_at(1).
   std::uint32_t shape_inputs = 0;
   Traits traits = kNoTraits;
-  // One of these two is set, except for If and Loop, which the executor runs itself.
+  // One of these two is set, except for If and Loop, which the executor runs itself. With both, `expand` may decline.
   std::shared_ptr<const Operator> (*make)(const Node& node) = nullptr;
   // Replaces the node by others; see ops/builder.h.
   void (*expand)(Node& node) = nullptr;

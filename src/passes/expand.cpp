@@ -20,7 +20,8 @@ void expand_node(Node& node) {
   try {
     node.spec->expand(node);
     remove_if_unused(node);
-    require(node.is_removed(), "an output was left without a value");
+    // An operator that has a kernel may decline.
+    require(node.is_removed() || node.op, "an output was left without a value");
   } catch (const Error& error) {
     fail(error.code(), "{}: {}", description, error.what());
   }
@@ -30,7 +31,7 @@ void expand_graph(Graph& graph, OnFailure on_failure) {
   rewrite_in_order(graph, [&](Node& node) {
     if (is_expandable(node)) {
       expand_node(node);
-      return true;
+      if (node.is_removed()) return true;
     }
     // A Loop's facts are settled first, since an expansion must not build on an assumption that is then dropped.
     infer_node(node, on_failure);

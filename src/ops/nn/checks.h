@@ -27,6 +27,22 @@ inline const Dims& dims_of_rank_at_least(const Inference& node, size_t index, si
   return dims;
 }
 
+// The size that a scalar input holds, which must be `least` or more. The error calls it `what`.
+inline Dim size_input(const Inference& node, size_t index, int64_t least, std::string_view what) {
+  node.check_scalar(index);
+  const Dim size = node.elements(index).value_or(Dims(1)).at(0);
+  require(!size.is_number() || size.number() >= least, "{} must be {} or more, found {}", what, least, size);
+  return size;
+}
+
+// An index in [0, size), for operators that do not count from the end.
+inline int64_t checked_offset(int64_t index, int64_t size) {
+  if (index < 0 || index >= size) {
+    fail(ErrorCode::OutOfRange, "index {} is out of bounds: expected the range [0, {}]", index, size - 1);
+  }
+  return index;
+}
+
 // An operator whose inputs all have one floating-point type, which its outputs have too.
 class FloatOperator : public Operator {
  public:

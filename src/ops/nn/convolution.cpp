@@ -66,9 +66,9 @@ const Registration registration(kSpecs);
 
 }  // namespace
 
-void Convolution::infer_shapes(const Inference& node, size_t weights, size_t bias) const {
+std::optional<Dims> Convolution::infer_shapes(const Inference& node, size_t weights, size_t bias) const {
   const size_t rank = window_.tensor_rank({&node.input(weights), &node.input(0)});
-  if (rank == 0) return;
+  if (rank == 0) return std::nullopt;
   const Dims x = node.dims_or_unknown(0, rank);
   const Dims w = node.dims_or_unknown(weights, rank);
   Dims y = window_.output_dims(spatial_dims(x), spatial_dims(w));
@@ -77,7 +77,8 @@ void Convolution::infer_shapes(const Inference& node, size_t weights, size_t bia
   split_evenly(w[0], groups_, "the number of filters");
   if (node.has_input(bias) && node.input(bias).dims) node.check_dims(bias, {w[0]});
   y.insert(y.begin(), {x[0], w[0]});
-  node.set_dims(0, std::move(y));
+  node.set_dims(0, y);
+  return y;
 }
 
 void Convolution::run(const TensorView& x, const TensorView& weights, const TensorView* bias, const TensorView& y,

@@ -10,9 +10,9 @@ class Convolution {
  public:
   explicit Convolution(const Node& node) : window_(node.attributes), groups_(count_attribute(node, "group", 1)) {}
 
-  // Sets the shape of output 0 from input 0 and the inputs at these two places. The bias may be omitted, and ranks may
-  // be unknown.
-  void infer_shapes(const Inference& node, size_t weights, size_t bias) const;
+  // Sets the shape of output 0, and gives it, from input 0 and the inputs at these two places. The bias may be omitted,
+  // and ranks may be unknown.
+  std::optional<Dims> infer_shapes(const Inference& node, size_t weights, size_t bias) const;
 
   std::vector<WindowAxis> axes(const TensorView& x, const TensorView& weights) const {
     return window_.resolve(spatial_sizes(x.shape), spatial_sizes(weights.shape));

@@ -1,19 +1,9 @@
 #include "ops/nn/patches.h"
 
-#include <array>
-
 #include "ops/nn/scratch.h"
 
 namespace ferrule {
 namespace {
-
-using Coordinates = std::array<int64_t, Shape::kMaxRank>;
-
-Coordinates window_at(std::span<const WindowAxis> axes, int64_t window) {
-  Coordinates at{};
-  for (size_t axis = axes.size(); axis-- > 0; window /= axes[axis].output) at[axis] = window % axes[axis].output;
-  return at;
-}
 
 void advance(std::span<const WindowAxis> axes, int64_t WindowAxis::* size, Coordinates& at) {
   for (size_t axis = axes.size(); axis-- > 0 && ++at[axis] == axes[axis].*size;) at[axis] = 0;
@@ -27,8 +17,14 @@ int64_t volume(std::span<const WindowAxis> axes, int64_t WindowAxis::* member) {
   return result;
 }
 
+Coordinates coordinates_of(std::span<const WindowAxis> axes, int64_t WindowAxis::* size, int64_t index) {
+  Coordinates at{};
+  for (size_t axis = axes.size(); axis-- > 0; index /= axes[axis].*size) at[axis] = index % axes[axis].*size;
+  return at;
+}
+
 void locate_taps(std::span<const WindowAxis> axes, int64_t first, int64_t count, int64_t* offsets) {
-  const Coordinates start = window_at(axes, first);
+  const Coordinates start = coordinates_of(axes, &WindowAxis::output, first);
   Coordinates tap{};
   for (int64_t left = volume(axes, &WindowAxis::kernel); left > 0; --left, advance(axes, &WindowAxis::kernel, tap)) {
     Coordinates window = start;
@@ -56,7 +52,7 @@ void for_each_patch(std::span<const WindowAxis> axes, int64_t channels, Workers&
   const double cost = static_cast<double>(most) * static_cast<double>(channels);
   workers.for_ranges(volume(axes, &WindowAxis::output), cost, [&](int64_t first, int64_t last, int worker) {
     int64_t* offsets = lists.row(worker);
-    Coordinates at = window_at(axes, first);
+    Coordinates at = coordinates_of(axes, &WindowAxis::output, first);
     for (int64_t window = first; window < last; ++window, advance(axes, &WindowAxis::output, at)) {
       offsets[0] = 0;
       int64_t count = 1;

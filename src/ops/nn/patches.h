@@ -1,6 +1,7 @@
 // The N-dimensional walks over a sliding window that the plain kernels share.
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "base/workers.h"
@@ -10,6 +11,10 @@ namespace ferrule {
 
 // The product of one member over the axes: volume(axes, &WindowAxis::kernel) counts a window's taps.
 int64_t volume(std::span<const WindowAxis> axes, int64_t WindowAxis::* member);
+
+// Where the pixel, window or tap at `index` lies along each axis, whose length is the member `size`.
+using Coordinates = std::array<int64_t, Shape::kMaxRank>;
+Coordinates coordinates_of(std::span<const WindowAxis> axes, int64_t WindowAxis::* size, int64_t index);
 
 // Where windows [first, first + count) read a channel: offsets[tap * count + window], or -1 for padding.
 void locate_taps(std::span<const WindowAxis> axes, int64_t first, int64_t count, int64_t* offsets);

@@ -162,12 +162,7 @@ class MaxUnpool final : public Operator {
     std::memset(y.memory, 0, y.byte_size());
     dispatch(FloatTypes{}, y.dtype, [&]<class T>(T) {
       const T* value = call.input(0).data<T>();
-      for (const int64_t index : call.input(1).span<int64_t>()) {
-        if (index < 0 || index >= y.size()) {
-          fail(ErrorCode::OutOfRange, "index {} is out of bounds: expected the range [0, {}]", index, y.size() - 1);
-        }
-        y.data<T>()[index] = *value++;
-      }
+      for (const int64_t index : call.input(1).span<int64_t>()) y.data<T>()[checked_offset(index, y.size())] = *value++;
     });
   }
 
