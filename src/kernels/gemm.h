@@ -27,10 +27,11 @@ struct Rows {
   const float* data = nullptr;
   int64_t stride = 0;
 
-  // taps[tap * count + row] + offset is where a run starts. A tap whose pointers are all null is skipped.
+  // taps[tap * count + row] is where a run starts. A tap whose pointers are all null is skipped.
   const float* const* taps = nullptr;
   int64_t run = 0;
-  int64_t offset = 0;
+
+  int64_t offset = 0;  // added to every row or tap
 };
 
 // Columns [first_column, last_column) of the result; the first is a multiple of the panel width. `c` and the epilogue

@@ -42,6 +42,10 @@ class StridedWalk {
     }
     return offset + row * strides_[tensor][0];
   }
+  // Where an element of the index space lies in a tensor.
+  int64_t offset(size_t tensor, int64_t index) const {
+    return row_offset(tensor, index / row_length()) + index % row_length() * row_stride(tensor);
+  }
 
  private:
   Ints sizes_;

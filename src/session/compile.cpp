@@ -1,5 +1,6 @@
 #include "session/compile.h"
 
+#include "cpu/backend.h"
 #include "onnx/writer.h"
 #include "ops/table.h"
 #include "passes/passes.h"
@@ -35,6 +36,7 @@ void optimize(Graph& graph, const SessionOptions& options) {
   passes::recognize(graph);
   passes::simplify(graph, kNewestOpset);
   check_stop(options);
+  cpu::CpuBackend().lower(graph);
 }
 
 void fix_defaults(Model& model) {

@@ -1,0 +1,34 @@
+#include "cpu/backend.h"
+
+#include "cpu/rewrites/rewrites.h"
+#include "cpu/steps/steps.h"
+
+namespace ferrule::cpu {
+
+void CpuBackend::lower(Graph& graph) const {
+  canonicalize(graph);
+  choose_layouts(graph);
+  graph.sweep();
+
+  Lowering lowering{Machine(isa_), WeightStore(graph)};
+  // Products come first, since they take element-wise nodes into their epilogues.
+  lower_products(graph, lowering);
+  lower_elementwise(graph, lowering.machine);
+  for_each_node(graph, [&](Node& node) {
+    if (!node.op || is_tuned(node)) return;
+    for (const auto tune : {tune_attention, tune_gather, tune_lstm, tune_matmul, tune_movement, tune_normalization,
+                            tune_pool, tune_reduce, tune_softmax}) {
+      if (Tuned op = tune(node, lowering)) {
+        node.op = std::move(op);
+        return;
+      }
+    }
+  });
+  graph.sweep();
+}
+
+std::string_view default_instruction_set() {
+  return kernels::name_of(kernels::chosen_isa());
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "exec/backend.h"
+#include "kernels/isa.h"
+
+namespace ferrule::cpu {
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(kernels::Isa isa = kernels::chosen_isa()) : isa_(isa) {}
+
+  void lower(Graph& graph) const override;
+
+ private:
+  kernels::Isa isa_;
+};
+
+// The name of the instruction set that a CpuBackend takes by default.
+std::string_view default_instruction_set();
+
+}  // namespace ferrule::cpu

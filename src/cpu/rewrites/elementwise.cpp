@@ -1,0 +1,159 @@
+#include "cpu/rewrites/elementwise.h"
+
+#include <cmath>
+#include <unordered_map>
+
+#include "cpu/rewrites/rewrites.h"
+#include "cpu/steps/chain.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using kernels::Binary;
+using kernels::Unary;
+
+template <class Function, size_t kCount>
+std::optional<Function> named(const Node& node, const std::pair<std::string_view, Function> (&table)[kCount]) {
+  for (const auto& [name, function] : table) {
+    if (node.is(name)) return function;
+  }
+  return std::nullopt;
+}
+
+// Before opset 7, broadcasting had rules of its own.
+bool is_candidate(const Node& node) {
+  return node.op && node.opset >= kOldestOpset && node.outputs().size() == 1 && is_float(node.input(0)) &&
+         is_float(node.output()) && !is_tuned(node);
+}
+
+std::optional<UnaryCall> as_clamp(const Node& node) {
+  using Limits = std::numeric_limits<float>;
+  const auto bound = [&](size_t input, float omitted) -> std::optional<double> {
+    return node.input(input) ? number_of(node.input(input)) : omitted;
+  };
+  const auto low = node.opset < 11 ? node.attributes.real("min", Limits::lowest()) : bound(1, -Limits::infinity());
+  const auto high = node.opset < 11 ? node.attributes.real("max", Limits::max()) : bound(2, Limits::infinity());
+  if (!low || !high || std::isnan(*low) || std::isnan(*high)) return std::nullopt;
+  return UnaryCall{Unary::Clamp, {static_cast<float>(*low), static_cast<float>(*high)}};
+}
+
+// An exponent of a higher rank than the base would add axes to the result.
+std::optional<UnaryCall> as_power(const Node& node) {
+  const std::optional<double> exponent = number_of(node.input(1));
+  if (!exponent || rank_of(node.input(1)) > rank_of(node.input(0)).value_or(0)) return std::nullopt;
+  if (*exponent == 2) return UnaryCall{Unary::Square};
+  if (*exponent == 3) return UnaryCall{Unary::Cube};
+  return std::nullopt;
+}
+
+// Grows a chain for each node out of the chains that feed it and nothing else.
+class ChainBuilder {
+ public:
+  explicit ChainBuilder(const Machine& machine) : machine_(machine) {}
+
+  void visit(Node& node) {
+    const std::optional<UnaryCall> unary = as_unary(node);
+    const std::optional<Binary> binary = unary ? std::nullopt : as_binary(node);
+    if (!unary && !binary) return;
+    Draft draft;
+    Instruction instruction;
+    instruction.a = add_operand(draft, node.input(0), node);
+    if (unary) {
+      instruction.unary = machine_.elementwise.unary(unary->function);
+      instruction.parameters = unary->parameters;
+    } else {
+      instruction.binary = machine_.elementwise.binary(*binary);
+      instruction.b = node.input(1) == node.input(0) ? instruction.a : add_operand(draft, node.input(1), node);
+    }
+    draft.chain.push_back(instruction);
+    drafts_.emplace(&node, std::move(draft));
+  }
+
+  void install(Node& node) {
+    const auto found = drafts_.find(&node);
+    if (found == drafts_.end()) return;
+    Draft& draft = found->second;
+    node.op = make_chain_operator(node, std::move(draft.chain));
+    for (size_t i = 0; i < std::max(draft.inputs.size(), node.inputs().size()); ++i) {
+      node.set_input(i, i < draft.inputs.size() ? draft.inputs[i] : nullptr);
+    }
+  }
+
+ private:
+  struct Draft {
+    std::vector<EdgePtr> inputs;
+    Chain chain;
+
+    ChainOperand input(const EdgePtr& edge) {
+      const auto index = static_cast<size_t>(std::ranges::find(inputs, edge) - inputs.begin());
+      if (index == inputs.size()) inputs.push_back(edge);
+      return {true, index};
+    }
+  };
+
+  ChainOperand add_operand(Draft& draft, const EdgePtr& edge, const Node& user) {
+    const auto found = drafts_.find(edge->producer());
+    const auto is_by_user = [&](const Use& use) { return use.node == &user; };
+    // Room is left for the user's own instruction and its other input.
+    if (found == drafts_.end() || edge->graph() != &user.graph() || edge->uses().size() > 2 ||
+        !std::ranges::all_of(edge->uses(), is_by_user) ||
+        draft.chain.size() + found->second.chain.size() >= kLongestChain ||
+        draft.inputs.size() + found->second.inputs.size() >= kMostChainInputs) {
+      return draft.input(edge);
+    }
+    const size_t first = draft.chain.size();
+    const auto moved = [&](ChainOperand operand) {
+      return operand.is_input ? draft.input(found->second.inputs[operand.index])
+                              : ChainOperand{false, first + operand.index};
+    };
+    for (Instruction instruction : found->second.chain) {
+      instruction.a = moved(instruction.a);
+      if (instruction.binary != nullptr) instruction.b = moved(instruction.b);
+      draft.chain.push_back(instruction);
+    }
+    drafts_.erase(found);
+    return {false, draft.chain.size() - 1};
+  }
+
+  const Machine& machine_;
+  std::unordered_map<const Node*, Draft> drafts_;
+};
+
+}  // namespace
+
+std::optional<UnaryCall> as_unary(const Node& node) {
+  static constexpr std::pair<std::string_view, Unary> kPlain[] = {
+      {"Abs", Unary::Abs},         {"Erf", Unary::Erf},   {"Exp", Unary::Exp},  {"HardSwish", Unary::HardSwish},
+      {"Log", Unary::Log},         {"Mish", Unary::Mish}, {"Neg", Unary::Neg},  {"Reciprocal", Unary::Reciprocal},
+      {"Sigmoid", Unary::Sigmoid}, {"Sqrt", Unary::Sqrt}, {"Tanh", Unary::Tanh}};
+  if (!is_candidate(node)) return std::nullopt;
+  const Attributes& attributes = node.attributes;
+  if (const std::optional<Unary> function = named(node, kPlain)) return UnaryCall{*function};
+  if (node.is("Relu")) return UnaryCall{Unary::Clamp, {0, std::numeric_limits<float>::infinity()}};
+  if (node.is("Clip")) return as_clamp(node);
+  if (node.is("Pow")) return as_power(node);
+  if (node.is("Gelu")) return UnaryCall{attributes.text("approximate", "") == "tanh" ? Unary::GeluTanh : Unary::Gelu};
+  if (node.is("LeakyRelu")) return UnaryCall{Unary::LeakyRelu, {attributes.real("alpha", 0.01F)}};
+  if (node.is("Swish")) return UnaryCall{Unary::Swish, {attributes.real("alpha", 1)}};
+  if (node.is("HardSigmoid")) {
+    return UnaryCall{Unary::HardSigmoid, {attributes.real("alpha", 0.2F), attributes.real("beta", 0.5F)}};
+  }
+  return std::nullopt;
+}
+
+std::optional<Binary> as_binary(const Node& node) {
+  static constexpr std::pair<std::string_view, Binary> kFunctions[] = {
+      {"Add", Binary::Add}, {"Div", Binary::Div},     {"Max", Binary::Max}, {"Min", Binary::Min},
+      {"Mul", Binary::Mul}, {"PRelu", Binary::PRelu}, {"Sub", Binary::Sub}};
+  if (!is_candidate(node) || node.inputs().size() != 2 || !is_float(node.input(1))) return std::nullopt;
+  return named(node, kFunctions);
+}
+
+void lower_elementwise(Graph& graph, const Machine& machine) {
+  ChainBuilder builder(machine);
+  for_each_node(graph, [&](Node& node) { builder.visit(node); });
+  for_each_node(graph, [&](Node& node) { builder.install(node); });
+  graph.sweep();
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,220 @@
+// A node goes channels-last by getting a Transpose on each side. The next one finds the Transpose that gives its input,
+// and takes what went into it, so that only those at the rim of a convolutional part are left.
+#include <map>
+
+#include "cpu/rewrites/elementwise.h"
+#include "cpu/rewrites/rewrites.h"
+#include "cpu/steps/steps.h"
+#include "ops/builder.h"
+
+namespace ferrule::cpu {
+namespace {
+
+// The channels-last value that `edge` is a Transpose of, or null.
+EdgePtr channels_last_source(const EdgePtr& edge, size_t rank) {
+  const Node* transpose = producer_of(edge, "Transpose");
+  if (transpose == nullptr || transpose->attributes.integers("perm") != to_channels_first(rank)) return nullptr;
+  return transpose->input(0);
+}
+
+// Where each of `axes` goes, or nothing if one is out of range.
+std::optional<Ints> moved_axes(Ints axes, size_t rank) {
+  const Ints places = to_channels_first(rank);
+  for (int64_t& axis : axes) {
+    if (axis < -std::ssize(places) || axis >= std::ssize(places)) return std::nullopt;
+    axis = places[checked_axis(axis, rank)];
+  }
+  return axes;
+}
+
+// A constant that holds one or more lists with an entry for each axis, with each list in channels-last order.
+EdgePtr moved_lists(const EdgePtr& edge, size_t rank) {
+  if (!edge || edge->constant()->size() % rank != 0) return edge;
+  const TensorView from = *edge->constant();
+  const Tensor moved = allocate_tensor(from.dtype, from.shape);
+  const size_t width = element_size(from.dtype);
+  const Ints perm = to_channels_last(rank);
+  for (size_t i = 0; i < moved.size(); ++i) {
+    const size_t source = i / rank * rank + static_cast<size_t>(perm[i % rank]);
+    copy_elements(from.dtype, from.bytes() + source * width, TensorView(moved).bytes() + i * width, 1);
+  }
+  return Edge::constant(moved);
+}
+
+// A node as it would be with its channels last.
+struct Twin {
+  NodeHeader header;
+  std::vector<EdgePtr> inputs;
+  size_t image_count = 1;  // the leading inputs that change their layout
+  bool keeps_rank = true;  // if not, the output is the same in both layouts
+
+  bool move_axis_attribute(int64_t fallback, size_t rank) {
+    const std::optional<Ints> axis = moved_axes({header.attributes.integer("axis", fallback)}, rank);
+    if (axis) header.attributes.set("axis", axis->front());
+    return axis.has_value();
+  }
+
+  // For axes that are either an attribute or an input.
+  bool move_axes(const std::optional<Ints>& axes, size_t input, bool is_input, size_t rank) {
+    const std::optional<Ints> moved = axes && !axes->empty() ? moved_axes(*axes, rank) : std::nullopt;
+    if (!moved) return false;
+    if (!is_input) {
+      header.attributes.set("axes", *moved);
+      return true;
+    }
+    inputs.resize(std::max(inputs.size(), input + 1));
+    inputs[input] = integers_edge(*moved);
+    return true;
+  }
+
+  bool move_lists(size_t first, size_t last, size_t rank) {
+    for (size_t i = first; i < std::min(last, inputs.size()); ++i) {
+      if (inputs[i] && inputs[i]->constant() == nullptr) return false;
+      inputs[i] = moved_lists(inputs[i], rank);
+    }
+    return true;
+  }
+};
+
+bool adapt_reduction(const Node& node, Twin& twin, size_t rank) {
+  const std::optional<Ints> axes = list_argument(node, "axes", 1);
+  if (!twin.move_axes(axes, 1, node.input(1) != nullptr, rank)) return false;
+  if (node.attributes.flag("keepdims", true)) return true;
+  // Without keepdims the other axes keep their order if the channels, or all the spatial axes, are gone.
+  twin.keeps_rank = false;
+  std::vector<bool> is_reduced(rank);
+  for (const int64_t axis : *axes) is_reduced[checked_axis(axis, rank)] = true;
+  return is_reduced[1] || std::all_of(is_reduced.begin() + 2, is_reduced.end(), std::identity());
+}
+
+bool adapt_resize(const Node& node, Twin& twin, size_t rank) {
+  if (node.attributes.has("axes")) return twin.move_axes(node.attributes.integers("axes"), 0, false, rank);
+  if (node.opset < 10) return false;
+  const EdgePtr& sizes = node.input(3);
+  if (!sizes || sizes->constant() != nullptr) return twin.move_lists(1, 4, rank);
+  // Sizes that are only known in a run stay as they are, and `axes` says which is which.
+  if (!sizes->fact.dims || !surely_equal(*sizes->fact.dims, {static_cast<int64_t>(rank)})) return false;
+  twin.header.opset = std::max<int64_t>(node.opset, 18);
+  twin.header.attributes.set("axes", to_channels_first(rank));
+  return node.attributes.text("coordinate_transformation_mode", "") != "tf_half_pixel_for_nn";
+}
+
+// Changes what refers to axes. False if the node cannot work on another layout.
+bool adapt(const Node& node, Twin& twin, size_t rank) {
+  if (node.is("Concat") || is_elementwise(node)) {
+    twin.image_count = node.is("Clip") ? 1 : node.inputs().size();
+    return !node.is("Concat") || twin.move_axis_attribute(0, rank);
+  }
+  if (node.is("Split")) return twin.move_axis_attribute(0, rank);
+  if (node.is("Softmax")) return node.opset >= 13 && twin.move_axis_attribute(-1, rank);
+  if (node.is("Slice")) return twin.move_axes(list_argument(node, "axes", 3), 3, node.input(3) != nullptr, rank);
+  if (node.is("Pad")) {
+    return node.input(3) ? twin.move_axes(integers_of(node.input(3)), 3, true, rank) : twin.move_lists(1, 2, rank);
+  }
+  if (is_one_of(node, {"ReduceMean", "ReduceSum", "ReduceMax"})) return adapt_reduction(node, twin, rank);
+  return is_one_of(node, {"Resize", "Upsample"}) &&
+         (node.opset == 9 ? twin.move_lists(1, 2, rank) : adapt_resize(node, twin, rank));
+}
+
+class LayoutChooser {
+ public:
+  void visit(Node& node) {
+    if (!node.op || node.outputs().empty() || !is_float(node.output())) return;
+    if (node.is("Transpose")) return merge_transposes(node);
+    if (const size_t rank = channels_last_rank(node)) {
+      Twin twin{node, node.inputs()};
+      twin.header.domain = kChannelsLast;
+      return replace(node, twin, rank);
+    }
+    // Others follow only where an input is channels-last already.
+    const size_t rank = is_elementwise(node) ? rank_of(node.output()).value_or(0) : rank_of(node.input(0)).value_or(0);
+    if (rank < 3) return;
+    const auto has_source = [&](const EdgePtr& edge) { return channels_last_source(edge, rank) != nullptr; };
+    if (std::ranges::none_of(node.inputs(), has_source)) return;
+    Twin twin{node, node.inputs()};
+    if (!adapt(node, twin, rank)) return;
+    const auto can_move = [&](const EdgePtr& edge) { return rank_of(edge).value_or(SIZE_MAX) <= rank; };
+    const std::span images = std::span(node.inputs()).first(twin.image_count);
+    if (std::ranges::all_of(images, can_move) && std::ranges::any_of(images, has_source)) replace(node, twin, rank);
+  }
+
+ private:
+  static void merge_transposes(Node& node) {
+    const Node* inner = producer_of(node.input(0), "Transpose");
+    if (inner == nullptr) return;
+    const Ints first = inner->attributes.integers("perm");
+    const Ints second = node.attributes.integers("perm");
+    if (first.empty() || first.size() != second.size()) return;
+    const Ints both = compose(first, second);
+    const EdgePtr source = inner->input(0);
+    const bool cancels = std::ranges::is_sorted(both) && rank_of(source) == both.size();
+    replace_edge(node.output(), cancels ? source : Builder(node)("Transpose", {source}, {{"perm", both}}));
+  }
+
+  EdgePtr channels_last(const EdgePtr& edge, size_t rank, Node& user) {
+    if (EdgePtr source = channels_last_source(edge, rank)) return source;
+    const bool is_lower = rank_of(edge).value_or(rank) < rank;
+    if (is_lower && product(*edge->fact.dims).is(1)) return edge;
+    std::weak_ptr<Edge>& known = moved_[{edge, &user.graph(), rank}];
+    if (EdgePtr moved = known.lock(); moved && !moved->uses().empty()) return moved;
+
+    const Builder add(user);
+    Ints leading;
+    for (size_t axis = 0; is_lower && axis < rank - *rank_of(edge); ++axis)
+      leading.push_back(static_cast<int64_t>(axis));
+    const EdgePtr full = is_lower ? add("Unsqueeze", {edge, integers_edge(leading)}) : edge;
+    EdgePtr moved = add("Transpose", {full}, {{"perm", to_channels_last(rank)}});
+    if (edge->constant() != nullptr) moved = fold(moved);
+    known = moved;
+    return moved;
+  }
+
+  // The value of nodes on constants, which the sweep then removes.
+  static EdgePtr fold(const EdgePtr& edge) {
+    const Node* node = edge->producer();
+    if (node == nullptr || !edge->fact.shape()) return edge;
+    std::vector<Value> inputs;
+    for (const EdgePtr& input : node->inputs()) {
+      const EdgePtr folded = fold(input);
+      inputs.emplace_back(*folded->constant());
+    }
+    return Edge::constant(evaluate(*node, inputs).front().tensor());
+  }
+
+  void replace(Node& node, Twin& twin, size_t rank) {
+    for (size_t i = 0; i < twin.image_count; ++i) twin.inputs[i] = channels_last(twin.inputs[i], rank, node);
+    const std::vector<EdgePtr> outputs = node.outputs();
+    Node& added = node.graph().insert(node, twin.header, twin.inputs, outputs.size());
+    if (added.domain == kChannelsLast) {
+      added.spec = node.spec;
+      added.op = node.op;
+    } else {
+      bind(added);
+    }
+    std::vector<EdgePtr> results;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      EdgePtr result = added.output(i);
+      result->name = outputs[i]->name;
+      result->fact = outputs[i]->fact;
+      if (twin.keeps_rank) {
+        const Dims dims = result->fact.has_rank(rank) ? *result->fact.dims : Dims(rank);
+        result->fact.dims = permuted(dims, to_channels_last(rank));
+        result = Builder(node)("Transpose", {result}, {{"perm", to_channels_first(rank)}});
+      }
+      results.push_back(result);
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) replace_edge(outputs[i], results[i]);
+  }
+
+  // Each value is transposed once for a graph, however many nodes read it.
+  std::map<std::tuple<EdgePtr, const Graph*, size_t>, std::weak_ptr<Edge>> moved_;
+};
+
+}  // namespace
+
+void choose_layouts(Graph& graph) {
+  LayoutChooser chooser;
+  for_each_node(graph, [&](Node& node) { chooser.visit(node); });
+}
+
+}  // namespace ferrule::cpu

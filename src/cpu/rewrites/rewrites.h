@@ -1,0 +1,20 @@
+// The CPU backend's rewrites, in the order in which they run. Each covers subgraphs.
+#pragma once
+
+#include "cpu/lowering.h"
+
+namespace ferrule::cpu {
+
+// Spells float32 operators in terms of the fewer ones that have tuned kernels.
+void canonicalize(Graph& graph);
+
+// Moves convolutions and pools to channels-last, with the operators between them, and merges the Transposes that meet.
+void choose_layouts(Graph& graph);
+
+// Packs the weights of convolutions and matrix products, and fuses the bias, residual and activation that follow.
+void lower_products(Graph& graph, Lowering& lowering);
+
+// Fuses the remaining element-wise nodes into chains that make one pass over memory.
+void lower_elementwise(Graph& graph, const Machine& machine);
+
+}  // namespace ferrule::cpu

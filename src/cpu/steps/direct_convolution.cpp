@@ -1,0 +1,178 @@
+#include "cpu/steps/convolution.h"
+
+namespace ferrule::cpu {
+namespace {
+
+bool is_pointwise(const WindowAxis& axis) {
+  return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.output == axis.input;
+}
+
+// A row of the product is an output pixel, and its taps are the input pixels under the window. No patches are copied.
+class DirectLoops final : public ProductLoops {
+ public:
+  // `weights` is the first group's; the others follow it.
+  DirectLoops(const Machine& machine, const Geometry& geometry, const kernels::PackedMatrix& weights, int64_t groups,
+              int workers, ScratchLayout scratch)
+      : machine_(machine),
+        source_(geometry),
+        geometry_(geometry),
+        weights_(weights),
+        groups_(groups),
+        run_(geometry.channels / groups),
+        is_pointwise_(is_pointwise(geometry.depth) && is_pointwise(geometry.height) && is_pointwise(geometry.width)),
+        tiling_(geometry.output_pixels(), weights, workers, groups) {
+    if (is_pointwise_) return;
+    merge_window_rows(scratch);
+    tap_count_ = weights.depth / run_;
+    taps_ = scratch.add<const float*>(tap_count_ * tiling_.most_rows(), workers);
+    zeros_ = scratch.add(run_ * groups);
+  }
+
+  void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
+           std::byte* scratch) const override {
+    if (padded_) input = pad_rows(input, padded_->in(scratch));
+    if (!is_pointwise_) std::fill_n(zeros_.in(scratch), run_ * groups_, 0.0F);
+    const int64_t stride = weights_.columns * groups_;
+    tiling_.run(workers, [&](const Tiling::Task& task, int worker) {
+      kernels::Rows rows{.count = task.rows, .stride = geometry_.channels, .run = run_};
+      if (is_pointwise_) {
+        rows.data = input + task.first_row * geometry_.channels;
+      } else {
+        rows.taps = locate_taps(input, zeros_.in(scratch), task, taps_.in(scratch, worker));
+      }
+      kernels::PackedMatrix weights = weights_;
+      for (int64_t group = 0; group < groups_; ++group, weights.data += weights.size(), rows.offset += run_) {
+        const int64_t column = group * weights.columns;
+        const int64_t offset = task.first_row * stride + column;
+        machine_.gemm.multiply(
+            {rows, weights, output + offset, stride, epilogue.at(offset, column), task.first_column, task.last_column});
+      }
+    });
+  }
+
+ private:
+  // The pixels under a row of the window lie side by side, so without padding they are one long tap. That matters most
+  // where there are few channels, and then a copy of the image with its padding costs less than short taps would.
+  void merge_window_rows(ScratchLayout scratch) {
+    constexpr int64_t kFewChannels = 16;
+    WindowAxis& width = geometry_.width;
+    if (groups_ > 1 || width.dilation > 1 || width.kernel == 1) return;
+    const int64_t reach = width.position(width.output - 1, width.kernel - 1) + 1;
+    if (width.pad_begin > 0 || reach > width.input) {
+      const int64_t padded = width.pad_begin + std::max(reach, width.input);
+      if (geometry_.channels >= kFewChannels || width.input == 0 || padded > width.input + 2 * width.kernel) return;
+      width.input = padded;
+      width.pad_begin = 0;
+      padded_ = scratch.add(checked_multiply(input_rows() * geometry_.channels, padded));
+    }
+    run_ *= std::exchange(width.kernel, 1);
+  }
+
+  int64_t input_rows() const { return source_.images * source_.depth.input * source_.height.input; }
+
+  const float* pad_rows(const float* input, float* padded) const {
+    const int64_t left = source_.width.pad_begin * source_.channels;
+    const int64_t length = source_.width.input * source_.channels;
+    const int64_t right = geometry_.width.input * source_.channels - left - length;
+    float* to = padded;
+    for (int64_t row = 0; row < input_rows(); ++row) {
+      to = std::fill_n(std::copy_n(input + row * length, length, std::fill_n(to, left, 0.0F)), right, 0.0F);
+    }
+    return padded;
+  }
+
+  const float* const* locate_taps(const float* input, const float* zeros, const Tiling::Task& task,
+                                  const float** taps) const {
+    const auto& [images, channels, depth, height, width] = geometry_;
+    const auto is_inside = [](const WindowAxis& axis, int64_t position) {
+      return position >= 0 && position < axis.input;
+    };
+    // A stretch of one row of the output at a time.
+    for (int64_t row = 0, count = 0; row < task.rows; row += count) {
+      const int64_t pixel = task.first_row + row;
+      const int64_t x = pixel % width.output;
+      const int64_t y = pixel / width.output % height.output;
+      const int64_t z = pixel / width.output / height.output % depth.output;
+      const int64_t image = pixel / width.output / height.output / depth.output;
+      count = std::min(width.output - x, task.rows - row);
+      const float** to = taps + row;
+      for (int64_t tap_z = 0; tap_z < depth.kernel; ++tap_z) {
+        for (int64_t tap_y = 0; tap_y < height.kernel; ++tap_y) {
+          const int64_t in_z = depth.position(z, tap_z);
+          const int64_t in_y = height.position(y, tap_y);
+          const bool has_line = is_inside(depth, in_z) && is_inside(height, in_y);
+          const int64_t line = has_line ? ((image * depth.input + in_z) * height.input + in_y) * width.input : 0;
+          for (int64_t tap_x = 0; tap_x < width.kernel; ++tap_x, to += task.rows) {
+            for (int64_t i = 0, in_x = width.position(x, tap_x); i < count; ++i, in_x += width.stride) {
+              to[i] = has_line && is_inside(width, in_x) ? input + (line + in_x) * channels : zeros;
+            }
+          }
+        }
+      }
+    }
+    // On tiny images some taps only ever see padding, and their weights need not be read.
+    for (const float** tap = taps; tap < taps + tap_count_ * task.rows; tap += task.rows) {
+      if (std::all_of(tap, tap + task.rows, [&](const float* start) { return start == zeros; })) {
+        std::fill_n(tap, task.rows, nullptr);
+      }
+    }
+    return taps;
+  }
+
+  const Machine& machine_;
+  Geometry source_;
+  Geometry geometry_;  // as the taps see it
+  kernels::PackedMatrix weights_;
+  int64_t groups_;
+  int64_t run_;
+  bool is_pointwise_;
+  Tiling tiling_;
+  int64_t tap_count_ = 1;
+  std::optional<ScratchPart<>> padded_;
+  ScratchPart<const float*> taps_;
+  ScratchPart<> zeros_;
+};
+
+class DirectConvolution final : public ConvolutionOperator {
+ public:
+  DirectConvolution(Node& node, const Fusion& fusion, Lowering& lowering)
+      : ConvolutionOperator(node, "conv", fusion, lowering),
+        weights_(machine_.packed(taps() * group_channels(), filters() / groups())) {
+    pack_weights(node, lowering, "direct", checked_multiply(weights_.size(), groups()),
+                 [&](const float* weights, float* packed) { pack(weights, packed); });
+    weights_.data = packed();
+  }
+
+ private:
+  void pack(const float* weights, float* packed) const {
+    // ONNX has a filter's taps innermost, and the product wants its channels there.
+    const int64_t depth = weights_.depth;
+    const bool reorders = taps() > 1 && group_channels() > 1;
+    Tensor reordered = allocate_tensor(DType::Float32, {reorders ? filters() : 0, depth});
+    for (int64_t filter = 0; reorders && filter < filters(); ++filter) {
+      machine_.rows.transpose(weights + filter * depth, taps(), group_channels(), taps(),
+                              reordered.data<float>() + filter * depth, group_channels());
+    }
+    if (reorders) weights = reordered.data<float>();
+    kernels::PackedMatrix matrix = weights_;
+    for (int64_t group = 0; group < groups(); ++group) {
+      matrix.data = packed + group * matrix.size();
+      machine_.gemm.pack(weights + group * matrix.columns * depth, 1, depth, matrix);
+    }
+  }
+
+  std::unique_ptr<ProductLoops> loops(const Shape& input, const Shape& /*output*/, int workers,
+                                      ScratchLayout scratch) const override {
+    return std::make_unique<DirectLoops>(machine_, geometry(input), weights_, groups(), workers, scratch);
+  }
+
+  kernels::PackedMatrix weights_;
+};
+
+}  // namespace
+
+Tuned make_direct_convolution(Node& node, const Fusion& fusion, Lowering& lowering) {
+  return std::make_shared<DirectConvolution>(node, fusion, lowering);
+}
+
+}  // namespace ferrule::cpu

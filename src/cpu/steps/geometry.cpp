@@ -1,0 +1,46 @@
+#include "cpu/steps/geometry.h"
+
+namespace ferrule::cpu {
+
+Geometry::Geometry(const Shape& input, std::span<const WindowAxis> axes)
+    : images(input[0]),
+      channels(input[input.rank() - 1]),
+      depth(axes.size() > 2 ? axes.end()[-3] : WindowAxis()),
+      height(axes.size() > 1 ? axes.end()[-2] : WindowAxis()),
+      width(axes.back()) {}
+
+Shape Geometry::output_shape(size_t rank, int64_t output_channels) const {
+  Ints sizes{images, depth.output, height.output, width.output, output_channels};
+  sizes.erase(sizes.begin() + 1, sizes.begin() + 1 + static_cast<int64_t>(sizes.size() - rank));
+  return sizes;
+}
+
+void Geometry::for_each_row(const float* input, float* output, Workers& workers,
+                            FunctionRef<void(const kernels::WindowRow&, int64_t)> body) const {
+  const int64_t input_row = width.input * channels;
+  const int64_t output_row = width.output * channels;
+  const double cost =
+      static_cast<double>(output_row) * static_cast<double>(height.kernel) * static_cast<double>(width.kernel) / 4;
+  workers.for_ranges(images * height.output, cost, [&](int64_t first, int64_t last, int /*worker*/) {
+    for (int64_t index = first; index < last; ++index) {
+      const int64_t y = index % height.output;
+      const int64_t first_tap = height.first_tap(y);
+      const int64_t window_rows = height.last_tap(y) - first_tap;
+      const int64_t top = window_rows > 0 ? index / height.output * height.input + height.position(y, first_tap) : 0;
+      body({.input = input + top * input_row,
+            .input_row_stride = window_rows > 1 ? height.dilation * input_row : 0,
+            .window_rows = window_rows,
+            .input_width = width.input,
+            .channels = channels,
+            .window_width = width.kernel,
+            .stride = width.stride,
+            .dilation = width.dilation,
+            .pad = width.pad_begin,
+            .output = output + index * output_row,
+            .output_width = width.output},
+           y);
+    }
+  });
+}
+
+}  // namespace ferrule::cpu

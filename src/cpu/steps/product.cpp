@@ -1,0 +1,125 @@
+#include "cpu/steps/product.h"
+
+#include <array>
+#include <cctype>
+
+namespace ferrule::cpu {
+
+class ProductOperator::FusedPlan final : public Plan {
+ public:
+  FusedPlan(const ProductOperator& op, const Call& call) : Plan(op.kernel_), epilogue_(op.epilogue_) {
+    const Shape& input = call.input(0).shape;
+    const Shape& output = call.output().shape;
+    const Shape product = call.has_input(kResidualInput) ? op.product_shape(input) : output;
+    const int workers = call.workers().count();
+    ScratchLayout scratch(*this);
+    loops_ = op.loops(input, product, workers, scratch);
+    if (!call.has_input(kResidualInput)) return;
+    const Shape& residual = call.input(kResidualInput).shape;
+    if (residual.element_count() == output.element_count() && product.element_count() == output.element_count()) {
+      in_place = inputs_at(kResidualInput);
+      return;
+    }
+    product_ = scratch.add(product.element_count());
+    tail_.emplace(op.tail_, std::array{product, residual}, output, workers, scratch);
+  }
+
+  void run(const Call& call, std::byte* scratch) const override {
+    const float* input = floats(call.input(0));
+    float* output = floats(call.output());
+    kernels::Epilogue epilogue = epilogue_;
+    if (call.has_input(kResidualInput)) epilogue.residual = floats(call.input(kResidualInput));
+    if (!tail_) return loops_->run(input, output, epilogue, call.workers(), scratch);
+    float* product = product_.in(scratch);
+    loops_->run(input, product, {.bias = epilogue.bias}, call.workers(), scratch);
+    tail_->run(std::array<const float*, 2>{product, epilogue.residual}, output, call.workers(), scratch);
+  }
+
+ private:
+  kernels::Epilogue epilogue_;
+  std::unique_ptr<ProductLoops> loops_;
+  ScratchPart<> product_;
+  std::optional<ChainLoops> tail_;
+};
+
+ProductOperator::ProductOperator(const Node& node, std::string_view kernel, const Fusion& fusion, Lowering& lowering)
+    : PackedOperator(node, lowering.machine), kernel_(kernel) {
+  if (!fusion.bias.empty()) {
+    bias_ = lowering.weights.allocate(std::ssize(fusion.bias));
+    std::ranges::copy(fusion.bias, bias_.get());
+    epilogue_.bias = bias_.get();
+  }
+  if (fusion.has_residual) kernel_ += "+add";
+  tail_.push_back({.binary = machine_.elementwise.binary(kernels::Binary::Add), .a = {true, 0}, .b = {true, 1}});
+  if (fusion.activation.unary == nullptr) return;
+  kernel_ += '+';
+  for (const unsigned char letter : fusion.activation_name) kernel_ += static_cast<char>(std::tolower(letter));
+  tail_.push_back(fusion.activation);
+  if (fusion.is_clamp) {
+    epilogue_.low = fusion.activation.parameters.alpha;
+    epilogue_.high = fusion.activation.parameters.beta;
+  } else {
+    epilogue_.activation = fusion.activation.unary;
+    epilogue_.parameters = fusion.activation.parameters;
+  }
+}
+
+void ProductOperator::infer_shapes(const Inference& node) const {
+  Dims dims = std::move(plain_outputs(node).front().dims.value());
+  if (node.check_dtype(kResidualInput, DType::Float32) == DType::Float32)
+    dims = broadcast(dims, node.dims(kResidualInput));
+  node.set_dims(0, std::move(dims));
+}
+
+std::unique_ptr<Plan> ProductOperator::plan(const Call& call) const {
+  return std::make_unique<FusedPlan>(*this, call);
+}
+
+Tiling::Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, int64_t repeats)
+    : rows_(rows), columns_(weights.columns), panel_width_(weights.panel_width) {
+  // So many rows of a block of depth take half of a second-level cache of 512 KB.
+  constexpr int64_t kMostRows = 168;
+  // About 20 microseconds of work. Few rows take as long as a full tile does, since they wait for the weights.
+  constexpr double kLeastShared = 1e6;
+  row_blocks_ = ceil_divide(rows, kMostRows);
+  is_parallel_ =
+      workers > 1 &&
+      static_cast<double>(std::max<int64_t>(rows, 6)) * static_cast<double>(weights.size() * repeats) >= kLeastShared;
+  if (!is_parallel_) return;
+  // Cutting rows makes each thread read all the weights, and cutting columns all the rows: the smaller is repeated.
+  const int64_t wanted = 2 * int64_t{workers};
+  if (rows < columns_) column_blocks_ = std::min(ceil_divide(wanted, row_blocks_), ceil_divide(columns_, panel_width_));
+  if (column_blocks_ == 1)
+    row_blocks_ = std::min(round_up(std::max(row_blocks_, wanted), workers), ceil_divide(rows, 12));
+}
+
+void Tiling::run(Workers& workers, FunctionRef<void(const Task&, int)> body) const {
+  const int64_t panels = ceil_divide(columns_, panel_width_);
+  const auto run_task = [&](int64_t index, int worker) {
+    const auto row = [&](int64_t block) { return rows_ / row_blocks_ * block + std::min(block, rows_ % row_blocks_); };
+    const auto column = [&](int64_t block) {
+      return std::min(columns_, panels * block / column_blocks_ * panel_width_);
+    };
+    const int64_t row_block = index % row_blocks_;
+    const int64_t column_block = index / row_blocks_;
+    body({row(row_block), row(row_block + 1) - row(row_block), column(column_block), column(column_block + 1)}, worker);
+  };
+  if (is_parallel_) return workers.run(row_blocks_ * column_blocks_, run_task);
+  if (row_blocks_ == 1) return body({0, rows_, 0, columns_}, 0);
+  for (int64_t index = 0; index < row_blocks_; ++index) run_task(index, 0);
+}
+
+void multiply(const Machine& machine, const Tiling& tiling, const kernels::Product& product, Workers& workers) {
+  tiling.run(workers, [&](const Tiling::Task& task, int /*worker*/) {
+    const int64_t offset = task.first_row * product.c_stride;
+    machine.gemm.multiply({{task.rows, product.a.data + task.first_row * product.a.stride, product.a.stride},
+                           product.b,
+                           product.c + offset,
+                           product.c_stride,
+                           product.epilogue.at(offset, 0),
+                           task.first_column,
+                           task.last_column});
+  });
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,26 @@
+// The tuned operators. Each tune_ function gives null for a node that it does not take, and leaves that node alone.
+#pragma once
+
+#include "cpu/lowering.h"
+#include "cpu/steps/product.h"
+
+namespace ferrule::cpu {
+
+Tuned tune_attention(Node& node, Lowering& lowering);
+Tuned tune_gather(Node& node, Lowering& lowering);
+Tuned tune_lstm(Node& node, Lowering& lowering);
+Tuned tune_matmul(Node& node, Lowering& lowering);
+Tuned tune_movement(Node& node, Lowering& lowering);
+Tuned tune_normalization(Node& node, Lowering& lowering);
+Tuned tune_pool(Node& node, Lowering& lowering);
+Tuned tune_reduce(Node& node, Lowering& lowering);
+Tuned tune_softmax(Node& node, Lowering& lowering);
+
+// The rank of a convolution or a pool that has a channels-last kernel; 0 for any other node.
+size_t channels_last_rank(const Node& node);
+
+// Both pack the weights, and take them from the node.
+Tuned make_convolution(Node& node, const Fusion& fusion, Lowering& lowering);
+Tuned make_dense(Node& node, const EdgePtr& weights, bool is_transposed, const Fusion& fusion, Lowering& lowering);
+
+}  // namespace ferrule::cpu
