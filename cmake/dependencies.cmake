@@ -13,4 +13,30 @@ ferrule_find_headers(fmt_headers fmt/core.h libfmt-dev)
 ferrule_find_headers(highway_headers hwy/highway.h libhwy-dev)
 ferrule_find_headers(protozero_headers protozero/pbf_reader.hpp libprotozero-dev)
 
+# A library that is linked statically, for the same reason.
+function(ferrule_find_archive target header archive package)
+  ferrule_find_headers(${target} ${header} ${package})
+  find_library(${target}_ARCHIVE ${archive})
+  if(NOT ${target}_ARCHIVE)
+    message(FATAL_ERROR "Cannot find ${archive}. On Debian and Ubuntu, install the package ${package}.")
+  endif()
+  set(path ${${target}_ARCHIVE})
+  if("RENAME_STDERR" IN_LIST ARGN)
+    # Debian compiles this archive for programs, and its way of reaching the C library's `stderr` cannot go into a
+    # shared library. A copy refers to a variable in src/ops/decode/image_decoder.cpp instead.
+    set(path ${PROJECT_BINARY_DIR}/${archive})
+    execute_process(COMMAND ${CMAKE_OBJCOPY} --redefine-sym stderr=ferrule_codec_stderr ${${target}_ARCHIVE} ${path}.new
+                    COMMAND_ERROR_IS_FATAL ANY)
+    configure_file(${path}.new ${path} COPYONLY)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${${target}_ARCHIVE})
+  endif()
+  target_link_libraries(${target} INTERFACE ${path})
+endfunction()
+
+ferrule_find_archive(pcre2_static pcre2.h libpcre2-8.a libpcre2-dev)
+ferrule_find_archive(utf8proc_static utf8proc.h libutf8proc.a libutf8proc-dev)
+ferrule_find_archive(jpeg_static jpeglib.h libjpeg.a libjpeg-dev RENAME_STDERR)
+ferrule_find_archive(png_static png.h libpng16.a libpng-dev RENAME_STDERR)
+ferrule_find_archive(zlib_static zlib.h libz.a zlib1g-dev)
+
 find_package(Threads REQUIRED)

@@ -18,7 +18,7 @@ endfunction()
 
 ferrule_layer(base fmt_headers Threads::Threads)
 ferrule_layer(graph ferrule_base)
-ferrule_layer(ops ferrule_graph)
+ferrule_layer(ops ferrule_graph pcre2_static utf8proc_static jpeg_static png_static zlib_static)
 ferrule_layer(onnx ferrule_ops protozero_headers)
 ferrule_layer(passes ferrule_ops)
 ferrule_layer(exec ferrule_ops)
@@ -34,6 +34,7 @@ target_compile_definitions(ferrule_session PRIVATE FERRULE_VERSION="${PROJECT_VE
 add_library(ferrule SHARED $<TARGET_OBJECTS:ferrule_session>)
 add_library(ferrule::ferrule ALIAS ferrule)
 target_link_libraries(ferrule PRIVATE ferrule_engine)
+target_link_options(ferrule PRIVATE LINKER:--exclude-libs=ALL)
 target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(ferrule PUBLIC cxx_std_20)

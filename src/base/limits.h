@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace ferrule::limits {
 
@@ -20,5 +21,9 @@ constexpr std::size_t kFoldedBytes = std::size_t{16} << 20;
 // RoiAlign's sampling_ratio: the samples along each side of a bin.
 constexpr int kRegionSamples = 256;
 constexpr int kThreads = 1024;
+// The parts that SplitToSequence makes, and the maps that ZipMap does.
+constexpr std::int64_t kSequenceItems = std::int64_t{1} << 24;
+// The pixels that ImageDecoder gives.
+constexpr std::int64_t kImagePixels = std::int64_t{1} << 27;
 
 }  // namespace ferrule::limits

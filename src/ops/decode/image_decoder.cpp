@@ -1,0 +1,86 @@
+#include <cstdio>
+
+#include "base/limits.h"
+#include "ops/decode/codecs.h"
+#include "ops/table.h"
+
+// What libjpeg and libpng know as `stderr`; see cmake/dependencies.cmake.
+extern "C" {
+std::FILE* ferrule_codec_stderr = stderr;
+}
+
+namespace ferrule {
+namespace {
+
+using namespace std::string_view_literals;
+
+// The specification's other formats. Taking them for corrupt streams would give a wrong answer.
+void refuse_other_formats(std::string_view stream) {
+  const auto refuse_if = [](bool is_format, std::string_view name) {
+    if (is_format) unsupported("the image is {}, but only JPEG and PNG are supported", name);
+  };
+  refuse_if(stream.starts_with("BM"), "BMP");
+  refuse_if(stream.starts_with("II*\0"sv) || stream.starts_with("MM\0*"sv), "TIFF");
+  refuse_if(stream.starts_with("RIFF") && stream.substr(0, 12).ends_with("WEBP"), "WebP");
+  refuse_if(stream.starts_with("\0\0\0\x0CjP"sv) || stream.starts_with("\xFF\x4F\xFF\x51"), "JPEG 2000");
+  refuse_if(stream.size() > 2 && stream[0] == 'P' && stream[1] >= '1' && stream[1] <= '7', "PNM");
+}
+
+// ITU-R 601's luma, in 16-bit fixed point.
+Tensor to_gray(const Tensor& image) {
+  Tensor gray = allocate_image(image.shape()[0], image.shape()[1], 1);
+  const auto* pixel = image.data<std::uint8_t>();
+  for (std::uint8_t& luma : TensorView(gray).span<std::uint8_t>()) {
+    luma = static_cast<std::uint8_t>((19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + 32768) / 65536);
+    pixel += 3;
+  }
+  return gray;
+}
+
+class ImageDecoder final : public Operator {
+ public:
+  explicit ImageDecoder(const Node& node)
+      : format_(node.attributes.choice<Format>("pixel_format", {"RGB", "BGR", "Grayscale"})) {}
+
+  void infer_types(const Inference& node) const override { node.set_dtype(0, node.check_dtype(0, DType::UInt8)); }
+
+  void infer_shapes(const Inference& node) const override {
+    node.dims(0, 1);
+    node.set_dims(0, {Dim(), Dim(), format_ == Format::Gray ? 1 : 3});
+  }
+
+  void run(const Call& call) const override {
+    const std::span<const std::uint8_t> stream = call.input(0).span<std::uint8_t>();
+    const std::string_view text(reinterpret_cast<const char*>(stream.data()), stream.size());
+    refuse_other_formats(text);
+    // The specification asks for an empty image where the stream is corrupt.
+    Tensor image =
+        (text.starts_with("\x89PNG") ? decode_png(stream) : decode_jpeg(stream)).value_or(allocate_image(0, 0, 3));
+    if (format_ == Format::Bgr) {
+      auto* samples = image.data<std::uint8_t>();
+      for (size_t red = 0; red < image.size(); red += 3) std::swap(samples[red], samples[red + 2]);
+    }
+    call.set_output(0, format_ == Format::Gray ? to_gray(image) : image);
+  }
+
+ private:
+  enum class Format { Rgb, Bgr, Gray };
+  Format format_;
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "ImageDecoder", .since = 20, .make = make<ImageDecoder>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+
+Tensor allocate_image(int64_t height, int64_t width, int64_t channels) {
+  if (height * width > limits::kImagePixels) {
+    fail(ErrorCode::LimitExceeded, "an image of {} by {} is over the limit of {} pixels", width, height,
+         limits::kImagePixels);
+  }
+  return allocate_tensor(DType::UInt8, {height, width, channels});
+}
+
+}  // namespace ferrule

@@ -1,0 +1,256 @@
+// Operators that prepare numeric features.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/ml/lists.h"
+#include "ops/ml/predictor.h"
+#include "ops/nn/scratch.h"
+
+namespace ferrule {
+namespace {
+
+using FeatureTypes = TypeList<float, double, std::int32_t, std::int64_t>;
+
+// A setting has one entry for all features, or one for each.
+void check_setting(const Inference& node, size_t entries, std::string_view name) {
+  const Dim features = node.dims(0).empty() ? Dim(1) : node.dims(0).back();
+  require(entries == 1 || maybe_equal(features, static_cast<int64_t>(entries)), "{} is for {} features, found {}", name,
+          entries, features);
+}
+
+// Calls body(element, its feature's entry in a setting).
+template <class Body>
+void for_each_feature(const TensorView& input, size_t entries, const Body& body) {
+  for (size_t first = 0; first < static_cast<size_t>(input.size()); first += entries) {
+    for (size_t entry = 0; entry < entries; ++entry) body(first + entry, entry);
+  }
+}
+
+class Binarizer final : public Operator {
+ public:
+  explicit Binarizer(const Node& node) : threshold_(node.attributes.real("threshold", 0)) {}
+
+  void infer_types(const Inference& node) const override { node.set_dtype(0, node.check_dtype(0, kFeatureTypes)); }
+  void infer_shapes(const Inference& node) const override { node.set_dims(0, node.dims(0)); }
+
+  void run(const Call& call) const override {
+    dispatch(FeatureTypes{}, call.input(0).dtype, [&]<class T>(T) {
+      std::ranges::transform(call.input(0).span<T>(), call.output().data<T>(),
+                             [&](T value) { return static_cast<T>(static_cast<double>(value) > threshold_); });
+    });
+  }
+
+ private:
+  double threshold_;
+};
+
+class Imputer final : public Operator {
+ public:
+  explicit Imputer(const Node& node)
+      : values_(get_list(node.attributes, {"imputed_value_floats", "imputed_value_int64s"})),
+        replaced_real_(node.attributes.real("replaced_value_float", 0)),
+        replaced_integer_(node.attributes.integer("replaced_value_int64", 0)) {
+    require(values_.size() > 0, "there are no imputed values");
+  }
+
+  void infer_types(const Inference& node) const override {
+    const DTypeSet allowed =
+        values_.dtype() == DType::Int64 ? types::kIndices : DTypeSet{DType::Float32, DType::Float64};
+    node.set_dtype(0, node.check_dtype(0, allowed));
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    check_setting(node, values_.size(), "the list of imputed values");
+    node.set_dims(0, node.dims(0));
+  }
+
+  void run(const Call& call) const override {
+    const Tensor values = in_dtype(values_, call.input(0).dtype);
+    dispatch(FeatureTypes{}, values.dtype(), [&]<class T>(T) {
+      const T* input = call.input(0).data<T>();
+      const T* imputed = values.data<T>();
+      T* output = call.output().data<T>();
+      for_each_feature(call.input(0), values.size(), [&](size_t index, size_t entry) {
+        output[index] = is_replaced(input[index]) ? imputed[entry] : input[index];
+      });
+    });
+  }
+
+ private:
+  template <class T>
+  bool is_replaced(T value) const {
+    if constexpr (std::is_integral_v<T>) {
+      return value == replaced_integer_;
+    } else {
+      return value == replaced_real_ || (std::isnan(value) && std::isnan(replaced_real_));
+    }
+  }
+
+  Tensor values_;
+  float replaced_real_;
+  int64_t replaced_integer_;
+};
+
+class Scaler final : public Operator {
+ public:
+  explicit Scaler(const Node& node)
+      : offsets_(node.attributes.reals("offset")), scales_(node.attributes.reals("scale")) {
+    const size_t entries = std::max({offsets_.size(), scales_.size(), size_t{1}});
+    if (offsets_.size() <= 1) offsets_ = Floats(entries, offsets_.empty() ? 0 : offsets_.front());
+    if (scales_.size() <= 1) scales_ = Floats(entries, scales_.empty() ? 1 : scales_.front());
+    require(offsets_.size() == scales_.size(), "there are {} offsets but {} scales", offsets_.size(), scales_.size());
+  }
+
+  void infer_types(const Inference& node) const override {
+    node.check_dtype(0, kFeatureTypes);
+    node.set_dtype(0, DType::Float32);
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    check_setting(node, scales_.size(), "scale");
+    node.set_dims(0, node.dims(0));
+  }
+
+  void run(const Call& call) const override {
+    const Tensor features =
+        in_dtype(call.input(0), call.input(0).dtype == DType::Float32 ? DType::Float32 : DType::Float64);
+    dispatch(FloatTypes{}, features.dtype(), [&]<class T>(T) {
+      const T* input = features.data<T>();
+      auto* output = call.output().data<float>();
+      for_each_feature(features, scales_.size(), [&](size_t index, size_t entry) {
+        output[index] = static_cast<float>((input[index] - offsets_[entry]) * scales_[entry]);
+      });
+    });
+  }
+
+ private:
+  Floats offsets_;
+  Floats scales_;
+};
+
+class Normalizer final : public Operator {
+ public:
+  explicit Normalizer(const Node& node) : norm_(node.attributes.choice<Norm>("norm", {"MAX", "L1", "L2"})) {}
+
+  void infer_types(const Inference& node) const override {
+    node.check_dtype(0, kFeatureTypes);
+    node.set_dtype(0, DType::Float32);
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    feature_dims(node);
+    node.set_dims(0, node.dims(0));
+  }
+
+  void run(const Call& call) const override {
+    const TensorView& output = call.output();
+    const auto width = static_cast<size_t>(output.shape[output.rank() - 1]);
+    convert(call.input(0), output);
+    for (std::span<float> rest = output.span<float>(); !rest.empty(); rest = rest.subspan(width)) {
+      const double divisor = norm_of(rest.first(width));
+      if (divisor == 0) continue;
+      for (float& value : rest.first(width)) value = static_cast<float>(value / divisor);
+    }
+  }
+
+ private:
+  enum class Norm { Max, L1, L2 };
+
+  double norm_of(std::span<const float> row) const {
+    if (norm_ == Norm::Max) return std::ranges::max(row);
+    double sum = 0;
+    for (const double value : row) sum += norm_ == Norm::L1 ? std::abs(value) : value * value;
+    return norm_ == Norm::L1 ? sum : std::sqrt(sum);
+  }
+
+  Norm norm_;
+};
+
+// Each input is cut, or padded with zeros, to its entry of inputdimensions.
+class FeatureVectorizer final : public Operator {
+ public:
+  explicit FeatureVectorizer(const Node& node) : widths_(node.attributes.integers("inputdimensions")) {
+    require(widths_.size() == node.inputs().size(), "inputdimensions must have {} entries, found {}",
+            node.inputs().size(), widths_.size());
+    for (const int64_t width : widths_) {
+      require(width >= 0, "inputdimensions must not be negative, found {}", width);
+      total_ = checked_add(total_, width);
+    }
+  }
+
+  void infer_types(const Inference& node) const override {
+    for (size_t index = 0; index < widths_.size(); ++index) node.check_dtype(index, kFeatureTypes);
+    node.set_dtype(0, DType::Float32);
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    Dim rows;
+    for (size_t index = 0; index < widths_.size(); ++index) {
+      const Dims& dims = node.dims(index);
+      rows = unify(rows, dims.size() > 1 ? dims[0] : Dim(1), "the inputs' numbers of rows");
+    }
+    node.set_dims(0, {rows, total_});
+  }
+
+  void run(const Call& call) const override {
+    const int64_t rows = call.output().shape[0];
+    auto* column = call.output().data<float>();
+    std::ranges::fill(call.output().span<float>(), 0.0F);
+    for (size_t index = 0; index < widths_.size(); column += widths_[index++]) {
+      const Tensor input = in_dtype(call.input(index), DType::Float32);
+      const int64_t given = call.input(index).size() / rows;
+      for (int64_t row = 0; row < rows; ++row) {
+        std::copy_n(input.data<float>() + row * given, std::min(given, widths_[index]), column + row * total_);
+      }
+    }
+  }
+
+ private:
+  Ints widths_;
+  int64_t total_ = 0;
+};
+
+class ArrayFeatureExtractor final : public Operator {
+ public:
+  void infer_types(const Inference& node) const override {
+    node.check_dtype(1, DType::Int64);
+    node.set_dtype(0, node.dtype(0));
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    Dims dims = node.dims(0);
+    require(!dims.empty(), "input 0 must not be a scalar");
+    dims.back() = product(node.dims(1));
+    if (dims.size() == 1) dims.insert(dims.begin(), 1);
+    node.set_dims(0, std::move(dims));
+  }
+
+  void run(const Call& call) const override {
+    const TensorView& input = call.input(0);
+    const int64_t features = input.shape[input.rank() - 1];
+    const Tensor positions = copy_of(call.input(1));
+    const TensorView chosen(positions);
+    for (int64_t& position : chosen.span<int64_t>()) position = checked_index(position, features);
+    const auto width = static_cast<int64_t>(element_size(input.dtype));
+    TensorView from = input;
+    TensorView to = call.output();
+    for (int64_t rows = input.size() / features; rows > 0; --rows) {
+      pick(from, chosen, to);
+      from.memory = from.bytes() + features * width;
+      to.memory = to.bytes() + chosen.size() * width;
+    }
+  }
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "ArrayFeatureExtractor", .domain = kMlDomain, .inputs = {2}, .make = make<ArrayFeatureExtractor>},
+    {.name = "Binarizer", .domain = kMlDomain, .make = make<Binarizer>},
+    {.name = "FeatureVectorizer", .domain = kMlDomain, .inputs = {1, kVariadic}, .make = make<FeatureVectorizer>},
+    {.name = "Imputer", .domain = kMlDomain, .make = make<Imputer>},
+    {.name = "Normalizer", .domain = kMlDomain, .make = make<Normalizer>},
+    {.name = "Scaler", .domain = kMlDomain, .make = make<Scaler>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+}  // namespace ferrule

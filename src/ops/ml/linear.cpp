@@ -1,0 +1,275 @@
+// Linear models and support vector machines.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "ops/ml/predictor.h"
+#include "ops/nn/scratch.h"
+
+namespace ferrule {
+namespace {
+
+// Several partial sums let the compiler use vectors.
+template <class Term>
+double sum_terms(const float* a, const float* b, int64_t count, Term term) {
+  constexpr int kLanes = 8;
+  std::array<float, kLanes> sums{};
+  int64_t index = 0;
+  for (; index + kLanes <= count; index += kLanes) {
+#pragma GCC unroll 8
+    for (int lane = 0; lane < kLanes; ++lane) sums[lane] += term(a[index + lane], b[index + lane]);
+  }
+  double total = std::accumulate(sums.begin(), sums.end(), 0.0);
+  for (; index < count; ++index) total += term(a[index], b[index]);
+  return total;
+}
+
+// Vectors of one length, which each row of features is compared with.
+class VectorSet {
+ public:
+  VectorSet() = default;
+  VectorSet(Floats values, int64_t count) : values_(std::move(values)), count_(count) {
+    require(count > 0 && !values_.empty() && std::ssize(values_) % count == 0, "{} numbers do not make {} vectors",
+            values_.size(), count);
+    length_ = std::ssize(values_) / count;
+  }
+
+  // The kernel of a support vector machine. The default is the dot product.
+  void read_kernel(const Attributes& attributes) {
+    kind_ = attributes.choice<Kind>("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
+    const Floats parameters = attributes.reals("kernel_params");
+    require(parameters.empty() || parameters.size() == 3, "kernel_params must have 3 entries, found {}",
+            parameters.size());
+    std::ranges::copy(parameters, parameters_.begin());
+  }
+
+  int64_t count() const { return count_; }
+  int64_t length() const { return length_; }
+
+  double compare(const float* row, int64_t vector) const {
+    const float* other = values_.data() + vector * length_;
+    const auto [gamma, offset, degree] = parameters_;
+    if (kind_ == Kind::Rbf) {
+      return std::exp(-gamma * sum_terms(row, other, length_, [](float a, float b) { return (a - b) * (a - b); }));
+    }
+    const double product = sum_terms(row, other, length_, [](float a, float b) { return a * b; });
+    if (kind_ == Kind::Polynomial) return std::pow(gamma * product + offset, degree);
+    return kind_ == Kind::Sigmoid ? std::tanh(gamma * product + offset) : product;
+  }
+
+ private:
+  enum class Kind { Linear, Polynomial, Rbf, Sigmoid };
+
+  Floats values_;
+  int64_t count_ = 0;
+  int64_t length_ = 0;
+  Kind kind_ = Kind::Linear;
+  std::array<double, 3> parameters_{};
+};
+
+class VectorModel : public Predictor {
+ protected:
+  using Predictor::Predictor;
+
+  // `similarities` has an entry for each vector, and after those scratch_size_ of scratch. Gives the class, if the
+  // model chooses its own.
+  virtual int64_t score_row(double* similarities, double* scores) const = 0;
+
+  VectorSet vectors_;
+  int64_t scratch_size_ = 0;
+  bool chooses_class_ = false;
+
+ private:
+  void check_features(int64_t count) const final {
+    require(count == vectors_.length(), "expected {} features, found {}", vectors_.length(), count);
+  }
+
+  bool predict(const TensorView& features, const TensorView& scores, const TensorView& classes,
+               Workers& workers) const final {
+    const Tensor input = in_dtype(features, DType::Float32);
+    const Scratch<double> scratch(workers.count(), vectors_.count() + scratch_size_);
+    const auto cost = static_cast<double>(vectors_.count() * (vectors_.length() + 8));
+    workers.for_ranges(features.shape[0], cost, [&](int64_t first, int64_t last, int worker) {
+      double* similarities = scratch.row(worker);
+      for (int64_t row = first; row < last; ++row) {
+        const float* values = input.data<float>() + row * vectors_.length();
+        for (int64_t index = 0; index < vectors_.count(); ++index)
+          similarities[index] = vectors_.compare(values, index);
+        const int64_t chosen = score_row(similarities, scores.data<double>() + row * score_count_);
+        if (chooses_class_) classes.data<int64_t>()[row] = chosen;
+      }
+    });
+    return chooses_class_;
+  }
+};
+
+// LinearClassifier and LinearRegressor.
+class Linear final : public VectorModel {
+ public:
+  explicit Linear(const Node& node) : VectorModel(node), intercepts_(node.attributes.reals("intercepts")) {
+    const bool is_classifier = class_count() > 0;
+    score_count_ = is_classifier ? class_count() : node.attributes.integer("targets", 1);
+    // One hyperplane may part two classes.
+    const int64_t planes = is_classifier && class_count() == 2 && intercepts_.size() == 1 ? 1 : score_count_;
+    vectors_ = VectorSet(node.attributes.reals("coefficients"), planes);
+    require(intercepts_.empty() || std::ssize(intercepts_) == planes, "expected {} intercepts, found {}", planes,
+            intercepts_.size());
+    intercepts_.resize(static_cast<size_t>(planes));
+  }
+
+ private:
+  int64_t score_row(double* similarities, double* scores) const override {
+    for (size_t index = 0; index < intercepts_.size(); ++index)
+      scores[index] = similarities[index] + intercepts_[index];
+    if (vectors_.count() < score_count_) scores[0] = -(scores[1] = scores[0]);
+    return 0;
+  }
+
+  Floats intercepts_;
+};
+
+Floats sized_list(const Node& node, std::string_view name, int64_t count) {
+  Floats values = node.attributes.reals(name);
+  require(std::ssize(values) >= count, "{} must have {} entries, found {}", name, count, values.size());
+  return values;
+}
+
+class SvmRegressor final : public VectorModel {
+ public:
+  explicit SvmRegressor(const Node& node)
+      : VectorModel(node), rho_(sized_list(node, "rho", 1).front()), is_one_class_(node.attributes.flag("one_class")) {
+    score_count_ = 1;
+    const int64_t supports = node.attributes.integer("n_supports", 0);
+    vectors_ = VectorSet(node.attributes.reals(supports != 0 ? "support_vectors" : "coefficients"),
+                         supports != 0 ? supports : 1);
+    if (supports != 0) vectors_.read_kernel(node.attributes);
+    weights_ = supports != 0 ? sized_list(node, "coefficients", supports) : Floats{1};
+  }
+
+ private:
+  int64_t score_row(double* similarities, double* scores) const override {
+    const double score = std::inner_product(similarities, similarities + vectors_.count(), weights_.begin(), rho_);
+    *scores = !is_one_class_ ? score : score > 0 ? 1 : -1;
+    return 0;
+  }
+
+  double rho_;
+  bool is_one_class_;
+  Floats weights_;
+};
+
+// Class probabilities from the square matrix of pairwise ones, by the second method of Wu, Lin and Weng (2004): the p
+// that sums to 1 and minimises p'Qp. The stopping rule is libsvm's, which the models were calibrated with.
+void couple_probabilities(int64_t classes, const double* pairwise, double* q, double* p) {
+  for (int64_t i = 0; i < classes; ++i) {
+    double diagonal = 0;
+    for (int64_t j = 0; j < classes; ++j) {
+      if (j == i) continue;
+      diagonal += pairwise[j * classes + i] * pairwise[j * classes + i];
+      q[i * classes + j] = -pairwise[j * classes + i] * pairwise[i * classes + j];
+    }
+    q[i * classes + i] = diagonal;
+  }
+  const auto count = static_cast<double>(classes);
+  std::fill_n(p, classes, 1 / count);
+  const auto gradient = [&](int64_t i) { return std::inner_product(p, p + classes, q + i * classes, 0.0); };
+  for (int sweep = 0; sweep < 100; ++sweep) {
+    double objective = 0;
+    for (int64_t i = 0; i < classes; ++i) objective += p[i] * gradient(i);
+    bool has_converged = true;
+    for (int64_t i = 0; i < classes; ++i) has_converged &= std::abs(gradient(i) - objective) < 0.005 / count;
+    if (has_converged) return;
+    for (int64_t i = 0; i < classes; ++i) {
+      const double slope = gradient(i);
+      const double step = (objective - slope) / q[i * classes + i];
+      objective = (objective + step * (step * q[i * classes + i] + 2 * slope)) / ((1 + step) * (1 + step));
+      p[i] += step;
+      for (int64_t j = 0; j < classes; ++j) p[j] /= 1 + step;
+    }
+  }
+}
+
+// With support vectors, each pair of classes has a machine, and they vote. Without, each class has a hyperplane.
+class SvmClassifier final : public VectorModel {
+ public:
+  explicit SvmClassifier(const Node& node) : VectorModel(node), rho_(sized_list(node, "rho", 1)) {
+    const int64_t classes = score_count_ = class_count();
+    for (const int64_t count : node.attributes.integers("vectors_per_class")) {
+      require(count >= 0, "vectors_per_class must not be negative, found {}", count);
+      starts_.push_back(checked_add(starts_.back(), count));
+    }
+    chooses_class_ = starts_.back() > 0;
+    if (!chooses_class_) {
+      vectors_ = VectorSet(node.attributes.reals("coefficients"), classes);
+      return;
+    }
+    require(classes >= 2 && std::ssize(starts_) == classes + 1,
+            "vectors_per_class must have an entry for each of at least two classes");
+    vectors_ = VectorSet(node.attributes.reals("support_vectors"), starts_.back());
+    vectors_.read_kernel(node.attributes);
+    const int64_t pairs = classes * (classes - 1) / 2;
+    rho_ = sized_list(node, "rho", pairs);
+    weights_ = sized_list(node, "coefficients", (classes - 1) * vectors_.count());
+    if (node.attributes.reals("prob_a").empty()) {
+      score_count_ = std::max<int64_t>(pairs, 2);
+    } else {
+      slopes_ = sized_list(node, "prob_a", pairs);
+      offsets_ = sized_list(node, "prob_b", pairs);
+    }
+    scratch_size_ = classes + 2 * classes * classes;
+  }
+
+ private:
+  int64_t score_row(double* similarities, double* scores) const override {
+    const int64_t classes = class_count();
+    if (!chooses_class_) {
+      for (int64_t index = 0; index < classes; ++index) scores[index] = similarities[index] + rho_.front();
+      return 0;
+    }
+    double* votes = similarities + vectors_.count();
+    double* pairwise = std::fill_n(votes, classes, 0);
+    size_t pair = 0;
+    for (int64_t i = 0; i < classes; ++i) {
+      for (int64_t j = i + 1; j < classes; ++j, ++pair) {
+        const double margin = weigh(similarities, i, j - 1) + weigh(similarities, j, i) + rho_[pair];
+        ++votes[margin > 0 ? i : j];
+        if (slopes_.empty()) {
+          scores[pair] = margin;
+        } else {
+          const double probability = 1 / (1 + std::exp(slopes_[pair] * margin + offsets_[pair]));
+          pairwise[i * classes + j] = std::clamp(probability, 1e-7, 1 - 1e-7);
+          pairwise[j * classes + i] = 1 - pairwise[i * classes + j];
+        }
+      }
+    }
+    if (!slopes_.empty()) couple_probabilities(classes, pairwise, pairwise + classes * classes, scores);
+    if (slopes_.empty() && classes == 2) scores[0] = -(scores[1] = scores[0]);
+    return std::max_element(votes, votes + classes) - votes;
+  }
+
+  // A class's vectors have a row of weights against each other class.
+  double weigh(const double* similarities, int64_t of_class, int64_t row) const {
+    const int64_t first = starts_[static_cast<size_t>(of_class)];
+    const int64_t last = starts_[static_cast<size_t>(of_class) + 1];
+    return std::inner_product(similarities + first, similarities + last,
+                              weights_.begin() + row * vectors_.count() + first, 0.0);
+  }
+
+  Floats rho_;
+  Ints starts_{0};  // of each class's vectors
+  Floats weights_;
+  Floats slopes_;
+  Floats offsets_;
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "LinearClassifier", .domain = kMlDomain, .outputs = {2}, .make = make<Linear>},
+    {.name = "LinearRegressor", .domain = kMlDomain, .make = make<Linear>},
+    {.name = "SVMClassifier", .domain = kMlDomain, .outputs = {2}, .make = make<SvmClassifier>},
+    {.name = "SVMRegressor", .domain = kMlDomain, .make = make<SvmRegressor>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+}  // namespace ferrule

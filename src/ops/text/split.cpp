@@ -1,0 +1,189 @@
+// Operators that split each string into parts, along a new last axis.
+#include <algorithm>
+
+#include "ops/table.h"
+#include "ops/text/regex.h"
+#include "ops/text/unicode.h"
+
+namespace ferrule {
+namespace {
+
+using Parts = std::vector<std::string_view>;
+
+void infer_parts(const Inference& node) {
+  Dims dims = node.dims(0);
+  dims.emplace_back();
+  node.set_dims(0, std::move(dims));
+}
+
+// A row for each element of `input`, padded to the longest.
+Tensor table_of(const TensorView& input, const std::vector<Parts>& rows, const std::string& padding) {
+  size_t width = 0;
+  for (const Parts& row : rows) width = std::max(width, row.size());
+  Ints sizes = input.shape.to_vector();
+  sizes.push_back(static_cast<int64_t>(width));
+  Tensor table = allocate_tensor(DType::String, sizes);
+  auto* cell = table.data<std::string>();
+  for (const Parts& row : rows) cell = std::fill_n(std::ranges::copy(row, cell).out, width - row.size(), padding);
+  return table;
+}
+
+// Drops characters from the front for as long as they are spaces, or are not.
+std::string_view skip(std::string_view text, bool spaces) {
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    if (is_space(character.code) != spaces) break;
+    text.remove_prefix(character.size);
+  }
+  return text;
+}
+
+class StringSplit final : public Operator {
+ public:
+  // A negative maxsplit sets no limit, as in Python.
+  explicit StringSplit(const Node& node)
+      : delimiter_(node.attributes.text("delimiter", "")),
+        most_splits_(static_cast<size_t>(node.attributes.integer("maxsplit", -1))) {}
+
+  void infer_types(const Inference& node) const override {
+    node.set_dtype(0, node.check_dtype(0, DType::String));
+    node.set_dtype(1, DType::Int64);
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    infer_parts(node);
+    node.set_dims(1, node.dims(0));
+  }
+
+  void run(const Call& call) const override {
+    std::vector<Parts> rows;
+    for (const std::string& text : call.input(0).span<std::string>()) {
+      rows.push_back(delimiter_.empty() ? split_at_spaces(text) : split_at_delimiter(text));
+    }
+    std::ranges::transform(rows, call.output(1).data<int64_t>(), [](const Parts& row) { return std::ssize(row); });
+    call.set_output(0, table_of(call.input(0), rows, ""));
+  }
+
+ private:
+  Parts split_at_delimiter(std::string_view text) const {
+    Parts parts;
+    for (size_t end = text.find(delimiter_); end != std::string_view::npos && parts.size() < most_splits_;
+         end = text.find(delimiter_)) {
+      parts.push_back(text.substr(0, end));
+      text.remove_prefix(end + delimiter_.size());
+    }
+    parts.push_back(text);
+    return parts;
+  }
+
+  Parts split_at_spaces(std::string_view text) const {
+    Parts parts;
+    for (text = skip(text, true); !text.empty(); text = skip(text, true)) {
+      const char* start = text.data();
+      text = skip(text, false);
+      if (parts.size() > most_splits_) {
+        parts.back() = {parts.back().data(), text.data()};
+      } else {
+        parts.emplace_back(start, text.data());
+      }
+    }
+    return parts;
+  }
+
+  std::string delimiter_;
+  size_t most_splits_;
+};
+
+// What skl2onnx makes of scikit-learn's text vectorizers. Tokens match `tokenexp`, or lie between `separators`.
+class Tokenizer final : public Operator {
+ public:
+  explicit Tokenizer(const Node& node)
+      : has_marks_(node.attributes.get<int64_t>("mark") != 0),
+        padding_(node.attributes.get<std::string>("pad_value")),
+        shortest_(node.attributes.get<int64_t>("mincharnum")) {
+    require(shortest_ > 0, "mincharnum must be positive, found {}", shortest_);
+    const Strings separators = node.attributes.texts("separators");
+    const std::string token = node.attributes.text("tokenexp", "");
+    require(!separators.empty() || !token.empty(), "one of separators and tokenexp must be set");
+    if (separators.empty() ? token == "." : separators == Strings{""}) {
+      token_.emplace("(?s).");
+    } else if (separators.empty()) {
+      token_.emplace(token);
+    } else {
+      for (const std::string& separator : separators) separators_.emplace_back(separator);
+    }
+  }
+
+  void infer_types(const Inference& node) const override { node.set_dtype(0, node.check_dtype(0, DType::String)); }
+  void infer_shapes(const Inference& node) const override { infer_parts(node); }
+
+  void run(const Call& call) const override {
+    Matcher matcher;
+    std::vector<Parts> rows;
+    for (const std::string& text : call.input(0).span<std::string>()) {
+      check_utf8(text);
+      Parts row = token_ ? find_tokens(matcher, text) : Parts{text};
+      for (const Regex& separator : separators_) row = separate(matcher, separator, row);
+      rows.push_back(std::move(row));
+    }
+    if (has_marks_ && !std::ranges::all_of(rows, &Parts::empty)) {
+      for (Parts& row : rows) {
+        row.insert(row.begin(), "\x02");
+        row.emplace_back("\x03");
+      }
+    }
+    call.set_output(0, table_of(call.input(0), rows, padding_));
+  }
+
+ private:
+  bool is_long_enough(std::string_view token) const {
+    return static_cast<int64_t>(count_characters(token)) >= shortest_;
+  }
+
+  // Where the search goes on: after the match if it is taken, and else after the character that it starts at.
+  static size_t resume_at(std::string_view text, std::string_view match, bool is_taken) {
+    const auto start = static_cast<size_t>(match.data() - text.data());
+    if (is_taken) return start + match.size();
+    return start < text.size() ? start + first_character(text.substr(start)).size : start;
+  }
+
+  Parts find_tokens(Matcher& matcher, std::string_view text) const {
+    Parts tokens;
+    for (size_t start = 0; start < text.size();) {
+      const std::optional<std::string_view> match = matcher.find(*token_, text, start);
+      if (!match) break;
+      const bool is_taken = is_long_enough(*match);
+      if (is_taken) tokens.push_back(*match);
+      start = resume_at(text, *match, is_taken);
+    }
+    return tokens;
+  }
+
+  Parts separate(Matcher& matcher, const Regex& separator, const Parts& texts) const {
+    Parts tokens;
+    for (const std::string_view text : texts) {
+      for (size_t start = 0; start < text.size();) {
+        const std::string_view match = matcher.find(separator, text, start).value_or(text.substr(text.size()));
+        const std::string_view token(text.data() + start, match.data());
+        if (is_long_enough(token)) tokens.push_back(token);
+        start = resume_at(text, match, !match.empty());
+      }
+    }
+    return tokens;
+  }
+
+  bool has_marks_;
+  std::string padding_;
+  int64_t shortest_;
+  std::optional<Regex> token_;
+  std::vector<Regex> separators_;
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "StringSplit", .since = 20, .outputs = {2}, .make = make<StringSplit>},
+    {.name = "Tokenizer", .domain = kMicrosoftDomain, .make = make<Tokenizer>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+}  // namespace ferrule
