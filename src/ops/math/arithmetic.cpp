@@ -46,12 +46,12 @@ constexpr BinaryFunction kPRelu =
 
 class Mod final : public Binary {
  public:
-  explicit Mod(const Node& node) : Binary(node, node.attributes.flag("fmod") ? &kTruncatedMod : &kFlooredMod) {}
+  explicit Mod(const Node& node) : Binary(node.attributes.flag("fmod") ? &kTruncatedMod : &kFlooredMod) {}
 };
 
 class Mean final : public Binary {
  public:
-  explicit Mean(const Node& node) : Binary(node, &kFloatAdd) {}
+  Mean() : Binary(&kFloatAdd) {}
 
   void run(const Call& call) const override {
     Binary::run(call);
@@ -65,12 +65,10 @@ class Mean final : public Binary {
 
 class PRelu final : public Binary {
  public:
-  explicit PRelu(const Node& node) : Binary(node, &kPRelu) {
-    if (node.opset < 7) align_at(1);
-  }
+  PRelu() : Binary(&kPRelu) {}
 
   void infer_shapes(const Inference& node) const override {
-    check_broadcasts_to(aligned(node.dims(1), node.dims(0).size()), node.dims(0), "the slope");
+    check_broadcasts_to(node.dims(1), node.dims(0), "the slope");
     node.set_dims(0, node.dims(0));
   }
 };
@@ -115,7 +113,7 @@ struct Power {
 // Its two inputs may differ in type.
 class Pow final : public Binary {
  public:
-  explicit Pow(const Node& node) : Binary(node, nullptr) {}
+  Pow() : Binary(nullptr) {}
 
   void infer_types(const Inference& node) const override {
     node.check_dtype(1, types::kNumbers);
@@ -126,7 +124,7 @@ class Pow final : public Binary {
     const TensorView& base = call.input(0);
     const bool widens = !dtypes_of(ExponentTypes{}).contains(call.input(1).dtype);
     const Tensor widened = widens ? converted(call.input(1), DType::Int64) : Tensor();
-    const TensorView exponent = aligned(widens ? TensorView(widened) : call.input(1), base.rank());
+    const TensorView exponent = widens ? TensorView(widened) : call.input(1);
     RowKernel kernel = nullptr;
     dispatch(BaseTypes{}, base.dtype, [&]<class Base>(Base) {
       dispatch(ExponentTypes{}, exponent.dtype,

@@ -9,12 +9,6 @@ void combine(RowKernel kernel, const TensorView& a, const TensorView& b, const T
                          [&](const Row& row) { kernel(a.memory, b.memory, result.memory, row); });
 }
 
-Binary::Binary(const Node& node, const BinaryFunction* function) : function_(function) {
-  if (node.opset < 7 && node.attributes.flag("broadcast") && node.attributes.has("axis")) {
-    align_at(node.attributes.get<int64_t>("axis"));
-  }
-}
-
 void Binary::infer_types(const Inference& node) const {
   const DType dtype = node.check_same_dtype(function_->allowed);
   node.set_dtype(0, function_->gives_bool ? DType::Bool : dtype);
@@ -23,7 +17,7 @@ void Binary::infer_types(const Inference& node) const {
 void Binary::infer_shapes(const Inference& node) const {
   Dims dims = node.dims(0);
   for (size_t index = 1; index < node.input_count(); ++index) {
-    if (node.has_input(index)) dims = broadcast(dims, aligned(node.dims(index), node.dims(0).size()));
+    if (node.has_input(index)) dims = broadcast(dims, node.dims(index));
   }
   node.set_dims(0, std::move(dims));
 }
@@ -34,22 +28,10 @@ void Binary::run(const Call& call) const {
   const TensorView* so_far = &first;
   for (size_t index = 1; index < call.input_count(); ++index) {
     if (!call.has_input(index)) continue;
-    combine(kernel, *so_far, aligned(call.input(index), first.rank()), call.output(), call.workers());
+    combine(kernel, *so_far, call.input(index), call.output(), call.workers());
     so_far = &call.output();
   }
   if (so_far == &first) copy_all(first, call.output());
-}
-
-Dims Binary::aligned(Dims second, size_t first_rank) const {
-  if (axis_ && second.size() < first_rank) {
-    second.resize(std::max(second.size(), first_rank - checked_axis(*axis_, first_rank)), 1);
-  }
-  return second;
-}
-
-TensorView Binary::aligned(TensorView second, size_t first_rank) const {
-  if (axis_) second.shape = *to_numbers(aligned(to_dims(second.shape), first_rank));
-  return second;
 }
 
 }  // namespace ferrule

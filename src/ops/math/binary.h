@@ -50,21 +50,14 @@ extern const BinaryFunction kMin;
 // More than two inputs are combined from the left, and one alone is copied.
 class Binary : public Operator {
  public:
-  Binary(const Node& node, const BinaryFunction* function);
+  explicit Binary(const BinaryFunction* function) : function_(function) {}
 
   void infer_types(const Inference& node) const override;
   void infer_shapes(const Inference& node) const override;
   void run(const Call& call) const override;
 
- protected:
-  // Before opset 7, `axis` says where the second input's first axis lies in the first input.
-  void align_at(int64_t axis) { axis_ = axis; }
-  Dims aligned(Dims second, size_t first_rank) const;
-  TensorView aligned(TensorView second, size_t first_rank) const;
-
  private:
   const BinaryFunction* function_;
-  std::optional<int64_t> axis_;
 };
 
 template <const BinaryFunction& kFunction>

@@ -47,7 +47,7 @@ constexpr BinaryFunction kShiftRight = binary_function<IntegerTypes>([]<class T>
 
 class BitShift final : public Binary {
  public:
-  explicit BitShift(const Node& node) : Binary(node, shifts_right(node.attributes) ? &kShiftRight : &kShiftLeft) {}
+  explicit BitShift(const Node& node) : Binary(shifts_right(node.attributes) ? &kShiftRight : &kShiftLeft) {}
 
  private:
   static bool shifts_right(const Attributes& attributes) {
