@@ -1,0 +1,132 @@
+// GatherBlockQuantized: Gather from a table that is quantised in blocks along one axis. It converts only what it picks.
+#include <algorithm>
+
+#include "base/convert.h"
+#include "ops/contrib/packed_bits.h"
+#include "ops/nn/scratch.h"
+#include "ops/table.h"
+
+namespace ferrule::contrib {
+namespace {
+
+enum Input : size_t { kTable, kIndices, kScales, kZeroPoints };
+
+// A tensor of integers, read by the position that an element has once it is unpacked. Bytes may hold several along the
+// last axis, and each row then starts a new byte. An int4 has a byte to itself.
+class Codes {
+ public:
+  Codes(const TensorView& view, PackedBits packing, int64_t row_length)
+      : view_(view), packing_(packing), row_length_(row_length), row_bytes_(view.shape[view.rank() - 1]) {}
+
+  int operator[](int64_t position) const {
+    const auto* row = static_cast<const std::uint8_t*>(view_.memory) + position / row_length_ * row_bytes_;
+    const int code = packing_.at(row, position % row_length_);
+    return view_.dtype == DType::Int4 ? (code ^ 8) - 8 : code;
+  }
+
+ private:
+  const TensorView& view_;
+  PackedBits packing_;
+  int64_t row_length_;
+  int64_t row_bytes_;
+};
+
+class GatherBlockQuantized final : public Operator {
+ public:
+  explicit GatherBlockQuantized(const Node& node)
+      : byte_packing_(node.attributes.integer("bits", 4)),
+        block_size_(node.attributes.integer("block_size", 128)),
+        gather_axis_(node.attributes.integer("gather_axis", 0)),
+        quantize_axis_(node.attributes.integer("quantize_axis", 1)) {
+    check_block_size(block_size_);
+  }
+
+  void infer_types(const Inference& node) const override {
+    if (types::kTinyFloats.contains(node.dtype(kTable)))
+      unsupported("a table of {} is not supported", node.dtype(kTable));
+    node.check_same_dtype({DType::UInt8, DType::UInt4, DType::Int4}, {kTable, kZeroPoints});
+    node.check_dtype(kIndices, types::kIndices);
+    node.set_dtype(0, node.check_dtype(kScales, types::kHalves | DType::Float32));
+  }
+
+  void infer_shapes(const Inference& node) const override {
+    Dims table = node.dims(kTable);
+    const size_t gathered = checked_axis(gather_axis_, table.size());
+    const size_t blocked = checked_axis(quantize_axis_, table.size());
+    const int64_t per_byte = packing_of(node.dtype(kTable)).per_byte();
+    table.back() = table.back() * per_byte;
+    Dims blocks = table;
+    blocks[blocked] = ceil_divide(table[blocked], block_size_);
+    node.check_dims(kScales, blocks);
+    blocks.back() = ceil_divide(blocks.back(), per_byte);
+    node.check_dims(kZeroPoints, blocks);
+    const Dims& indices = node.dims(kIndices);
+    table.insert(table.erase(table.begin() + static_cast<int64_t>(gathered)), indices.begin(), indices.end());
+    node.set_dims(0, std::move(table));
+  }
+
+  void run(const Call& call) const override {
+    const TensorView& stored = call.input(kTable);
+    const TensorView& scales = call.input(kScales);
+    const size_t rank = stored.rank();
+    const PackedBits packing = packing_of(stored.dtype);
+    Ints sizes = stored.shape.to_vector();
+    sizes.back() *= packing.per_byte();
+    const Ints strides = strides_of(sizes);
+    const size_t gathered = checked_axis(gather_axis_, rank);
+    const size_t blocked = checked_axis(quantize_axis_, rank);
+    const auto block_of = [&](int64_t position) {
+      const int64_t line = position / strides[blocked];
+      const int64_t block = line / sizes[blocked] * scales.shape[blocked] + line % sizes[blocked] / block_size_;
+      return block * strides[blocked] + position % strides[blocked];
+    };
+    const Codes codes(stored, packing, sizes.back());
+    std::optional<Codes> zero_points;
+    if (call.has_input(kZeroPoints)) zero_points.emplace(call.input(kZeroPoints), packing, scales.shape[rank - 1]);
+    const int usual_zero = stored.dtype == DType::UInt8 ? packing.middle() : 0;
+
+    // Halves are widened one slice at a time: all the scales would cost as much as a large part of the table.
+    const int64_t length = strides[gathered];
+    const auto scale_bytes = static_cast<int64_t>(element_size(scales.dtype));
+    const Tensor picked_scales = allocate_tensor(scales.dtype, {length});
+    const TensorView picked(picked_scales);
+    const Scratch<float> values(length);
+    const TensorView wide(DType::Float32, {length}, values.data());
+    const Ints indices = to_integers(call.input(kIndices));
+    for (int64_t slice = 0; slice < call.output().size() / length; ++slice) {
+      const int64_t index = indices[static_cast<size_t>(slice) % indices.size()];
+      const int64_t count = sizes[gathered];
+      // The operator defines an index that is out of range to give zeros.
+      std::fill_n(values.data(), length, 0.0F);
+      if (index >= -count && index < count) {
+        const int64_t first = (slice / std::ssize(indices) * count + checked_index(index, count)) * length;
+        for (int64_t at = 0; at < length; ++at) {
+          std::copy_n(scales.bytes() + block_of(first + at) * scale_bytes, scale_bytes,
+                      picked.bytes() + at * scale_bytes);
+        }
+        convert(picked, wide);
+        for (int64_t at = 0; at < length; ++at) {
+          const int zero = zero_points ? (*zero_points)[block_of(first + at)] : usual_zero;
+          values.data()[at] *= static_cast<float>(codes[first + at] - zero);
+        }
+      }
+      convert(wide, {scales.dtype, {length}, call.output().bytes() + slice * length * scale_bytes});
+    }
+  }
+
+ private:
+  PackedBits packing_of(DType dtype) const { return dtype == DType::UInt8 ? byte_packing_ : PackedBits(8); }
+
+  PackedBits byte_packing_;
+  int64_t block_size_;
+  int64_t gather_axis_;
+  int64_t quantize_axis_;
+};
+
+constexpr OperatorSpec kSpecs[] = {
+    {.name = "GatherBlockQuantized", .domain = kMicrosoftDomain, .inputs = {3, 4}, .make = make<GatherBlockQuantized>},
+};
+const Registration registration(kSpecs);
+
+}  // namespace
+}  // namespace ferrule::contrib

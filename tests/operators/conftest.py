@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+
+class Seeded:
+    """Seeded random tensors."""
+
+    def __init__(self):
+        self.random = np.random.default_rng(0)
+
+    def floats(self, *shape):
+        return self.random.standard_normal(shape).astype(np.float32)
+
+    def scales(self, *shape):
+        return self.random.uniform(0.01, 0.03, shape).astype(np.float32)
+
+    def codes(self, dtype, *shape):
+        return self.random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+    def below(self, end, *shape, dtype=np.int32):
+        return self.random.integers(0, end, shape, dtype)
+
+
+@pytest.fixture
+def seeded():
+    return Seeded()
