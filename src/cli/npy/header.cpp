@@ -82,7 +82,11 @@ class DictionaryReader {
       rest_.remove_prefix(end - rest_.data());
       accept("L");  // Python 2 wrote (2L, 3L)
     });
-    return sizes;
+    try {
+      return sizes;
+    } catch (const LimitError& error) {
+      refuse("its header is damaged: {}", error.what());
+    }
   }
 
   std::string_view rest_;
