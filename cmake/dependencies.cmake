@@ -40,3 +40,14 @@ ferrule_find_archive(png_static png.h libpng16.a libpng-dev RENAME_STDERR)
 ferrule_find_archive(zlib_static zlib.h libz.a zlib1g-dev)
 
 find_package(Threads REQUIRED)
+
+# The folders that use these find them for themselves, with messages that would not say what to install.
+ferrule_find_headers(json_headers nlohmann/json.hpp nlohmann-json3-dev)
+if(FERRULE_BUILD_TOOLS)
+  ferrule_find_headers(cli11_headers CLI/CLI.hpp libcli11-dev)
+  ferrule_find_headers(zip_headers zip.h libzip-dev)
+endif()
+find_package(PkgConfig QUIET)
+if(NOT PKG_CONFIG_FOUND)
+  message(FATAL_ERROR "Cannot find pkg-config. On Debian and Ubuntu, install the package pkgconf.")
+endif()

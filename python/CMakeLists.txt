@@ -32,6 +32,11 @@ set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT
 
 if(SKBUILD)
   install(TARGETS ferrule_python LIBRARY DESTINATION ferrule COMPONENT python)
+  # A wheel has no place for libferrule.so, so there the command holds the engine itself.
+  get_target_property(command_libraries ferrule_cli LINK_LIBRARIES)
+  list(TRANSFORM command_libraries REPLACE "^ferrule$" ferrule_engine)
+  set_target_properties(ferrule_cli PROPERTIES LINK_LIBRARIES "${command_libraries}" INSTALL_RPATH "")
+  install(TARGETS ferrule_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 else()
   # Links, so that an edit to a Python file needs no build.
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ferrule ferrule/*)
