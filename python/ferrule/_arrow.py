@@ -60,12 +60,11 @@ class Rows:
         if self._declared.shape is None:
             return found
         wanted = self._declared.shape[1:]
-        if len(found) == len(wanted):
-            if all(size == other or not isinstance(size, int) for size, other in zip(wanted, found, strict=True)):
-                return found
-        elif len(found) <= 1 and all(isinstance(size, int) for size in wanted):
-            if math.prod(found) == np.prod(np.array(wanted, np.int64)):
-                return wanted  # a flat row fills a fixed shape
+        fixed = {axis: size for axis, size in enumerate(wanted) if isinstance(size, int)}
+        if len(found) == len(wanted) and all(found[axis] == size for axis, size in fixed.items()):
+            return found
+        if len(found) <= 1 and len(fixed) == len(wanted) and math.prod(found) == math.prod(fixed.values()):
+            return wanted  # a flat row fills a fixed shape
         raise self.error(f"expected rows of shape {wanted}, found {found}")
 
 

@@ -96,7 +96,8 @@ _ENGINE_ERRORS: dict[str, type[Error]] = {
 
 
 def _from_engine(code: int, cause: str) -> Error:
-    # ONNX Runtime tells apart these two from the rest of their kinds.
-    if "is not a registered function/op" in cause or "it is empty (0 bytes)" in cause:
-        return Fail._because(cause)
-    return list(_ENGINE_ERRORS.values())[code]._because(cause)
+    name = list(_ENGINE_ERRORS)[code]
+    # ONNX Runtime splits these two in ways that the C++ API does not.
+    is_foreign = name == "UnknownOperator" and "No Op registered" not in cause
+    is_empty = name == "InvalidModel" and "has no graph" in cause
+    return (Fail if is_foreign or is_empty else _ENGINE_ERRORS[name])._because(cause)
