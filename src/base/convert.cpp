@@ -1,6 +1,7 @@
 #include "base/convert.h"
 
 #include <array>
+#include <cmath>
 
 #include "base/dispatch.h"
 #include "base/minifloat.h"
@@ -17,12 +18,34 @@ template <class To, class From>
 To convert_number(From value) {
   if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     // Out of range is undefined in ONNX. Wrapping through int64 is what NumPy and ONNX Runtime give for small types.
-    if (std::is_same_v<To, std::uint64_t> && value > 0) return saturate_to<To>(value);
+    if (std::is_same_v<To, std::int32_t> || (std::is_same_v<To, std::uint64_t> && value > 0))
+      return saturate_to<To>(value);
     return static_cast<To>(saturate_to<int64_t>(value));
   } else {
     return static_cast<To>(value);
   }
 }
+
+// The values of a 4-bit or 2-bit integer type.
+struct TinyRange {
+  explicit TinyRange(DType dtype)
+      : count(1 << stored_bits(dtype)), lowest(dtype == DType::Int4 || dtype == DType::Int2 ? -count / 2 : 0) {}
+
+  int decode(std::uint8_t bits) const { return ((bits - lowest) & (count - 1)) + lowest; }
+
+  template <class Wide>
+  std::uint8_t encode(Wide value) const {
+    if constexpr (std::is_floating_point_v<Wide>) {
+      // ONNX has these types round to nearest, unlike wider ones. Out of range is undefined, and its tests expect 0.
+      value = std::rint(value);
+      if (!(value >= lowest && value < lowest + count)) return 0;
+    }
+    return static_cast<std::uint8_t>(static_cast<int64_t>(value) & (count - 1));
+  }
+
+  int count;
+  int lowest;
+};
 
 template <class Wide>
 void load(const TensorView& from, int64_t first, int64_t count, Wide* block) {
@@ -34,12 +57,8 @@ void load(const TensorView& from, int64_t first, int64_t count, Wide* block) {
       block[i] = static_cast<Wide>(decode_minifloat(from.dtype, bits));
     }
   } else if (types::kTinyIntegers.contains(from.dtype)) {
-    const int range = 1 << stored_bits(from.dtype);
-    const bool is_signed = from.dtype == DType::Int4 || from.dtype == DType::Int2;
-    for (int64_t i = 0; i < count; ++i) {
-      const int low = bytes[first + i] & (range - 1);
-      block[i] = static_cast<Wide>(is_signed && low >= range / 2 ? low - range : low);
-    }
+    const TinyRange range(from.dtype);
+    for (int64_t i = 0; i < count; ++i) block[i] = static_cast<Wide>(range.decode(bytes[first + i]));
   } else if (from.dtype == DType::Bool) {
     for (int64_t i = 0; i < count; ++i) block[i] = bytes[first + i] != 0 ? 1 : 0;
   } else {
@@ -64,8 +83,8 @@ void store(const Wide* block, int64_t first, int64_t count, const TensorView& to
       }
     }
   } else if (types::kTinyIntegers.contains(to.dtype)) {
-    const int mask = (1 << stored_bits(to.dtype)) - 1;
-    for (int64_t i = 0; i < count; ++i) bytes[first + i] = convert_number<std::uint8_t>(block[i]) & mask;
+    const TinyRange range(to.dtype);
+    for (int64_t i = 0; i < count; ++i) bytes[first + i] = range.encode(block[i]);
   } else if (to.dtype == DType::Bool) {
     for (int64_t i = 0; i < count; ++i) bytes[first + i] = block[i] != 0 ? 1 : 0;
   } else {

@@ -1,6 +1,7 @@
 """What the oracles cannot judge: values that they get wrong or leave open, and input that must be refused."""
 
 import ferrule
+import ml_dtypes
 import numpy as np
 import pytest
 from harness import Case, assert_close, ints, run_ferrule
@@ -64,6 +65,14 @@ ANSWERS = {
     ),
     "strings pad with nothing": (case("Pad", texts(["a"]), ints([1, 0])), texts(["", "a"])),
     "any byte is true": (case("Xor", np.uint8([2, 2]).view(bool), np.array([True, False])), np.array([False, True])),
+    "four bits round to even": (
+        case("Cast", floats([-1.6, 0.5, 1.5, 2.5, 7.4, NAN]), to=TensorProto.INT4),
+        np.array([-2, 0, 2, 2, 7, 0], ml_dtypes.int4),
+    ),
+    "infinities keep their sign as int32": (
+        case("Cast", floats([-INF, INF, NAN]), to=TensorProto.INT32),
+        np.int32([-(2**31), 2**31 - 1, 0]),
+    ),
     "text to float": (
         case("Cast", texts(["+inf", "-INF", "nAn", " 1E2 ", "1e999", "-0.1e-999", "0.1"]), to=TensorProto.FLOAT),
         floats([INF, -INF, NAN, 100, INF, 0, 0.1]),
