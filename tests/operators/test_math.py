@@ -2,7 +2,8 @@ import dataclasses
 import math
 
 import numpy as np
-from harness import TOLERANCES, Case, fuzz, is_float, is_integer, run_reference
+import pytest
+from harness import TOLERANCES, Case, check, fuzz, ints, is_float, is_integer, run_reference
 
 import onnx
 
@@ -107,6 +108,8 @@ def test_cast(draw):
         x[x == 0] = 1  # The specification's table and the reference disagree on 0.
     elif is_float(source) and is_integer(target):
         x = draw.tensor(source, draw.shape(), 0, 1.4)  # Out of range is undefined.
+        if target.name.endswith(("int2", "int4")):
+            x = np.rint(x.astype(float)).clip(0, 1).astype(source)  # Each oracle rounds its own way.
     else:
         limit = draw.choice([0.01, 4, 500, 70000])
         x = draw.tensor(source, draw.shape(), -limit, limit, extremes=True)
@@ -130,3 +133,21 @@ def test_bit_cast(draw):
     target = draw.dtype("T2", where=lambda dtype: is_whole_bytes(dtype) and dtype.itemsize == source.itemsize)
     x = draw.tensor(source, draw.shape())
     return draw.case([x], {"to": onnx.helper.np_dtype_to_tensor_dtype(target)}, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "lists"),
+    [
+        ("Scale", {"scale": 1.5}, []),
+        ("Affine", {"alpha": 1.5, "beta": -2.0}, []),
+        ("ImageScaler", {"scale": 0.5, "bias": [1.0, 2.0, 3.0]}, []),
+        ("ScaledTanh", {"alpha": 1.5, "beta": 0.25}, []),
+        ("ParametricSoftplus", {"alpha": 1.5, "beta": 0.25}, []),
+        ("Crop", {"border": [1, 2, 3, 0]}, []),
+        ("Crop", {"border": [1, 2, 0, 0], "scale": [2, 3]}, []),
+        ("DynamicSlice", {}, [[1], [-1], [2]]),
+    ],
+)
+def test_dropped_experimental_operator_agrees_with_ort(op, attributes, lists):
+    x = np.linspace(-4, 4, 2 * 3 * 5 * 6, dtype=np.float32).reshape(2, 3, 5, 6)
+    assert check(Case(op, 8, [x, *map(ints, lists)], attributes).distrust("reference"))

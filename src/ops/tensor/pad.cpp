@@ -71,7 +71,7 @@ struct Segment {
 // Adds the segments for the padding in [first, last): at most six, however wide it is.
 void add_padding(const PaddedAxis& axis, PadMode mode, int64_t first, int64_t last, std::vector<Segment>& segments) {
   if (first == last) return;
-  if (mode == PadMode::Edge || axis.kept == 1) {
+  if (mode == PadMode::Edge) {
     return segments.push_back({first, last - first, first < axis.before ? 0 : axis.kept - 1, 0});
   }
   const int64_t sweep = mode == PadMode::Wrap ? axis.kept : axis.kept - 1;
@@ -89,15 +89,20 @@ void add_padding(const PaddedAxis& axis, PadMode mode, int64_t first, int64_t la
   add_sweeps(first + whole_periods * period, last, 1);
 }
 
+std::vector<Segment> segments_of(const PaddedAxis& axis, PadMode mode) {
+  require(axis.kept > 0, "only the mode 'constant' can pad an axis that has no elements");
+  if (axis.kept == 1) return {{0, axis.size, 0, 0}};
+  std::vector<Segment> segments{{axis.before, axis.kept, 0, 1}};
+  add_padding(axis, mode, 0, axis.before, segments);
+  add_padding(axis, mode, axis.before + axis.kept, axis.size, segments);
+  return segments;
+}
+
 // Visits each choice of one segment for every axis that is left.
 void pad_from_input(std::span<const PaddedAxis> axes, PadMode mode, const Region& outer, RegionVisitor visit) {
   if (axes.empty()) return visit(outer);
   const PaddedAxis& axis = axes.front();
-  require(axis.kept > 0, "only the mode 'constant' can pad an axis that has no elements");
-  std::vector<Segment> segments{{axis.before, axis.kept, 0, 1}};
-  add_padding(axis, mode, 0, axis.before, segments);
-  add_padding(axis, mode, axis.before + axis.kept, axis.size, segments);
-  for (const Segment& segment : segments) {
+  for (const Segment& segment : segments_of(axis, mode)) {
     Region region = outer;
     region.from.offset += (axis.first_kept + segment.from) * axis.input_stride;
     region.to.offset += segment.to * axis.output_stride;
@@ -113,7 +118,7 @@ class Pad final : public MovementOperator {
       : mode_(node.attributes.choice<PadMode>("mode", {"constant", "reflect", "edge", "wrap"})) {}
 
   void infer_types(const Inference& node) const override {
-    pads_.check(node);
+    node.check_dtype(1, types::kIndices);  // Of any rank: some exporters write one row.
     axes_.check(node);
     node.set_dtype(0, node.check_same_dtype(node.dtype(0), {0, 2}));
   }
