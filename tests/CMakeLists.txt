@@ -14,3 +14,10 @@ target_include_directories(example_tests PRIVATE ${PROJECT_SOURCE_DIR}/examples/
 target_link_libraries(example_tests PRIVATE GTest::gtest_main)
 target_compile_options(example_tests PRIVATE -O0)
 add_test(NAME examples COMMAND example_tests --gtest_brief=1)
+
+# The target operator_docs writes docs/operators.md, and a test checks that it is current.
+add_executable(operator_page docs/operator_page.cpp)
+target_link_libraries(operator_page PRIVATE ferrule_engine)
+set(operator_page_path ${PROJECT_SOURCE_DIR}/docs/operators.md)
+add_custom_target(operator_docs COMMAND operator_page > ${operator_page_path})
+add_test(NAME operator_docs COMMAND sh -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:operator_page> ${operator_page_path})
