@@ -2,6 +2,8 @@
 
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
+#include "kernels/integer.h"
+#include "kernels/nbits.h"
 #include "kernels/rows.h"
 #include "kernels/windows.h"
 #include "kernels/winograd.h"
@@ -13,12 +15,16 @@ struct Machine {
   explicit Machine(kernels::Isa isa)
       : elementwise(kernels::elementwise_kernels(isa)),
         gemm(kernels::gemm_kernels(isa)),
+        integer(kernels::integer_kernels(isa)),
+        nbits(kernels::nbits_kernels(isa)),
         rows(kernels::rows_kernels(isa)),
         windows(kernels::windows_kernels(isa)),
         winograd(kernels::winograd_kernels(isa)) {}
 
   const kernels::ElementwiseKernels& elementwise;
   const kernels::GemmKernels& gemm;
+  const kernels::IntegerKernels& integer;
+  const kernels::BlockKernels& nbits;
   const kernels::RowKernels& rows;
   const kernels::WindowKernels& windows;
   const kernels::WinogradKernels& winograd;

@@ -58,8 +58,8 @@ void run_loop(const LoopBody& body, Frame& frame, const Call& call, const RunOpt
     const Frame::FinishOnExit finish{frame};
     int64_t turn_number = turn;
     std::uint8_t condition = 1;
-    frame.borrow_input(0, {DType::Int64, {}, &turn_number});
-    frame.borrow_input(1, {DType::Bool, call.has_input(1) ? call.input(1).shape : Shape(), &condition});
+    frame.borrow_input(0, {DType::Int64, body.control_shapes[0], &turn_number});
+    frame.borrow_input(1, {DType::Bool, body.control_shapes[1], &condition});
     for (size_t i = 0; i < carried.size(); ++i) frame.set_input(2 + i, carried[i]);
     for (size_t i = 2 + carried.size(); i < call.input_count(); ++i) {
       if (call.input(i).dtype != DType::Undefined) {

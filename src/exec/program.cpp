@@ -125,7 +125,9 @@ class Compiler {
     Step& step = add_step(Step::Kind::Loop, node);
     step.inputs.resize(input_count, kNoSlot);
     for (const EdgePtr& capture : captures) step.inputs.push_back(slot_of(capture));
-    step.loop = std::make_shared<LoopBody>(LoopBody{Program(body, captures), carried_count, std::move(empty_scans)});
+    const auto control_shape = [&](size_t i) { return body.inputs()[i]->fact.has_rank(1) ? Shape{1} : Shape(); };
+    step.loop = std::make_shared<LoopBody>(
+        LoopBody{Program(body, captures), carried_count, {control_shape(0), control_shape(1)}, std::move(empty_scans)});
   }
 
   static bool reads_elements(const Step& step) { return step.spec != nullptr && !step.spec->has(kShapeOnly); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -64,6 +65,8 @@ struct Program {
 struct LoopBody {
   Program program;
   size_t carried_count;
+  // Of the turn number and the condition: scalars, or lists of one where the body declares that.
+  std::array<Shape, 2> control_shapes;
   // For each scan output, its result after no turns; nothing where its type is not known.
   std::vector<std::optional<Tensor>> empty_scans;
 };

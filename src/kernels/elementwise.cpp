@@ -32,13 +32,14 @@ HWY_INLINE Vec mish(Vec x) {
   return hn::Mul(x, hn::Div(n, hn::Add(n, splat(2.0F))));
 }
 
-HWY_INLINE Vec apply(Unary function, Vec x, Vec alpha, Vec beta) {
+HWY_INLINE Vec apply(Unary function, Vec x, Vec alpha, Vec beta, Vec gamma) {
   switch (function) {
     case Unary::Abs: return hn::Abs(x);
     case Unary::Clamp: return at_most(at_least(x, alpha), beta);
     case Unary::Cube: return hn::Mul(hn::Mul(x, x), x);
     case Unary::Erf: return erf(x);
     case Unary::Exp: return exp(x);
+    case Unary::FakeQuantize: return hn::Mul(quantization_steps(x, gamma, alpha, beta), gamma);
     case Unary::Gelu: return gelu(x);
     case Unary::GeluTanh: return gelu_tanh(x);
     case Unary::HardSigmoid: return hard_sigmoid(x, alpha, beta);
@@ -74,12 +75,13 @@ template <Unary kFunction>
 void run_unary(const Source& x, const Target& y, Parameters parameters) {
   const Vec alpha = splat(parameters.alpha);
   const Vec beta = splat(parameters.beta);
+  const Vec gamma = splat(parameters.gamma);
   const auto [first, row_stride, rows, columns] = y;
   for (int64_t row = 0; row < rows; ++row) {
     const float* from = x.data + row * x.row_stride;
     float* to = first + row * row_stride;
     for_vectors(columns, [&](int64_t i, auto access) FERRULE_INLINE {
-      access.store(apply(kFunction, access.load(from + i), alpha, beta), to + i);
+      access.store(apply(kFunction, access.load(from + i), alpha, beta, gamma), to + i);
     });
   }
 }

@@ -21,6 +21,7 @@ struct Target {
 struct Parameters {
   float alpha = 0;
   float beta = 0;
+  float gamma = 0;
 };
 
 using UnaryKernel = void (*)(const Source& x, const Target& y, Parameters parameters);
@@ -32,6 +33,7 @@ enum class Unary {
   Cube,
   Erf,
   Exp,
+  FakeQuantize,  // gamma * clamp(round(x / gamma), alpha, beta)
   Gelu,
   GeluTanh,
   HardSigmoid,  // clamp(alpha * x + beta, 0, 1)

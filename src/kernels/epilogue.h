@@ -17,6 +17,7 @@ struct Epilogue {
   UnaryKernel activation = nullptr;
   Parameters parameters{};
 
+  bool clamps() const { return low != Epilogue().low || high != Epilogue().high; }
   void activate(const Target& block) const {
     if (activation != nullptr) activation({block.data, block.row_stride}, block, parameters);
   }

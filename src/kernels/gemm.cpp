@@ -6,17 +6,13 @@
 #define HWY_TARGET_INCLUDE "kernels/gemm.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/tile-inl.h"
 #include "kernels/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 namespace {
 
-// With 16 registers: 6 x 2 sums, 2 vectors of B and a broadcast of A. With 32: 6 x 4, 4 and 1.
-constexpr int kTileRows = 6;
-constexpr int kPanelVectors = HWY_ARCH_ARM_A64 || HWY_TARGET == HWY_AVX3 ? 4 : 2;
-constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
-constexpr int64_t kCacheLine = 64;
 constexpr int kPrefetchesPerStep = kPanelWidth > 32 ? 2 : 1;
 
 // Few rows take several panels at once, so that at least 8 sums are under way and hide the latency of each.
@@ -25,7 +21,7 @@ constexpr int panels_for(int rows) {
 }
 
 // One block of depth, for the rows and columns that fit the registers.
-struct Tile {
+struct Tile : TileOutput {
   const float* const* taps;
   int64_t tap_stride;
   int64_t run;
@@ -37,58 +33,14 @@ struct Tile {
   // Each tile fetches a share of the next panel, so that the stream from memory never pauses.
   const char* prefetch;
   int64_t prefetch_step;
-
-  float* c;
-  int64_t c_stride;
-  int64_t last_lanes;  // of the last vector
-  const float* bias;
-  const float* addend;  // the residual, or the sums of the earlier blocks
-  bool clamps;
-  float low;
-  float high;
 };
-
-template <int kRows, int kVectors, class Last>
-HWY_INLINE void store_tile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last last) {
-  const int64_t stride = tile.c_stride;
-  const auto load = [&](const float* row, int v) FERRULE_INLINE {
-    return v + 1 < kVectors ? Whole().load(row + v * kLanes) : last.load(row + v * kLanes);
-  };
-  if (const float* bias = tile.bias) {
-    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const Vec term = load(bias, v);
-      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], term);
-    }
-  }
-  if (const float* addend = tile.addend) {
-    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
-      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Add(sums[r][v], load(addend + r * stride, v));
-    }
-  }
-  if (tile.clamps) {
-    const Vec low = splat(tile.low);
-    const Vec high = splat(tile.high);
-    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
-      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = at_most(at_least(sums[r][v], low), high);
-    }
-  }
-  float* c = tile.c;
-  FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
-    FERRULE_UNROLL for (int v = 0; v + 1 < kVectors; ++v) Whole().store(sums[r][v], c + r * stride + v * kLanes);
-    last.store(sums[r][kVectors - 1], c + r * stride + (kVectors - 1) * kLanes);
-  }
-}
 
 template <int kRows, int kVectors>
 void run_tile(const Tile& tile) {
+  prefetch_tile<kRows, kVectors>(tile);
   Vec sums[kRows][kVectors];
   FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
     FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = zero();
-    // The rows of C are far apart, so the processor does not see them coming.
-    FERRULE_UNROLL for (int64_t column = 0; column < kVectors * kLanes; column += kCacheLine / 4) {
-      __builtin_prefetch(tile.c + r * tile.c_stride + column, 1);
-      if (tile.addend != nullptr) __builtin_prefetch(tile.addend + r * tile.c_stride + column);
-    }
   }
 
   const int64_t panel_size = tile.depth * kPanelWidth;
@@ -170,7 +122,6 @@ void multiply(const Product& product) {
   const int64_t block_depth = b.block_depth();
   const int64_t padded_columns = b.padded_columns();
   const int64_t widest = kPanelWidth * panels_for(static_cast<int>(HWY_MIN(a.count, kTileRows)));
-  const bool clamps = epilogue.low != Epilogue().low || epilogue.high != Epilogue().high;
 
   Tile tile{};
   tile.tap_stride = a.taps != nullptr ? a.count : 0;
@@ -185,7 +136,7 @@ void multiply(const Product& product) {
     tile.depth = HWY_MIN(block_depth, b.depth - k);
     tile.first_offset = k % tile.run;
     const bool is_last = k + tile.depth == b.depth;
-    tile.clamps = is_last && clamps;
+    tile.clamps = is_last && epilogue.clamps();
     for (int64_t column = product.first_column, width = 0; column < product.last_column; column += width) {
       const int64_t left = product.last_column - column;
       width = left >= widest ? widest : HWY_MIN(left, kPanelWidth);

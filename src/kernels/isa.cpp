@@ -1,5 +1,9 @@
 #include "kernels/isa.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -40,6 +44,18 @@ std::vector<Isa> supported_isas() {
   }
 #endif
   return isas;
+}
+
+bool has_byte_products([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  if (isa == Isa::Avx512) return __builtin_cpu_supports("avx512vnni") != 0;
+  unsigned features = 0;
+  unsigned unused = 0;
+  return isa == Isa::Avx2 && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
+         (features & bit_AVXVNNI) != 0;
+#else
+  return false;
+#endif
 }
 
 Isa chosen_isa() {

@@ -17,6 +17,9 @@ std::string_view name_of(Isa isa);
 // Those that this processor runs, from the slowest to the fastest.
 std::vector<Isa> supported_isas();
 
+// Whether the processor has the instruction that sums products of bytes (VNNI), for vectors of that width.
+bool has_byte_products(Isa isa);
+
 // The fastest one, capped by the environment variable FERRULE_ISA.
 Isa chosen_isa();
 

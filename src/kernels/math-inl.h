@@ -63,6 +63,12 @@ HWY_INLINE Vec exp2_bounded(Vec x) {
                  power_of_two(rounded));
 }
 
+// x / scale, clamped to bounds below 2^22, and rounded with ties to even. NaN gives the lower bound.
+HWY_INLINE Vec quantization_steps(Vec x, Vec scale, Vec low, Vec high) {
+  const Vec steps = at_most(at_least(low, hn::Div(x, scale)), high);
+  return hn::Sub(hn::Add(steps, splat(kRounder)), splat(kRounder));
+}
+
 // Highway's is defined for positive finite numbers only.
 HWY_INLINE Vec log(Vec x) {
   const Vec special =

@@ -80,11 +80,13 @@ void normalize(const float* x, int64_t count, const Normalization& options, floa
     const Vec deviation = hn::Sub(access.load(x + i), mean);
     return hn::Mul(deviation, deviation);
   });
-  const Vec factor = hn::Div(splat(1.0F), hn::Sqrt(splat(squares / static_cast<float>(count) + options.epsilon)));
+  const Vec factor =
+      hn::Div(splat(options.row_scale), hn::Sqrt(splat(squares / static_cast<float>(count) + options.epsilon)));
+  const Vec shift = splat(options.row_bias);
   const float* scale = options.scale;
   const float* bias = options.bias;
   for_vectors(count, [&](int64_t i, auto access) FERRULE_INLINE {
-    Vec value = hn::Mul(hn::Sub(access.load(x + i), mean), factor);
+    Vec value = hn::MulAdd(hn::Sub(access.load(x + i), mean), factor, shift);
     if (scale != nullptr) value = hn::Mul(value, access.load(scale + i));
     if (bias != nullptr) value = hn::Add(value, access.load(bias + i));
     access.store(value, y + i);
@@ -105,6 +107,22 @@ void sum_columns(const float* x, int64_t stride, int64_t rows, int64_t columns, 
   }
 }
 
+void blend(const float* x, const int64_t* offsets, const float* weights, int64_t taps, int64_t columns, float* y) {
+  for_vectors(columns, [&](int64_t i, auto access) FERRULE_INLINE {
+    Vec total = hn::Mul(access.load(x + offsets[0] + i), splat(weights[0]));
+    for (int64_t tap = 1; tap < taps; ++tap)
+      total = hn::MulAdd(access.load(x + offsets[tap] + i), splat(weights[tap]), total);
+    access.store(total, y + i);
+  });
+}
+
+Range range(const float* x, int64_t count) {
+  const auto load = [&](int64_t i, auto access) FERRULE_INLINE { return access.load(x + i); };
+  const Vec lows = fold(count, zero(), load, [](Vec a, Vec b) FERRULE_INLINE { return at_most(a, b); });
+  const Vec highs = fold(count, zero(), load, [](Vec a, Vec b) FERRULE_INLINE { return at_least(a, b); });
+  return {hn::GetLane(hn::MinOfLanes(Floats(), lows)), hn::GetLane(hn::MaxOfLanes(Floats(), highs))};
+}
+
 // In squares of a few cache lines a side, so that both sides use whole lines.
 void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
   constexpr int64_t kSide = 32;
@@ -117,7 +135,7 @@ void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t col
   }
 }
 
-constexpr RowKernels kTable{softmax, normalize, sum, sum_columns, transpose};
+constexpr RowKernels kTable{softmax, normalize, sum, sum_columns, blend, range, transpose};
 
 }  // namespace
 }  // namespace ferrule::kernels::HWY_NAMESPACE

@@ -11,12 +11,20 @@ struct Normalization {
   // One for each column; either may be null.
   const float* scale = nullptr;
   const float* bias = nullptr;
+  // One for the whole row, applied first.
+  float row_scale = 1;
+  float row_bias = 0;
 };
 
 struct SoftmaxRow {
   float scale = 1;              // multiplies the row first
   const float* mask = nullptr;  // is then added to it
   bool zero_if_nan = false;
+};
+
+struct Range {
+  float low;
+  float high;
 };
 
 // Every count is positive.
@@ -26,6 +34,10 @@ struct RowKernels {
   float (*sum)(const float* x, int64_t count);
   // y[column] is `scale` times the sum of that column.
   void (*sum_columns)(const float* x, int64_t stride, int64_t rows, int64_t columns, float scale, float* y);
+  // y is the sum over the taps of weights[tap] times the row at x + offsets[tap].
+  void (*blend)(const float* x, const int64_t* offsets, const float* weights, int64_t taps, int64_t columns, float* y);
+  // The smallest and the largest of the elements and zero. NaN is ignored.
+  Range (*range)(const float* x, int64_t count);
   // Bit for bit, so it serves any 32-bit type. The two blocks do not overlap.
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                     int64_t to_stride);

@@ -59,6 +59,8 @@ HWY_INLINE Vec smaller(Vec a, Vec b) {
 
 // The two ways to touch memory: a whole vector, and the first `count` lanes, which reads and writes nothing past them.
 struct Whole {
+  static constexpr int64_t count = kLanes;
+
   HWY_INLINE Vec load(const float* from) const { return hn::LoadU(Floats(), from); }
   HWY_INLINE void store(Vec v, float* to) const { hn::StoreU(v, Floats(), to); }
   // Replaces the lanes that are not there.

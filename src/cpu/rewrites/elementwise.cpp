@@ -126,8 +126,12 @@ std::optional<UnaryCall> as_unary(const Node& node) {
       {"Abs", Unary::Abs},         {"Erf", Unary::Erf},   {"Exp", Unary::Exp},  {"HardSwish", Unary::HardSwish},
       {"Log", Unary::Log},         {"Mish", Unary::Mish}, {"Neg", Unary::Neg},  {"Reciprocal", Unary::Reciprocal},
       {"Sigmoid", Unary::Sigmoid}, {"Sqrt", Unary::Sqrt}, {"Tanh", Unary::Tanh}};
-  if (!is_candidate(node)) return std::nullopt;
   const Attributes& attributes = node.attributes;
+  if (node.is("FakeQuantize", kInternalDomain) && !is_tuned(node)) {
+    return UnaryCall{Unary::FakeQuantize,
+                     {attributes.real("low", 0), attributes.real("high", 0), attributes.real("scale", 1)}};
+  }
+  if (!is_candidate(node)) return std::nullopt;
   if (const std::optional<Unary> function = named(node, kPlain)) return UnaryCall{*function};
   if (node.is("Relu")) return UnaryCall{Unary::Clamp, {0, std::numeric_limits<float>::infinity()}};
   if (node.is("Clip")) return as_clamp(node);

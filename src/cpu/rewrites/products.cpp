@@ -2,6 +2,7 @@
 
 #include "cpu/rewrites/elementwise.h"
 #include "cpu/rewrites/rewrites.h"
+#include "cpu/steps/quantized.h"
 #include "cpu/steps/steps.h"
 
 namespace ferrule::cpu {
@@ -102,6 +103,20 @@ void lower_convolution(Node& node, Lowering& lowering) {
          [&](Node& product, const Fusion& fusion) { return make_convolution(product, fusion, lowering); });
 }
 
+void lower_block_dense(Node& node, Lowering& lowering) {
+  EpilogueFinder finder(node, node.attributes.get<int64_t>("N"));
+  if (const Tensor* bias = float_constant(node.input(5))) finder.add_bias(*bias);
+  finish(node, finder, lowering.machine,
+         [&](Node& product, const Fusion& fusion) { return make_block_dense(product, fusion, lowering); });
+}
+
+void lower_integer_dense(Node& node, Lowering& lowering) {
+  EpilogueFinder finder(node, node.input(1)->fact.dims->back().number());
+  finder.take_scale();
+  finish(node, finder, lowering.machine,
+         [&](Node& product, const Fusion& fusion) { return make_integer_product(product, fusion, lowering); });
+}
+
 void lower_dense(Node& node, Lowering& lowering) {
   const Node* transpose = producer_of(node.input(1), "Transpose");
   const bool is_transposed = transpose != nullptr && permutation_of(*transpose) == Ints{1, 0};
@@ -120,13 +135,18 @@ void lower_products(Graph& graph, Lowering& lowering) {
   // Listed first, since fusing moves nodes.
   std::vector<Node*> products;
   for_each_node(graph, [&](Node& node) {
-    if (node.is("MatMul") || node.is("Conv", kChannelsLast)) products.push_back(&node);
+    if (node.is("MatMul") || node.is("Conv", kChannelsLast) || node.is("ConvTranspose", kChannelsLast) ||
+        has_block_kernel(node))
+      products.push_back(&node);
   });
   for (Node* node : products) {
-    if (node->is("MatMul")) {
-      lower_dense(*node, lowering);
-    } else if (!node->is_removed()) {
+    if (node->is_removed()) continue;
+    if (node->domain == kChannelsLast) {
       lower_convolution(*node, lowering);
+    } else if (node->is("MatMul")) {
+      (is_integer_product(*node) ? lower_integer_dense : lower_dense)(*node, lowering);
+    } else {
+      lower_block_dense(*node, lowering);
     }
   }
 }

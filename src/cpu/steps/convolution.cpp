@@ -1,6 +1,7 @@
 // The choice between the convolutions, and the depthwise one.
 #include "cpu/steps/convolution.h"
 
+#include "cpu/steps/quantized.h"
 #include "cpu/steps/steps.h"
 
 namespace ferrule::cpu {
@@ -47,12 +48,15 @@ size_t channels_last_rank(const Node& node) {
   if (!is_float(node.input(0)) || node.outputs().size() != 1) return 0;
   const size_t rank = rank_of(node.output()).value_or(0);
   if (is_one_of(node, {"MaxPool", "AveragePool"})) return rank == 3 || rank == 4 ? rank : 0;
-  const bool has_weights =
-      float_constant(node.input(1)) != nullptr && (!node.input(2) || float_constant(node.input(2)) != nullptr);
-  return node.is("Conv") && has_weights && rank >= 3 && rank <= 5 ? rank : 0;
+  const bool has_weights = (float_constant(node.input(1)) != nullptr || is_integer_product(node)) &&
+                           (!node.input(2) || float_constant(node.input(2)) != nullptr);
+  const size_t highest = node.is("Conv") ? 5 : node.is("ConvTranspose") ? 4 : 0;
+  return has_weights && rank >= 3 && rank <= highest ? rank : 0;
 }
 
 Tuned make_convolution(Node& node, const Fusion& fusion, Lowering& lowering) {
+  if (node.op_type == "ConvTranspose") return make_transposed_convolution(node, fusion, lowering);
+  if (is_integer_product(node)) return make_integer_product(node, fusion, lowering);
   const Shape weights = node.input(1)->constant()->shape();
   if (weights.rank() <= 4 && weights[1] == 1 && weights[0] > 1 && weights[0] == node.attributes.integer("group", 1)) {
     return std::make_shared<Depthwise>(node, fusion, lowering);

@@ -3,10 +3,6 @@
 namespace ferrule::cpu {
 namespace {
 
-bool is_pointwise(const WindowAxis& axis) {
-  return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.output == axis.input;
-}
-
 // A row of the product is an output pixel, and its taps are the input pixels under the window. No patches are copied.
 class DirectLoops final : public ProductLoops {
  public:
@@ -19,7 +15,7 @@ class DirectLoops final : public ProductLoops {
         weights_(weights),
         groups_(groups),
         run_(geometry.channels / groups),
-        is_pointwise_(is_pointwise(geometry.depth) && is_pointwise(geometry.height) && is_pointwise(geometry.width)),
+        is_pointwise_(geometry.is_pointwise()),
         tiling_(geometry.output_pixels(), weights, workers, groups) {
     if (is_pointwise_) return;
     merge_window_rows(scratch);
@@ -84,27 +80,17 @@ class DirectLoops final : public ProductLoops {
   const float* const* locate_taps(const float* input, const float* zeros, const Tiling::Task& task,
                                   const float** taps) const {
     const auto& [images, channels, depth, height, width] = geometry_;
-    const auto is_inside = [](const WindowAxis& axis, int64_t position) {
-      return position >= 0 && position < axis.input;
-    };
     // A stretch of one row of the output at a time.
     for (int64_t row = 0, count = 0; row < task.rows; row += count) {
-      const int64_t pixel = task.first_row + row;
-      const int64_t x = pixel % width.output;
-      const int64_t y = pixel / width.output % height.output;
-      const int64_t z = pixel / width.output / height.output % depth.output;
-      const int64_t image = pixel / width.output / height.output / depth.output;
-      count = std::min(width.output - x, task.rows - row);
+      const Geometry::Place place = geometry_.place_of(task.first_row + row);
+      count = std::min(width.output - place.x, task.rows - row);
       const float** to = taps + row;
       for (int64_t tap_z = 0; tap_z < depth.kernel; ++tap_z) {
         for (int64_t tap_y = 0; tap_y < height.kernel; ++tap_y) {
-          const int64_t in_z = depth.position(z, tap_z);
-          const int64_t in_y = height.position(y, tap_y);
-          const bool has_line = is_inside(depth, in_z) && is_inside(height, in_y);
-          const int64_t line = has_line ? ((image * depth.input + in_z) * height.input + in_y) * width.input : 0;
+          const int64_t line = geometry_.line_under(place, tap_z, tap_y);
           for (int64_t tap_x = 0; tap_x < width.kernel; ++tap_x, to += task.rows) {
-            for (int64_t i = 0, in_x = width.position(x, tap_x); i < count; ++i, in_x += width.stride) {
-              to[i] = has_line && is_inside(width, in_x) ? input + (line + in_x) * channels : zeros;
+            for (int64_t i = 0, x = width.position(place.x, tap_x); i < count; ++i, x += width.stride) {
+              to[i] = line >= 0 && x >= 0 && x < width.input ? input + (line + x) * channels : zeros;
             }
           }
         }

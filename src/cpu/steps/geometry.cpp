@@ -9,6 +9,12 @@ Geometry::Geometry(const Shape& input, std::span<const WindowAxis> axes)
       height(axes.size() > 1 ? axes.end()[-2] : WindowAxis()),
       width(axes.back()) {}
 
+bool Geometry::is_pointwise() const {
+  return std::ranges::all_of(std::array{depth, height, width}, [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.output == axis.input;
+  });
+}
+
 Shape Geometry::output_shape(size_t rank, int64_t output_channels) const {
   Ints sizes{images, depth.output, height.output, width.output, output_channels};
   sizes.erase(sizes.begin() + 1, sizes.begin() + 1 + static_cast<int64_t>(sizes.size() - rank));

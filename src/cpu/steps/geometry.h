@@ -21,6 +21,27 @@ struct Geometry {
   WindowAxis width;
 
   int64_t output_pixels() const { return images * depth.output * height.output * width.output; }
+  // Whether each output pixel is computed from the input pixel in its place alone.
+  bool is_pointwise() const;
+  // The image, and the place along each axis, of an output pixel.
+  struct Place {
+    int64_t image;
+    int64_t z;
+    int64_t y;
+    int64_t x;
+  };
+  Place place_of(int64_t pixel) const {
+    const int64_t row = pixel / width.output;
+    const int64_t plane = row / height.output;
+    return {plane / depth.output, plane % depth.output, row % height.output, pixel % width.output};
+  }
+  // The first pixel of the input row under two taps, or -1 where that is padding.
+  int64_t line_under(const Place& place, int64_t tap_z, int64_t tap_y) const {
+    const int64_t z = depth.position(place.z, tap_z);
+    const int64_t y = height.position(place.y, tap_y);
+    if (z < 0 || z >= depth.input || y < 0 || y >= height.input) return -1;
+    return ((place.image * depth.input + z) * height.input + y) * width.input;
+  }
   Shape output_shape(size_t rank, int64_t output_channels) const;
 
   // Calls body(row, y) for each row of the output of at most two spatial axes, which has the input's channels.

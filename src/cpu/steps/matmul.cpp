@@ -45,11 +45,7 @@ class Dense final : public ProductOperator {
   }
 
  private:
-  Shape product_shape(const Shape& input) const override {
-    Ints sizes = input.to_vector();
-    sizes.back() = weights_.columns;
-    return sizes;
-  }
+  Shape product_shape(const Shape& input) const override { return with_columns(input, weights_.columns); }
 
   std::unique_ptr<ProductLoops> loops(const Shape& /*input*/, const Shape& output, int workers,
                                       ScratchLayout /*scratch*/) const override {

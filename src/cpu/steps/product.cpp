@@ -64,6 +64,12 @@ ProductOperator::ProductOperator(const Node& node, std::string_view kernel, cons
   }
 }
 
+Shape ProductOperator::with_columns(const Shape& input, int64_t columns) {
+  Ints sizes = input.to_vector();
+  sizes.back() = columns;
+  return sizes;
+}
+
 void ProductOperator::infer_shapes(const Inference& node) const {
   Dims dims = std::move(plain_outputs(node).front().dims.value());
   if (node.check_dtype(kResidualInput, DType::Float32) == DType::Float32)
@@ -75,13 +81,11 @@ std::unique_ptr<Plan> ProductOperator::plan(const Call& call) const {
   return std::make_unique<FusedPlan>(*this, call);
 }
 
-Tiling::Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, int64_t repeats)
+Tiling::Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, int64_t repeats, int64_t most_rows)
     : rows_(rows), columns_(weights.columns), panel_width_(weights.panel_width) {
-  // So many rows of a block of depth take half of a second-level cache of 512 KB.
-  constexpr int64_t kMostRows = 168;
   // About 20 microseconds of work. Few rows take as long as a full tile does, since they wait for the weights.
   constexpr double kLeastShared = 1e6;
-  row_blocks_ = ceil_divide(rows, kMostRows);
+  row_blocks_ = ceil_divide(rows, most_rows);
   is_parallel_ =
       workers > 1 &&
       static_cast<double>(std::max<int64_t>(rows, 6)) * static_cast<double>(weights.size() * repeats) >= kLeastShared;

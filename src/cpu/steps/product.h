@@ -8,8 +8,8 @@
 
 namespace ferrule::cpu {
 
-// It comes after the inputs that Conv and MatMul have themselves.
-constexpr size_t kResidualInput = 3;
+// It comes after the inputs that any product has itself.
+constexpr size_t kResidualInput = 6;
 
 // The nodes that a product has taken in.
 struct Fusion {
@@ -40,6 +40,10 @@ class ProductOperator : public PackedOperator {
   void infer_shapes(const Inference& node) const final;
   std::unique_ptr<Plan> plan(const Call& call) const final;
 
+ protected:
+  // The product_shape of a matrix product.
+  static Shape with_columns(const Shape& input, int64_t columns);
+
  private:
   class FusedPlan;
 
@@ -65,8 +69,12 @@ class Tiling {
     int64_t last_column;
   };
 
+  // So many rows of a block of depth take half of a second-level cache of 512 KB.
+  static constexpr int64_t kMostRows = 168;
+
   // Each task does its part of `repeats` such products.
-  Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, int64_t repeats = 1);
+  Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, int64_t repeats = 1,
+         int64_t most_rows = kMostRows);
 
   int64_t most_rows() const { return ceil_divide(rows_, row_blocks_); }
   void run(Workers& workers, FunctionRef<void(const Task&, int worker)> body) const;

@@ -1,4 +1,4 @@
-// Softmax, layer norms, and sums and means over neighbouring axes.
+// Softmax, norms, and sums and means over neighbouring axes.
 #include "cpu/steps/steps.h"
 
 namespace ferrule::cpu {
@@ -72,6 +72,31 @@ class Normalization final : public TunedOperator {
   kernels::Normalization options_;
 };
 
+class InstanceNormalization final : public TunedOperator {
+ public:
+  InstanceNormalization(const Node& node, const Machine& machine)
+      : TunedOperator(node), rows_(machine.rows), epsilon_(node.attributes.real("epsilon", 1e-5F)) {}
+
+  std::unique_ptr<Plan> plan(const Call& call) const override {
+    const int64_t channels = call.input(0).shape[1];
+    const int64_t length = call.input(0).extent(2, call.input(0).rank());
+    return make_plan("instance norm", inputs_at(0), [this, channels, length](const Call& run) {
+      for_each_row(run, length, [&](const float* from, float* to) {
+        const int64_t channel = (to - floats(run.output())) / length % channels;
+        rows_.normalize(from, length,
+                        {.epsilon = epsilon_,
+                         .row_scale = floats(run.input(1))[channel],
+                         .row_bias = floats(run.input(2))[channel]},
+                        to);
+      });
+    });
+  }
+
+ private:
+  const kernels::RowKernels& rows_;
+  float epsilon_;
+};
+
 class Reduce final : public TunedOperator {
  public:
   Reduce(const Node& node, Ints axes, const Machine& machine)
@@ -129,6 +154,11 @@ Tuned tune_normalization(Node& node, Lowering& lowering) {
   if (!is_float(node.input(0)) || !is_float(node.output()) || node.attributes.integer("stash_type", 1) != 1)
     return nullptr;
   return std::make_shared<Normalization>(node, lowering.machine);
+}
+
+Tuned tune_instance_normalization(Node& node, Lowering& lowering) {
+  if (!node.is("InstanceNormalization") || !is_float(node.output())) return nullptr;
+  return std::make_shared<InstanceNormalization>(node, lowering.machine);
 }
 
 Tuned tune_reduce(Node& node, Lowering& lowering) {

@@ -129,6 +129,10 @@ DynamicRange dynamic_range(const TensorView& x) {
     lowest = std::min(lowest, value);
     highest = std::max(highest, value);
   }
+  return dynamic_range(lowest, highest);
+}
+
+DynamicRange dynamic_range(float lowest, float highest) {
   const float scale = highest == lowest ? 1 : (highest - lowest) / 255;
   return {scale, saturate_to<std::uint8_t>(std::rint(-lowest / scale))};
 }

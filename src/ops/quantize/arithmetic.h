@@ -26,5 +26,7 @@ struct DynamicRange {
   std::uint8_t zero_point;
 };
 DynamicRange dynamic_range(const TensorView& x);
+// The same, given the least and the greatest of those.
+DynamicRange dynamic_range(float lowest, float highest);
 
 }  // namespace ferrule

@@ -1,0 +1,150 @@
+// ConvTranspose with the channels last: one product gives what each input pixel sends through each tap, and each row of
+// the output then sums its shares.
+#include "cpu/steps/geometry.h"
+#include "cpu/steps/steps.h"
+#include "ops/nn/transposed_window.h"
+
+namespace ferrule::cpu {
+namespace {
+
+// The geometry is that of the convolution which this is the transpose of, so its input is this one's output.
+class TransposedLoops final : public ProductLoops {
+ public:
+  // `weights` is the first group's; the others follow it. Its columns are taps, each with the group's filters.
+  TransposedLoops(const Machine& machine, const Geometry& geometry, const kernels::PackedMatrix& weights,
+                  int64_t groups, int workers, ScratchLayout scratch)
+      : machine_(machine),
+        geometry_(geometry),
+        weights_(weights),
+        groups_(groups),
+        filters_(weights.columns / geometry.height.kernel / geometry.width.kernel),
+        pixels_(geometry.height.output * geometry.width.output),
+        tiling_(std::max<int64_t>(pixels_, 1), weights, workers),
+        shares_(scratch.add(checked_multiply(pixels_, weights.columns))),
+        zeros_(scratch.add(filters_)) {}
+
+  void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
+           std::byte* scratch) const override {
+    const int64_t channels = weights_.depth * groups_;
+    const int64_t row_size = geometry_.width.input * filters_ * groups_;
+    float* shares = shares_.in(scratch);
+    std::fill_n(zeros_.in(scratch), filters_, 0.0F);
+    for (int64_t image = 0; image < geometry_.images; ++image) {
+      kernels::PackedMatrix weights = weights_;
+      for (int64_t group = 0; group < groups_; ++group, weights.data += weights.size()) {
+        const kernels::Rows rows{pixels_, input + image * pixels_ * channels + group * weights.depth, channels};
+        if (pixels_ > 0) multiply(machine_, tiling_, {rows, weights, shares, weights.columns}, workers);
+        workers.for_ranges(
+            geometry_.height.input, static_cast<double>(row_size), [&](int64_t first, int64_t last, int /*worker*/) {
+              for (int64_t y = first; y < last; ++y) {
+                const int64_t offset = (image * geometry_.height.input + y) * row_size + group * filters_;
+                sum_row(shares, y, output + offset, epilogue.at(offset, group * filters_), zeros_.in(scratch));
+              }
+            });
+      }
+    }
+  }
+
+ private:
+  void sum_row(const float* shares, int64_t y, float* output, const kernels::Epilogue& epilogue,
+               const float* zeros) const {
+    const WindowAxis& height = geometry_.height;
+    const WindowAxis& width = geometry_.width;
+    const kernels::BinaryKernel add = machine_.elementwise.binary(kernels::Binary::Add);
+    const int64_t pixel = filters_ * groups_;
+    const kernels::Target row{output, pixel, width.input, filters_};
+    add({epilogue.bias != nullptr ? epilogue.bias : zeros},
+        epilogue.residual != nullptr ? kernels::Source{epilogue.residual, pixel} : kernels::Source{zeros}, row);
+    for (int64_t tap_y = 0; tap_y < height.kernel; ++tap_y) {
+      const int64_t reach = y - height.position(0, tap_y);
+      if (reach < 0 || reach % height.stride != 0 || reach / height.stride >= height.output) continue;
+      for (int64_t tap_x = 0; tap_x < width.kernel; ++tap_x) {
+        const int64_t start = width.position(0, tap_x);
+        const int64_t first = std::max<int64_t>(0, ceil_divide(-start, width.stride));
+        const int64_t last = std::min(width.output, ceil_divide(width.input - start, width.stride));
+        if (first >= last) continue;
+        const kernels::Target targets{output + width.position(first, tap_x) * pixel,
+                                      last - first > 1 ? width.stride * pixel : 0, last - first, filters_};
+        const float* source = shares + (reach / height.stride * width.output + first) * weights_.columns;
+        add({targets.data, targets.row_stride}, {source + (tap_y * width.kernel + tap_x) * filters_, weights_.columns},
+            targets);
+      }
+    }
+    if (epilogue.clamps())
+      machine_.elementwise.unary(kernels::Unary::Clamp)({output, pixel}, row, {epilogue.low, epilogue.high});
+    epilogue.activate(row);
+  }
+
+  const Machine& machine_;
+  Geometry geometry_;
+  kernels::PackedMatrix weights_;
+  int64_t groups_;
+  int64_t filters_;  // of a group
+  int64_t pixels_;   // of an input image
+  Tiling tiling_;
+  ScratchPart<> shares_;
+  ScratchPart<> zeros_;
+};
+
+class TransposedConvolution final : public ProductOperator {
+ public:
+  TransposedConvolution(Node& node, const Fusion& fusion, Lowering& lowering)
+      : ProductOperator(node, "transposed conv", fusion, lowering),
+        window_(node.attributes),
+        shape_(node.input(1)->constant()->shape()),
+        groups_(node.attributes.integer("group", 1)),
+        weights_(machine_.packed(shape_[0] / groups_, shape_.element_count() / shape_[0])) {
+    memory_ = lowering.weights.pack_once(
+        node.input(1), format_text("transposed {}", groups_), checked_multiply(weights_.size(), groups_),
+        [&](float* packed) { pack(node.input(1)->constant()->data<float>(), packed); });
+    weights_.data = memory_.get();
+    absorb(node, 1);
+    absorb(node, 2);
+  }
+
+ private:
+  void pack(const float* weights, float* packed) const {
+    const int64_t columns = weights_.columns;
+    const int64_t taps = columns / shape_[1];
+    Tensor reordered = allocate_tensor(DType::Float32, {weights_.depth, columns});
+    kernels::PackedMatrix matrix = weights_;
+    for (int64_t group = 0; group < groups_; ++group) {
+      for (int64_t channel = 0; channel < matrix.depth; ++channel, weights += columns) {
+        machine_.rows.transpose(weights, taps, shape_[1], taps, reordered.data<float>() + channel * columns, shape_[1]);
+      }
+      matrix.data = packed + group * matrix.size();
+      machine_.gemm.pack(reordered.data<float>(), columns, 1, matrix);
+    }
+  }
+
+  std::vector<WindowAxis> axes(const Shape& input) const {
+    return window_.resolve({input.begin() + 1, input.end() - 1}, spatial_sizes(shape_));
+  }
+
+  Shape product_shape(const Shape& input) const override {
+    Ints sizes{input[0]};
+    for (const WindowAxis& axis : axes(input)) sizes.push_back(axis.input);
+    sizes.push_back(shape_[1] * groups_);
+    return sizes;
+  }
+
+  std::unique_ptr<ProductLoops> loops(const Shape& input, const Shape& output, int workers,
+                                      ScratchLayout scratch) const override {
+    return std::make_unique<TransposedLoops>(machine_, Geometry(output, axes(input)), weights_, groups_, workers,
+                                             scratch);
+  }
+
+  TransposedWindow window_;
+  Shape shape_;  // of the weights: channels, a group's filters, taps
+  int64_t groups_;
+  kernels::PackedMatrix weights_;
+  std::shared_ptr<float> memory_;
+};
+
+}  // namespace
+
+Tuned make_transposed_convolution(Node& node, const Fusion& fusion, Lowering& lowering) {
+  return std::make_shared<TransposedConvolution>(node, fusion, lowering);
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,76 @@
+// What the float and the integer matrix products share: the size of a tile, and how its sums leave the registers.
+#if defined(FERRULE_KERNELS_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef FERRULE_KERNELS_TILE_INL_H
+#undef FERRULE_KERNELS_TILE_INL_H
+#else
+#define FERRULE_KERNELS_TILE_INL_H
+#endif
+
+#include "kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::kernels::HWY_NAMESPACE {
+
+// With 16 registers: 6 x 2 sums, 2 vectors of B and a broadcast of A. With 32: 6 x 4, 4 and 1.
+constexpr int kTileRows = 6;
+constexpr int kPanelVectors = HWY_ARCH_ARM_A64 || HWY_TARGET == HWY_AVX3 ? 4 : 2;
+constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
+constexpr int64_t kCacheLine = 64;
+
+struct TileOutput {
+  float* c;
+  int64_t c_stride;
+  int64_t last_lanes;  // of the last vector
+  const float* bias;
+  const float* addend;  // the residual, or the sums of the earlier blocks
+  bool clamps;
+  float low;
+  float high;
+};
+
+// The rows of C are far apart, so the processor does not see them coming.
+template <int kRows, int kVectors>
+HWY_INLINE void prefetch_tile(const TileOutput& tile) {
+  FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+    FERRULE_UNROLL for (int64_t column = 0; column < kVectors * kLanes; column += kCacheLine / 4) {
+      __builtin_prefetch(tile.c + r * tile.c_stride + column, 1);
+      if (tile.addend != nullptr) __builtin_prefetch(tile.addend + r * tile.c_stride + column);
+    }
+  }
+}
+
+template <int kRows, int kVectors, class Last>
+HWY_INLINE void store_tile(const TileOutput& tile, Vec (&sums)[kRows][kVectors], Last last) {
+  const int64_t stride = tile.c_stride;
+  const auto load = [&](const float* row, int v) FERRULE_INLINE {
+    return v + 1 < kVectors ? Whole().load(row + v * kLanes) : last.load(row + v * kLanes);
+  };
+  if (const float* bias = tile.bias) {
+    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Vec term = load(bias, v);
+      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], term);
+    }
+  }
+  if (const float* addend = tile.addend) {
+    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Add(sums[r][v], load(addend + r * stride, v));
+    }
+  }
+  if (tile.clamps) {
+    const Vec low = splat(tile.low);
+    const Vec high = splat(tile.high);
+    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = at_most(at_least(sums[r][v], low), high);
+    }
+  }
+  float* c = tile.c;
+  FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+    FERRULE_UNROLL for (int v = 0; v + 1 < kVectors; ++v) Whole().store(sums[r][v], c + r * stride + v * kLanes);
+    last.store(sums[r][kVectors - 1], c + r * stride + (kVectors - 1) * kLanes);
+  }
+}
+
+}  // namespace ferrule::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
