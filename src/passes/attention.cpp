@@ -12,6 +12,26 @@ enum : Slot { kScores, kSoftmax, kGuard, kMix, kAttention };
 // Bounds the walk up from Q, K and V.
 constexpr int kMostAbsorbed = 6;
 
+// x, where `edge` is [..., a, b] -> [n, a, b] -> [n, b, a] -> [..., b, a] of it; else null.
+EdgePtr source_of_swap(const EdgePtr& edge) {
+  const Node* split = producer_of(edge, "Reshape");
+  const Node* transpose = split != nullptr ? producer_of(split->input(0), "Transpose") : nullptr;
+  if (transpose == nullptr || permutation_of(*transpose) != Ints{0, 2, 1}) return nullptr;
+  const Node* merge = producer_of(transpose->input(0), "Reshape");
+  if (merge == nullptr || rank_of(merge->input(0)) < 2) return nullptr;
+  Dims dims = *merge->input(0)->fact.dims;
+  const Dims merged = *stated_dims(*merge);
+  if (!surely_equal(Dims(dims.end() - 2, dims.end()), Dims(merged.begin() + 1, merged.end()))) return nullptr;
+  std::swap(dims[dims.size() - 2], dims.back());
+  return surely_equal(dims, stated_dims(*split).value_or(Dims())) ? merge->input(0) : nullptr;
+}
+
+Ints swap_of_last_axes(size_t rank) {
+  Ints perm = identity_permutation(rank);
+  std::swap(perm[rank - 2], perm.back());
+  return perm;
+}
+
 // Q, K or V, as Transpose(source, perm) * scale.
 struct Input {
   EdgePtr source;
@@ -36,6 +56,11 @@ struct Input {
       } else if (scaling) {
         scale *= scaling->factor;
         source = scaling->input;
+      } else if (EdgePtr swapped = source_of_swap(source)) {
+        perm = compose(swap_of_last_axes(perm.size()), perm);
+        source = std::move(swapped);
+      } else {
+        return;
       }
     }
   }
@@ -49,10 +74,8 @@ struct Input {
     const Dims merged{ferrule::product(batch), dims[batch.size()], dims.back()};
     if (!surely_equal(Dims(dims.begin(), dims.end() - 2), batch) || !surely_equal(*stated_dims(*merge), merged))
       return false;
-    const bool swaps = perm[1] == 2;
     source = merge->input(0);
-    perm = identity_permutation(dims.size());
-    if (swaps) std::swap(perm[batch.size()], perm.back());
+    perm = perm[1] == 2 ? swap_of_last_axes(dims.size()) : identity_permutation(dims.size());
     absorb();
     return true;
   }

@@ -50,6 +50,16 @@ bool have_same_dims(const EdgePtr& a, const EdgePtr& b) {
   return a->fact.dims && b->fact.dims && surely_equal(*a->fact.dims, *b->fact.dims);
 }
 
+std::optional<Dims> stated_dims(const Node& reshape) {
+  std::optional<Dims> dims = reshape.output()->fact.dims;
+  const std::optional<Dims>& target = reshape.input(1)->fact.elements;
+  for (size_t axis = 0; dims && target && axis < std::min(dims->size(), target->size()); ++axis) {
+    const Dim& size = (*target)[axis];
+    if (!size.is_number() && size.lower_bound() >= 0) (*dims)[axis] = size;
+  }
+  return dims;
+}
+
 std::optional<Ints> sure_target(const Dims& from, const Dims& to, std::optional<size_t> free_axis) {
   Ints target;
   std::vector<size_t> copied;

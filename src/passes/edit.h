@@ -28,6 +28,10 @@ bool is_all(const EdgePtr& edge, double value);
 // Whether both have a rank, and the same sizes in every run.
 bool have_same_dims(const EdgePtr& a, const EdgePtr& b);
 
+// The sizes that a Reshape asks for. Its Fact allows for a size that is 0 and so copies another, but tensors on which
+// that makes a difference are empty.
+std::optional<Dims> stated_dims(const Node& reshape);
+
 // A constant second input for Reshape that takes `from` to `to` in every run, if there is one. -1 cannot stand beside a
 // size that may be 0, unless the caller knows that `free_axis` is worked out that way already.
 std::optional<Ints> sure_target(const Dims& from, const Dims& to, std::optional<size_t> free_axis = std::nullopt);

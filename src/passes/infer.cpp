@@ -72,11 +72,6 @@ struct Variation {
   bool operator==(const Variation&) const = default;
 };
 
-// A Loop's turn number and condition are scalars, unless its body declares them with rank 1.
-Fact loop_scalar(DType dtype, const Fact& declared) {
-  return {.dtype = dtype, .dims = declared.has_rank(1) ? Dims{1} : Dims{}};
-}
-
 Fact stacked(const Fact& turn) {
   Fact fact{.dtype = turn.dtype};
   if (!turn.dims || turn.dims->size() >= Shape::kMaxRank) return fact;
@@ -128,8 +123,8 @@ class Inferrer {
     require(body.inputs().size() == carried + 2 && body.outputs().size() > std::max(carried, node.outputs().size()),
             "the body has {} inputs and {} outputs, which do not fit the node's", body.inputs().size(),
             body.outputs().size());
-    body.inputs()[0]->fact = loop_scalar(DType::Int64, body.inputs()[0]->fact);
-    body.inputs()[1]->fact = loop_scalar(DType::Bool, body.inputs()[1]->fact);
+    body.inputs()[0]->fact = Fact::of_tensor(DType::Int64, {});
+    body.inputs()[1]->fact = {.dtype = DType::Bool, .dims = node.input(1) ? node.input(1)->fact.dims : Dims()};
     LoopState& state = loops_[&node];
     state.carried.resize(carried);
     while (!try_body(node, body, state)) give_up_more(state);

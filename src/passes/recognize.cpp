@@ -9,7 +9,7 @@ const std::vector<Rewrite>& all_rewrites() {
   // Never freed, since other threads may load a model while the process exits.
   static const auto* const rewrites = [] {
     auto* all = new std::vector<Rewrite>;
-    for (const auto family : {activation_rewrites, normalization_rewrites, attention_rewrites}) {
+    for (const auto family : {activation_rewrites, normalization_rewrites, attention_rewrites, dense_rewrites}) {
       for (Rewrite& rewrite : family()) all->push_back(std::move(rewrite));
     }
     return all;

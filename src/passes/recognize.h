@@ -8,5 +8,6 @@ namespace ferrule::passes {
 std::vector<Rewrite> activation_rewrites();
 std::vector<Rewrite> normalization_rewrites();
 std::vector<Rewrite> attention_rewrites();
+std::vector<Rewrite> dense_rewrites();
 
 }  // namespace ferrule::passes

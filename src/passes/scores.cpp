@@ -49,16 +49,6 @@ std::optional<Scaling> scaling_of(const EdgePtr& edge) {
   return Scaling{node->input(input), node->is("Mul") ? *number : 1 / *number};
 }
 
-std::optional<Dims> stated_dims(const Node& reshape) {
-  std::optional<Dims> dims = reshape.output()->fact.dims;
-  const std::optional<Dims>& target = reshape.input(1)->fact.elements;
-  for (size_t axis = 0; dims && target && axis < std::min(dims->size(), target->size()); ++axis) {
-    const Dim& size = (*target)[axis];
-    if (!size.is_number() && size.lower_bound() >= 0) (*dims)[axis] = size;
-  }
-  return dims;
-}
-
 const Dims& Scores::Step::mask_dims() const {
   return *node->input(node->is("Add") ? 1 - input : 0)->fact.dims;
 }

@@ -15,10 +15,6 @@ struct Scaling {
 };
 std::optional<Scaling> scaling_of(const EdgePtr& edge);
 
-// The sizes that a Reshape asks for. Its Fact allows for a size that is 0 and so copies another, but tensors on which
-// that makes a difference are empty.
-std::optional<Dims> stated_dims(const Node& reshape);
-
 class Scores {
  public:
   // Nothing unless a short chain of scales, masks and Reshapes leads from a MatMul of `graph` to `scores`.
