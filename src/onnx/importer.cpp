@@ -145,8 +145,8 @@ class Importer {
                                          [&] { return read_initializer(initializer); });
       const auto [entry, is_new] = scope.edges.emplace(initializer.name, Edge::constant(tensor, initializer.name));
       // Some converters repeat an initializer.
-      require(is_new || identical(*entry->second->constant(), tensor), "two different initializers are named {}",
-              quote(initializer.name));
+      if (is_new || identical(*entry->second->constant(), tensor)) continue;
+      fail(ErrorCode::InvalidModel, "two different initializers are named {}", quote(initializer.name));
     }
   }
 
@@ -303,7 +303,8 @@ class Importer {
       charge(named.name.size());
       const AttributeOutline* attribute = scope.resolve(named).attribute;
       if (attribute == nullptr || attribute->graph) continue;
-      require(!attributes.has(named.name), "the attribute {} is given twice", quote(named.name));
+      if (attributes.has(named.name))
+        fail(ErrorCode::InvalidModel, "the attribute {} is given twice", quote(named.name));
       const auto read = [&] {
         return with_context([&] { return "attribute " + quote(named.name); },
                             [&] { return read_attribute(source_, tensors_, *attribute); });

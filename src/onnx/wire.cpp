@@ -118,7 +118,15 @@ Extent Message::fixed_elements(size_t width) const {
   return payload_;
 }
 
-uint64_t Message::take_varint(Extent& from) const {
+// Most varints are one byte, and a tree ensemble has millions.
+inline uint64_t Message::take_varint(Extent& from) const {
+  const std::uint8_t* first = from.size > 0 ? source_->find_in_window(from.offset) : nullptr;
+  if (first == nullptr || *first >= 0x80) return take_any_varint(from);
+  from = {from.offset + 1, from.size - 1};
+  return *first;
+}
+
+uint64_t Message::take_any_varint(Extent& from) const {
   const std::string_view bytes = source_->peek(from, protozero::max_varint_length);
   const char* position = bytes.data();
   try {

@@ -32,6 +32,11 @@ class Source {
   uint64_t size() const { return size_; }
   // The start of `extent`, up to `most` <= kWindowBytes of it. It is valid until the next call.
   std::string_view peek(Extent extent, size_t most);
+  // Null where it would take a read.
+  const std::uint8_t* find_in_window(uint64_t offset) const {
+    const uint64_t position = offset - window_offset_;
+    return position < window_.size() ? reinterpret_cast<const std::uint8_t*>(&window_[position]) : nullptr;
+  }
   // Large extents go from the file straight to `into`.
   void read(Extent extent, void* into);
 
@@ -77,7 +82,8 @@ class Message {
  private:
   using WireType = protozero::pbf_wire_type;
 
-  uint64_t take_varint(Extent& from) const;
+  inline uint64_t take_varint(Extent& from) const;
+  uint64_t take_any_varint(Extent& from) const;
   void expect(WireType type) const;
   [[noreturn]] void fail_overrun(uint64_t missing) const;
   [[noreturn]] void fail_malformed(std::string_view what) const;

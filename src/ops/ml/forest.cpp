@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <unordered_map>
 
 #include "base/dispatch.h"
 #include "ops/nn/scratch.h"
@@ -91,6 +91,7 @@ class Forest::Compiler {
   void gather_votes() {
     std::vector<ForestPlan::Vote> votes = plan_.votes;
     std::ranges::stable_sort(votes, {}, &ForestPlan::Vote::leaf);
+    forest_.votes_.reserve(votes.size());
     leaves_.resize(static_cast<size_t>(plan_.leaf_count));
     for (const ForestPlan::Vote& vote : votes) {
       checked_position(vote.target, static_cast<size_t>(plan_.target_count), "target or class");
@@ -130,7 +131,8 @@ class Forest::Compiler {
   std::uint32_t column_for(int64_t feature, double sign) {
     require(feature >= 0, "a feature's index must not be negative, found {}", feature);
     forest_.least_features_ = std::max(forest_.least_features_, checked_add(feature, 1));
-    const auto [entry, is_new] = column_numbers_.try_emplace({feature, sign}, forest_.columns_.size() + 1);
+    const auto [entry, is_new] =
+        column_numbers_.try_emplace(sign > 0 ? feature : ~feature, forest_.columns_.size() + 1);
     if (is_new) forest_.columns_.push_back({feature, sign});
     return entry->second;
   }
@@ -154,7 +156,7 @@ class Forest::Compiler {
   Forest& forest_;
   std::vector<Step> tests_;  // of each branch
   std::vector<Leaf> leaves_;
-  std::map<std::pair<int64_t, double>, std::uint32_t> column_numbers_;
+  std::unordered_map<int64_t, std::uint32_t> column_numbers_;  // by feature, or its complement if negated
 };
 
 Forest::Forest(const ForestPlan& plan)

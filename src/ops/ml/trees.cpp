@@ -63,11 +63,12 @@ ForestPlan read_numbered_nodes(const Node& node, const std::string& vote_prefix)
   const Ints if_false = nodes.integers("falsenodeids");
   const Ints nan_is_true = nodes.optional_integers("missing_value_tracks_true");
   const std::vector<double> thresholds = nodes.reals("values");
-  const Strings modes = nodes.checked("modes", node.attributes.texts("nodes_modes"));
+  const auto modes = nodes.checked("modes", std::span(node.attributes.get<Strings>("nodes_modes")));
 
   ForestPlan plan;
   std::unordered_map<int64_t, std::unordered_map<int64_t, ForestPlan::Link>> links;
   std::vector<size_t> branch_entries;
+  plan.branches.reserve(nodes.size() / 2);
   for (size_t index = 0; index < nodes.size(); ++index) {
     const std::optional<Comparison> comparison = comparison_named(modes[index]);
     const ForestPlan::Link link{!comparison, comparison ? std::ssize(plan.branches) : plan.leaf_count++};
