@@ -30,7 +30,7 @@ demo: release-tree $(SILERO) $(if $(AUDIO),,$(SAMPLE)) ## Print the speech segme
 install: build ## Install under PREFIX (by default /usr/local)
 	cmake --install build/release --prefix "$(PREFIX:~/%=$(HOME)/%)"
 
-test: dev ## Build in build/dev, and run the C++ and Python tests
+test: dev $(SILERO) ## Build in build/dev, and run the C++ and Python tests
 	@$(PACKAGES) speech
 	ctest --preset dev --parallel $(JOBS)
 	$(IN_VENV) FERRULE_BUILD=build/dev PYTHONPATH=build/dev/python pytest tests

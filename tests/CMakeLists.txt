@@ -21,3 +21,11 @@ target_link_libraries(operator_page PRIVATE ferrule_engine)
 set(operator_page_path ${PROJECT_SOURCE_DIR}/docs/operators.md)
 add_custom_target(operator_docs COMMAND operator_page > ${operator_page_path})
 add_test(NAME operator_docs COMMAND sh -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:operator_page> ${operator_page_path})
+
+# The sanitizers have an operator new of their own.
+if(NOT FERRULE_SANITIZE)
+  add_executable(allocation_tests allocation/steady_test.cpp)
+  target_link_libraries(allocation_tests PRIVATE ferrule GTest::gtest_main)
+  target_compile_options(allocation_tests PRIVATE -O0)
+  add_test(NAME allocation COMMAND allocation_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endif()

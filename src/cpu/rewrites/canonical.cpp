@@ -21,7 +21,7 @@ void split_gemm(Node& node) {
     return attributes.flag(flag) ? add("Transpose", {node.input(index)}, {{"perm", Ints{1, 0}}}) : node.input(index);
   };
   const auto scaled = [&](const EdgePtr& edge, float factor) {
-    return factor == 1 ? edge : add("Mul", {edge, scalar_edge(factor)});
+    return factor == 1 ? edge : folded(add("Mul", {edge, scalar_edge(factor)}));
   };
   // Add would let a c that is too large grow the result, where Gemm refuses it.
   const EdgePtr& c = node.input(2);
@@ -101,6 +101,18 @@ void untangle_attention(Node& node) {
 }
 
 }  // namespace
+
+EdgePtr folded(const EdgePtr& edge) {
+  // A known shape shows that the rule has passed.
+  const Node* node = edge->producer();
+  if (node == nullptr || !edge->fact.shape()) return edge;
+  std::vector<Value> inputs;
+  for (const EdgePtr& input : node->inputs()) {
+    if (input && input->constant() == nullptr) return edge;
+    inputs.push_back(input ? Value(*input->constant()) : Value());
+  }
+  return Edge::constant(evaluate(*node, inputs).front().tensor(), edge->name);
+}
 
 void canonicalize(Graph& graph) {
   for_each_node(graph, [](Node& node) {

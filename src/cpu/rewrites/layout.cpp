@@ -162,23 +162,10 @@ class LayoutChooser {
     Ints leading;
     for (size_t axis = 0; is_lower && axis < rank - *rank_of(edge); ++axis)
       leading.push_back(static_cast<int64_t>(axis));
-    const EdgePtr full = is_lower ? add("Unsqueeze", {edge, integers_edge(leading)}) : edge;
-    EdgePtr moved = add("Transpose", {full}, {{"perm", to_channels_last(rank)}});
-    if (edge->constant() != nullptr) moved = fold(moved);
+    const EdgePtr full = is_lower ? folded(add("Unsqueeze", {edge, integers_edge(leading)})) : edge;
+    EdgePtr moved = folded(add("Transpose", {full}, {{"perm", to_channels_last(rank)}}));
     known = moved;
     return moved;
-  }
-
-  // The value of nodes on constants, which the sweep then removes.
-  static EdgePtr fold(const EdgePtr& edge) {
-    const Node* node = edge->producer();
-    if (node == nullptr || !edge->fact.shape()) return edge;
-    std::vector<Value> inputs;
-    for (const EdgePtr& input : node->inputs()) {
-      const EdgePtr folded = fold(input);
-      inputs.emplace_back(*folded->constant());
-    }
-    return Edge::constant(evaluate(*node, inputs).front().tensor());
   }
 
   void replace(Node& node, Twin& twin, size_t rank) {

@@ -144,7 +144,7 @@ void mark_if_integer(Node& node) {
 }
 
 // Makes a constant of an input that is dequantised from constants, perhaps through a Transpose.
-void fold_input(Node& node, size_t index, std::map<EdgePtr, std::weak_ptr<Edge>>& folded) {
+void fold_input(Node& node, size_t index, std::map<EdgePtr, std::weak_ptr<Edge>>& constants) {
   Node* transpose = producer_of(node.input(index), "Transpose");
   if (transpose != nullptr && !node.is("Transpose")) {
     // An integer product that shares the Transpose needs the bytes, so this node gets one of its own.
@@ -153,19 +153,13 @@ void fold_input(Node& node, size_t index, std::map<EdgePtr, std::weak_ptr<Edge>>
       transpose = &Builder(node).node("Transpose", transpose->inputs(), transpose->attributes);
       node.set_input(index, transpose->output());
     }
-    return fold_input(*transpose, 0, folded);
+    return fold_input(*transpose, 0, constants);
   }
   Node* dequantize = producer_of(node.input(index), "DequantizeLinear");
-  if (dequantize == nullptr || !dequantize->output()->fact.shape()) return;
-  std::vector<Value> inputs;
-  for (const EdgePtr& input : dequantize->inputs()) {
-    if (input && input->constant() == nullptr) return;
-    inputs.push_back(input ? Value(*input->constant()) : Value());
-  }
-  std::weak_ptr<Edge>& known = folded[dequantize->output()];
+  if (dequantize == nullptr) return;
+  std::weak_ptr<Edge>& known = constants[dequantize->output()];
   EdgePtr constant = known.lock();
-  if (!constant)
-    known = constant = Edge::constant(evaluate(*dequantize, inputs).front().tensor(), dequantize->output()->name);
+  if (!constant) known = constant = folded(dequantize->output());
   node.set_input(index, constant);
   remove_if_unused(*dequantize);
 }
@@ -193,15 +187,15 @@ void spell_out_integer_products(Graph& graph) {
 }
 
 void choose_integer_products(Graph& graph) {
-  std::map<EdgePtr, std::weak_ptr<Edge>> folded;
+  std::map<EdgePtr, std::weak_ptr<Edge>> constants;
   for_each_node(graph, [&](Node& node) {
     const bool is_product = is_one_of(node, {"Conv", "MatMul"});
-    if (node.is("Conv")) fold_input(node, 2, folded);
+    if (node.is("Conv")) fold_input(node, 2, constants);
     if (is_product) mark_if_integer(node);
     // The Transpose of a product's weights is for the product to decide on.
     if (node.is("Transpose")) return;
     for (size_t i = 0; i < node.inputs().size(); ++i) {
-      if (i != 1 || !is_integer_product(node)) fold_input(node, i, folded);
+      if (i != 1 || !is_integer_product(node)) fold_input(node, i, constants);
     }
   });
   for_each_node(graph, [](Node& node) {

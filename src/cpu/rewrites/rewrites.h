@@ -5,6 +5,9 @@
 
 namespace ferrule::cpu {
 
+// The edge as a constant, if its node has only constant inputs; otherwise the edge itself.
+EdgePtr folded(const EdgePtr& edge);
+
 // Spells the products of quantised models, in all three of their forms, as float ones of dequantised operands.
 void spell_out_integer_products(Graph& graph);
 

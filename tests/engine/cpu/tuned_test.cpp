@@ -1,0 +1,77 @@
+#include "engine/cpu/tuned_test.h"
+
+#include <cmath>
+#include <cstdlib>
+
+#include "base/convert.h"
+#include "ferrule/session.h"
+
+namespace ferrule::testing {
+namespace {
+
+void expect_close(const Tensor& found, const Tensor& expected, double tolerance) {
+  ASSERT_EQ(to_string(found), to_string(expected));
+  const std::vector<double> got = to_doubles(found);
+  const std::vector<double> wanted = to_doubles(expected);
+  double largest = 0;
+  for (const double value : wanted) largest = std::max(largest, std::isfinite(value) ? std::abs(value) : 0);
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
+    ASSERT_NEAR(got[i], wanted[i], tolerance * largest) << "element " << i << " of " << to_string(found);
+  }
+}
+
+}  // namespace
+
+void TunedTest::SetUp() {
+  setenv("FERRULE_ISA", std::string(kernels::name_of(GetParam())).c_str(), 1);
+  ASSERT_EQ(instruction_set(), kernels::name_of(GetParam()));
+}
+
+void TunedTest::TearDown() {
+  unsetenv("FERRULE_ISA");
+}
+
+Ints TunedTest::pick_list(size_t count, int64_t low, int64_t high) {
+  Ints list(count);
+  for (int64_t& value : list) value = pick(low, high);
+  return list;
+}
+
+Tensor TunedTest::noise(const Shape& shape, float low, float high, DType dtype) {
+  Tensor tensor(DType::Float32, shape);
+  std::uniform_real_distribution<float> uniform(low, high);
+  std::generate_n(tensor.data<float>(), tensor.size(), [&] { return uniform(random_); });
+  return converted(tensor, dtype);
+}
+
+void TunedTest::start(int64_t opset) {
+  model_ = std::make_unique<TestModel>(opset);
+  inputs_.clear();
+}
+
+EdgePtr TunedTest::input(const Tensor& value, bool is_dynamic) {
+  inputs_.push_back({"x" + std::to_string(inputs_.size()), value});
+  return model_->input(inputs_.back().name, value.dtype(),
+                       is_dynamic ? Ints(value.shape().rank(), -1) : value.shape().to_vector());
+}
+
+void TunedTest::expect_tuned(std::string_view kernel, const std::vector<EdgePtr>& outputs, double tolerance) {
+  for (size_t i = 0; i < outputs.size(); ++i) model_->output("y" + std::to_string(i), outputs[i]);
+  const std::vector<std::byte> bytes = model_->bytes();
+  std::string kernels = "|";
+  const RunOptions profile{.on_step = [&](const StepTiming& step) { kernels += step.kernel + "|"; }};
+  const NamedValues plain = Session::from_bytes(bytes, {.threads = 1, .optimize = false}).run(inputs_);
+  const NamedValues tuned = Session::from_bytes(bytes, {.threads = 1}).run(inputs_, profile);
+  const NamedValues threaded = Session::from_bytes(bytes, {.threads = 3}).run(inputs_);
+
+  SCOPED_TRACE(kernels + " on " + to_string(inputs_.front().value));
+  EXPECT_NE(kernels.find(format_text("|{}", kernel)), std::string::npos);
+  EXPECT_EQ(kernels.find("|plain|"), std::string::npos);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    expect_close(tuned[i].tensor(), plain[i].tensor(), tolerance);
+    EXPECT_TRUE(identical(tuned[i].tensor(), threaded[i].tensor()));
+  }
+}
+
+}  // namespace ferrule::testing
