@@ -160,6 +160,18 @@ def test_group_query_attention_on_a_padded_prompt(seeded):
     assert_close(found[1, :3], expected[1, :3])
 
 
+def test_empty_batch(seeded):
+    x, tables = seeded.floats(0, 3, 16), rotary_tables(seeded, 4)
+    no_lengths = [None, None, integers([]), integers(3)]
+    for op_type, inputs, attributes in [
+        ("Attention", [x, seeded.floats(16, 48), None, integers([])], {"num_heads": 2}),
+        ("MultiHeadAttention", [x, *seeded.floats(2, 0, 2, 5, 8)], {"num_heads": 2}),
+        ("GroupQueryAttention", [x, x[..., :8], x[..., :8], *no_lengths, *tables], {"num_heads": 2, "kv_num_heads": 1}),
+        ("RotaryEmbedding", [x, np.array([0]), *tables], {}),
+    ]:
+        assert evaluate(ferrule, op_type, inputs, **attributes)[0].shape == x.shape
+
+
 def test_refusals(seeded):
     attention = [seeded.floats(2, 4, 10), seeded.floats(10, 36), seeded.floats(36)]
     grouped = grouped_inputs(seeded, 1, 6, [7, 7])

@@ -61,7 +61,8 @@ def test_fused_gemm(activation, seeded):
     ],
 )
 def test_fused_matmul(a, b, attributes, seeded):
-    check("FusedMatMul", [seeded.floats(*a), seeded.floats(*b)], **attributes)
+    for name in ("FusedMatMul",) if "transBatchA" in attributes else ("FusedMatMul", "TransposeMatMul"):
+        check(name, [seeded.floats(*a), seeded.floats(*b)], **attributes)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

@@ -1,0 +1,49 @@
+"""Models that ONNX Runtime's own tools quantise or optimise."""
+
+from pathlib import Path
+
+import numpy as np
+from onnxruntime import quantization
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers.optimizer import optimize_model
+
+import onnx
+import onnxruntime
+from bench.models import fetch
+from bench.rows import Feed, image
+
+
+def dynamic(target: Path, source: str) -> None:
+    quantization.quantize_dynamic(onnx.load(fetch(source)), target, op_types_to_quantize=["MatMul"])
+
+
+class CalibrationImages:
+    def __init__(self) -> None:
+        random = np.random.default_rng(1)
+        self.feeds = iter([image(224, 224)(random, 1) for _ in range(4)])
+
+    def get_next(self) -> Feed | None:
+        return next(self.feeds, None)
+
+
+def static(target: Path, source: str, form: str) -> None:
+    options = {"quant_format": quantization.QuantFormat[form], "per_channel": True}
+    quantization.quantize_static(onnx.load(fetch(source)), target, CalibrationImages(), **options)
+
+
+def four_bits(target: Path, source: str) -> None:
+    quantizer = MatMulNBitsQuantizer(onnx.load(fetch(source)), block_size=32, is_symmetric=True)
+    quantizer.process()
+    quantizer.model.save_model_to_file(str(target))
+
+
+def fused_transformer(target: Path, source: str) -> None:
+    optimize_model(onnx.load(fetch(source)), "bert").save_model_to_file(str(target))
+
+
+def saved_by_session(target: Path, source: str) -> None:
+    options = onnxruntime.SessionOptions()
+    # The next level writes layouts for this machine's CPU.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(target)
+    onnxruntime.InferenceSession(fetch(source), options)
