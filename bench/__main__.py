@@ -154,7 +154,7 @@ def print_row(result: Result) -> None:
 
 def main() -> int:
     arguments = parse_arguments()
-    report = describe_machine(arguments) | {"rows": []}
+    report: Result = describe_machine(arguments) | {"rows": []}
     if not arguments.json:
         print_heading(report)
     for row in arguments.rows:

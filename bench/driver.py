@@ -95,7 +95,7 @@ class Driver:
 
 @contextlib.contextmanager
 def start(library: Path, job: Job, profile_prefix: Path | None = None) -> Iterator[Driver]:
-    command = [job.program, library, job.model, str(job.threads), profile_prefix or ""]
+    command: list[str | Path] = [job.program, library, job.model, str(job.threads), profile_prefix or ""]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             yield Driver(library, process)

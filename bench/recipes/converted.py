@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 from onnxruntime import quantization
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.optimizer import optimize_model
 
 import onnx
-import onnxruntime
 from bench.models import fetch
 from bench.rows import Feed, image
 
@@ -27,7 +27,9 @@ class CalibrationImages:
 
 
 def static(target: Path, source: str, form: str) -> None:
-    options = {"quant_format": quantization.QuantFormat[form], "per_channel": True}
+    # Each form with the activation type that ONNX Runtime runs best on x86.
+    activations = quantization.QuantType["QInt8" if form == "QDQ" else "QUInt8"]
+    options = {"quant_format": quantization.QuantFormat[form], "activation_type": activations, "per_channel": True}
     quantization.quantize_static(onnx.load(fetch(source)), target, CalibrationImages(), **options)
 
 

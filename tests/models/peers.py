@@ -1,4 +1,4 @@
-"""One model in both runtimes."""
+"""One model in both runtimes. Models come from the benchmark's cache; `pytest -rP` shows the errors found."""
 
 import ferrule
 import pytest
@@ -27,7 +27,9 @@ class Peers:
     def check(self, feed, tolerance=TRAINED):
         """Gives ferrule's outputs."""
         found = self.ours.run(None, feed)
-        assert agreement.relative_error(found, self.theirs.run(None, feed)) <= tolerance
+        error = agreement.relative_error(found, self.theirs.run(None, feed))
+        print(f"relative error {error:.1e}")
+        assert error <= tolerance
         return found
 
 
@@ -35,4 +37,5 @@ def check_quantized(name, float_name, feed):
     path = model_path(name)
     found = ferrule.InferenceSession(path).run(None, feed)
     error, noise = agreement.quantized_error(found, path, model_path(float_name), feed)
+    print(f"error {error:.1e}, quantisation noise {noise:.1e}")
     assert error <= noise
