@@ -19,7 +19,7 @@ class Plan {
   Plan& operator=(const Plan&) = delete;
   virtual ~Plan() = default;
 
-  // Arithmetic only: it allocates nothing. `scratch` is aligned, and holds scratch_bytes.
+  // Arithmetic only: what depends on shapes alone is worked out already. `scratch` is aligned, and holds scratch_bytes.
   virtual void run(const Call& call, std::byte* scratch) const = 0;
 
   std::string_view kernel;  // for profiles; the text outlives the Plan

@@ -64,7 +64,7 @@ void softmax(const float* x, int64_t count, const SoftmaxRow& options, float* y)
     access.store(power, y + i);
     return power;
   });
-  if (options.zero_if_nan && __builtin_isnan(total)) {
+  if ((options.zero_if_nan && __builtin_isnan(total)) || (options.zero_if_masked && hn::GetLane(peak) == -kInfinity)) {
     std::memset(y, 0, static_cast<size_t>(count) * sizeof(float));
     return;
   }

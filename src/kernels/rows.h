@@ -20,6 +20,7 @@ struct SoftmaxRow {
   float scale = 1;              // multiplies the row first
   const float* mask = nullptr;  // is then added to it
   bool zero_if_nan = false;
+  bool zero_if_masked = false;  // where every score is minus infinity
 };
 
 struct Range {

@@ -1,6 +1,7 @@
-// ScaledAttention, a band of queries at a time, so that the scores never leave the cache.
+// The recognised ScaledAttention, and the standard Attention.
 #include <array>
 
+#include "cpu/steps/attention_loops.h"
 #include "cpu/steps/steps.h"
 #include "ops/internal/matrix_stack.h"
 
@@ -10,90 +11,45 @@ namespace {
 enum Role : size_t { kQuery, kKey, kValue, kMask, kResult, kRoles };
 using Stacks = std::array<MatrixStack, kRoles>;
 
-class AttentionPlan final : public Plan {
+class ScaledPlan final : public Plan {
  public:
-  AttentionPlan(const Machine& machine, Stacks stacks, StridedWalk heads, kernels::SoftmaxRow softmax, int workers)
+  ScaledPlan(const Machine& machine, Stacks stacks, StridedWalk heads, kernels::SoftmaxRow softmax, int workers)
       : Plan("attention"),
-        machine_(machine),
         stacks_(std::move(stacks)),
         heads_(std::move(heads)),
         softmax_(softmax),
-        keys_(machine.packed(stacks_[kKey].rows, stacks_[kKey].columns)),
-        values_(machine.packed(stacks_[kValue].rows, stacks_[kValue].columns)),
-        // One cache line more, so that rows of 1,024 scores do not all fall into the same sets of the cache.
-        score_stride_(keys_.padded_columns() + 16) {
-    // The scores of a band take about 128 KB, but a band is tall enough to pay for streaming the keys and values.
-    const int64_t queries = stacks_[kResult].rows;
-    const int64_t tallest = std::clamp<int64_t>(32768 / score_stride_, 24, 144);
-    band_rows_ =
-        std::min(queries, round_up(ceil_divide(queries, ceil_divide(queries, tallest)), machine.gemm.tile_rows));
-    bands_ = ceil_divide(queries, band_rows_);
-    ScratchLayout scratch(*this);
-    packed_keys_ = scratch.add(keys_.size(), workers);
-    packed_values_ = scratch.add(values_.size(), workers);
-    scores_ = scratch.add(checked_multiply(band_rows_, score_stride_), workers);
-  }
+        loops_(machine,
+               {heads_.row_count() * heads_.row_length(), stacks_[kResult].rows, stacks_[kKey].columns,
+                stacks_[kKey].rows, stacks_[kValue].columns},
+               workers, ScratchLayout(*this)) {}
 
   void run(const Call& call, std::byte* scratch) const override {
-    const double cost = static_cast<double>(band_rows_ + 8) * static_cast<double>(keys_.size() + values_.size()) / 8;
-    const auto run_bands = [&](int64_t first, int64_t last, int worker) {
-      kernels::PackedMatrix keys = keys_;
-      kernels::PackedMatrix values = values_;
-      keys.data = packed_keys_.in(scratch, worker);
-      values.data = packed_values_.in(scratch, worker);
-      for (int64_t item = first; item < last; ++item) {
-        const int64_t head = item / bands_;
-        // Heads of one group share their keys and values.
-        const auto pack = [&](Role role, const kernels::PackedMatrix& to) {
-          const int64_t offset = heads_.offset(role, head);
-          if (item > first && offset == heads_.offset(role, (item - 1) / bands_)) return;
-          machine_.gemm.pack(floats(call.input(role)) + offset, stacks_[role].row_stride, stacks_[role].column_stride,
-                             to);
-        };
-        pack(kKey, keys);
-        pack(kValue, values);
-        run_band(call, head, item % bands_ * band_rows_, keys, values, scores_.in(scratch, worker));
-      }
+    const auto head_at = [&](int64_t head) -> AttentionLoops::Head {
+      const auto input = [&](Role role) -> Matrix<const float> {
+        if (!call.has_input(role)) return {};
+        return {floats(call.input(role)) + heads_.offset(role, head), stacks_[role].row_stride,
+                stacks_[role].column_stride};
+      };
+      return {input(kQuery),
+              input(kKey),
+              input(kValue),
+              input(kMask),
+              {floats(call.output()) + heads_.offset(kResult, head), stacks_[kResult].row_stride}};
     };
-    call.workers().for_ranges(heads_.row_count() * heads_.row_length() * bands_, cost, run_bands);
+    loops_.run(
+        head_at, [](int64_t /*head*/, int64_t /*query*/) { return KeyRange(); }, softmax_, call.workers(), scratch);
   }
 
  private:
-  void run_band(const Call& call, int64_t head, int64_t first_row, const kernels::PackedMatrix& keys,
-                const kernels::PackedMatrix& values, float* scores) const {
-    const int64_t rows = std::min(band_rows_, stacks_[kResult].rows - first_row);
-    const auto start = [&](Role role, const TensorView& view) {
-      return floats(view) + heads_.offset(role, head) + first_row * stacks_[role].row_stride;
-    };
-    machine_.gemm.multiply(
-        {{rows, start(kQuery, call.input(kQuery)), stacks_[kQuery].row_stride}, keys, scores, score_stride_});
-    kernels::SoftmaxRow softmax = softmax_;
-    const float* mask = call.has_input(kMask) ? start(kMask, call.input(kMask)) : nullptr;
-    for (int64_t row = 0; row < rows; ++row) {
-      if (mask != nullptr) softmax.mask = mask + row * stacks_[kMask].row_stride;
-      machine_.rows.softmax(scores + row * score_stride_, keys.columns, softmax, scores + row * score_stride_);
-    }
-    machine_.gemm.multiply(
-        {{rows, scores, score_stride_}, values, start(kResult, call.output()), stacks_[kResult].row_stride});
-  }
-
-  const Machine& machine_;
   Stacks stacks_;
   StridedWalk heads_;
   kernels::SoftmaxRow softmax_;
-  kernels::PackedMatrix keys_;
-  kernels::PackedMatrix values_;
-  int64_t score_stride_;
-  int64_t band_rows_;
-  int64_t bands_;
-  ScratchPart<> packed_keys_;
-  ScratchPart<> packed_values_;
-  ScratchPart<> scores_;
+  AttentionLoops loops_;
 };
 
-class Attention final : public TunedOperator {
+class ScaledAttention final : public TunedOperator {
  public:
-  Attention(const Node& node, const Machine& machine)
+  ScaledAttention(const Node& node, const Machine& machine)
       : TunedOperator(node),
         machine_(machine),
         softmax_{.scale = node.attributes.real("scale", 1), .zero_if_nan = node.attributes.flag("zero_nan_rows")},
@@ -116,8 +72,8 @@ class Attention final : public TunedOperator {
       return nullptr;
     Ints heads = permuted(result.shape.to_vector(), perms_[kResult]);
     heads.resize(heads.size() - 2);
-    return std::make_unique<AttentionPlan>(machine_, std::move(stacks), StridedWalk(heads, strides), softmax_,
-                                           call.workers().count());
+    return std::make_unique<ScaledPlan>(machine_, std::move(stacks), StridedWalk(heads, strides), softmax_,
+                                        call.workers().count());
   }
 
  private:
@@ -126,11 +82,77 @@ class Attention final : public TunedOperator {
   std::array<Ints, kRoles> perms_;
 };
 
+// The plain operator joins the past to the keys and says which keys each query sees. This does the arithmetic.
+class StandardPlan final : public Plan {
+ public:
+  StandardPlan(const AttendingOperator& op, const Machine& machine, const AttentionLoops::Sizes& sizes, int workers)
+      : Plan("attention"), op_(op), loops_(machine, sizes, workers, ScratchLayout(*this)) {}
+
+  void run(const Call& call, std::byte* scratch) const override {
+    op_.run_with(call, [&](const AttentionTask& task, FunctionRef<KeyRange(int64_t, int64_t)> visible,
+                           Workers& workers) {
+      const int64_t count = task.queries.count;
+      const Ints mask =
+          task.bias != nullptr
+              ? broadcast_strides(task.bias->shape, {task.queries.batch, count, task.queries.length, task.keys.length})
+              : Ints();
+      const auto head_at = [&](int64_t index) -> AttentionLoops::Head {
+        const int64_t item = index / count;
+        const int64_t head = index % count;
+        const int64_t shared = head / (count / task.keys.count);
+        return {task.queries.matrix<const float>(item, head), task.keys.matrix<const float>(item, shared).transposed(),
+                task.values.matrix<const float>(item, shared),
+                mask.empty() ? Matrix<const float>()
+                             : Matrix<const float>{floats(*task.bias) + item * mask[0] + head * mask[1], mask[2]},
+                task.output.matrix<float>(item, head)};
+      };
+      loops_.run(
+          head_at, [&](int64_t index, int64_t query) { return visible(index / count, query); },
+          {.scale = static_cast<float>(task.scale), .zero_if_masked = true}, workers, scratch);
+    });
+  }
+
+ private:
+  const AttendingOperator& op_;
+  AttentionLoops loops_;
+};
+
+class StandardAttention final : public TunedOperator {
+ public:
+  StandardAttention(const Node& node, const Machine& machine)
+      : TunedOperator(node),
+        machine_(machine),
+        query_heads_(node.attributes.integer("q_num_heads", 0)),
+        key_heads_(node.attributes.integer("kv_num_heads", 0)) {}
+
+  std::unique_ptr<Plan> plan(const Call& call) const override {
+    constexpr size_t kPastKeys = 4;
+    if (call.output().size() == 0 || call.input(kQuery).size() == 0) return nullptr;
+    const Heads queries(call.input(kQuery), query_heads_);
+    const Heads values(call.input(kValue), key_heads_);
+    const int64_t keys = values.length + (call.has_input(kPastKeys) ? call.input(kPastKeys).shape[2] : 0);
+    const bool mask_fits =
+        !call.has_input(kMask) || (call.input(kMask).rank() > 0 && call.input(kMask).shape.end()[-1] == keys);
+    if (keys == 0 || !mask_fits) return nullptr;
+    const AttentionLoops::Sizes sizes{queries.batch * queries.count, queries.length, keys, queries.size, values.size};
+    return std::make_unique<StandardPlan>(static_cast<const AttendingOperator&>(plain()), machine_, sizes,
+                                          call.workers().count());
+  }
+
+ private:
+  Machine machine_;
+  int64_t query_heads_;
+  int64_t key_heads_;
+};
+
 }  // namespace
 
 Tuned tune_attention(Node& node, Lowering& lowering) {
-  if (!node.is("ScaledAttention", kInternalDomain) || !is_float(node.output())) return nullptr;
-  return std::make_shared<Attention>(node, lowering.machine);
+  if (!is_float(node.input(kQuery)) || !is_float(node.input(kValue))) return nullptr;
+  if (node.is("ScaledAttention", kInternalDomain)) return std::make_shared<ScaledAttention>(node, lowering.machine);
+  // The fourth output is the scores themselves.
+  if (!node.is("Attention") || node.outputs().size() > 3 || node.attributes.real("softcap", 0) != 0) return nullptr;
+  return std::make_shared<StandardAttention>(node, lowering.machine);
 }
 
 }  // namespace ferrule::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/nn/heads.h"
+#include "ops/operator.h"
 
 namespace ferrule {
 
@@ -34,6 +35,13 @@ struct AttentionTask {
 
 // A query that may see no key gives zeros. The memory that it takes grows with the keys, not with their square.
 void attend(const AttentionTask& task, FunctionRef<KeyRange(int64_t item, int64_t query)> visible, Workers& workers);
+
+// An operator that leaves its arithmetic to `attend`, or to a tuned kernel that stands in for it.
+class AttendingOperator : public Operator {
+ public:
+  virtual void run_with(const Call& call, FunctionRef<decltype(attend)> kernel) const = 0;
+  void run(const Call& call) const final { run_with(call, &attend); }
+};
 
 // A mask as a bias of that type: true is 0, false is minus infinity, and numbers stay. It may borrow the elements.
 Tensor bias_from_mask(const TensorView& mask, DType dtype);

@@ -20,7 +20,7 @@ int64_t reach_of(const Node& node, std::string_view name) {
 }
 
 // The softmax is computed in float32 or better, whatever softmax_precision says.
-class Attention final : public Operator {
+class Attention final : public AttendingOperator {
  public:
   explicit Attention(const Node& node)
       : query_heads_(node.attributes.integer("q_num_heads", 0)),
@@ -69,7 +69,7 @@ class Attention final : public Operator {
     node.set_dims(kScores, {q[0], q[1], q[2], total});
   }
 
-  void run(const Call& call) const override {
+  void run_with(const Call& call, FunctionRef<decltype(attend)> kernel) const override {
     const Heads queries(call.input(kQueries), query_heads_);
     const Tensor keys = with_past(call, kKeys, kPastKeys, kPresentKeys);
     const Tensor given_values = with_past(call, kValues, kPastValues, kPresentValues);
@@ -99,7 +99,7 @@ class Attention final : public Operator {
       const int64_t position = query + (counts.empty() ? past : count - queries.length);
       return KeyRange{position - left_reach_, std::min(count, position + right_reach_ + 1)};
     };
-    attend(task, visible, call.workers());
+    kernel(task, visible, call.workers());
   }
 
  private:

@@ -1,3 +1,4 @@
+#include "base/convert.h"
 #include "engine/cpu/tuned_test.h"
 
 namespace ferrule::testing {
@@ -65,6 +66,23 @@ TEST_P(Products, AttentionWithMasksAndSharedKeys) {
     scores = add("Add", {add("Mul", {scores, scalar_edge(0.5F)}), input({2, 1, pick({1, queries}), keys})});
     const EdgePtr mixed = add("MatMul", {add("Softmax", {scores}), heads(keys, key_heads, {0, 2, 1, 3})});
     expect_tuned("attention", {add("Transpose", {mixed}, {{"perm", Ints{0, 2, 1, 3}}})});
+  }
+}
+
+TEST_P(Products, StandardAttentionWithAPastAndGroupedHeads) {
+  for (int round = 0; round < 16; ++round) {
+    start();
+    const auto [queries, past, size] = std::tuple{pick({1, 7, 150}), pick({0, 1, 30}), pick({4, 17})};
+    const int64_t key_heads = pick({1, 2, 4});
+    const Shape mask{2, pick({1, 4}), pick({1, queries}), past + queries};
+    // Half of a boolean mask is false, so some queries see no key.
+    const EdgePtr given = round % 2 == 0 ? input(mask) : input(converted(noise(mask, 0, 2, DType::Int32), DType::Bool));
+    const Node& attention = model().add.node(
+        "Attention",
+        {input({2, queries, 4 * size}), input({2, queries, key_heads * size}), input({2, queries, key_heads * 5}),
+         round % 3 == 0 ? nullptr : given, input({2, key_heads, past, size}), input({2, key_heads, past, 5})},
+        {{"q_num_heads", int64_t{4}}, {"kv_num_heads", key_heads}, {"is_causal", pick(0, 1)}}, 3);
+    expect_tuned("attention", attention.outputs());
   }
 }
 

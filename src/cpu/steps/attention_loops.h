@@ -1,0 +1,49 @@
+// Attention, a band of queries at a time, so that the scores never leave the cache.
+#pragma once
+
+#include "cpu/steps/step.h"
+#include "ops/nn/attend.h"
+
+namespace ferrule::cpu {
+
+class AttentionLoops {
+ public:
+  // All are positive.
+  struct Sizes {
+    int64_t heads;  // of all batch entries together
+    int64_t queries;
+    int64_t keys;
+    int64_t depth;
+    int64_t value_size;
+  };
+
+  // Keys are [depth, keys] and values [keys, value_size], with any strides. The others' rows are dense.
+  struct Head {
+    Matrix<const float> queries;
+    Matrix<const float> keys;
+    Matrix<const float> values;
+    Matrix<const float> mask;  // its data may be null
+    Matrix<float> result;
+  };
+
+  AttentionLoops(const Machine& machine, const Sizes& sizes, int workers, ScratchLayout scratch);
+
+  // A query that may see no key gives zeros.
+  void run(FunctionRef<Head(int64_t head)> head_at, FunctionRef<KeyRange(int64_t head, int64_t query)> visible,
+           const kernels::SoftmaxRow& softmax, Workers& workers, std::byte* scratch) const;
+
+ private:
+  void weigh(float* scores, KeyRange range, kernels::SoftmaxRow softmax) const;
+
+  const Machine& machine_;
+  Sizes sizes_;
+  kernels::PackedMatrix keys_;
+  kernels::PackedMatrix values_;
+  int64_t score_stride_;
+  int64_t band_rows_;
+  ScratchPart<> packed_keys_;
+  ScratchPart<> packed_values_;
+  ScratchPart<> scores_;
+};
+
+}  // namespace ferrule::cpu
