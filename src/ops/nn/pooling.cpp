@@ -83,6 +83,9 @@ class Pool final : public Operator {
  private:
   template <class T>
   void take_largest(const Call& call, std::span<const WindowAxis> axes) const {
+    using Limits = std::numeric_limits<T>;
+    // For a window of padding alone, as ReduceMax has it.
+    constexpr T kOfNothing = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
     const T* x = call.input(0).data<T>();
     T* y = call.output().data<T>();
     int64_t* indices = call.has_output(1) ? call.output(1).data<int64_t>() : nullptr;
@@ -93,7 +96,7 @@ class Pool final : public Operator {
       for (int64_t channel = 0; channel < channels; ++channel) {
         const int64_t best = find_largest(x + channel * pixels, patch.offsets);
         const int64_t out = channel * windows + patch.window;
-        y[out] = best < 0 ? std::numeric_limits<T>::lowest() : x[channel * pixels + best];
+        y[out] = best < 0 ? kOfNothing : x[channel * pixels + best];
         if (indices == nullptr) continue;
         indices[out] = best < 0 ? -1 : channel * pixels + (is_column_major_ ? column_major(axes, best) : best);
       }
@@ -114,7 +117,8 @@ class Pool final : public Operator {
         double sum = 0;
         if (statistic_ == Statistic::Average) {
           for (const int64_t offset : patch.offsets) sum += values[offset];
-          sum /= std::max(count, 1.0);
+          // The mean of an empty image is NaN, as it is for ReduceMean.
+          sum /= is_global_ ? count : std::max(count, 1.0);
         } else {
           for (const int64_t offset : patch.offsets) sum += std::pow(std::abs(values[offset]), order_);
           sum = std::pow(sum, 1 / order_);

@@ -1,0 +1,30 @@
+// Corners in which the plain and the tuned kernels can easily disagree.
+#include "engine/passes/sketch.h"
+#include "ferrule/session.h"
+
+namespace ferrule::testing {
+namespace {
+
+// The first element of `y`, on both paths, where the only input is zeros.
+void expect_first(Sketch& m, const EdgePtr& y, bool (*holds)(float)) {
+  m.output("y", y);
+  const Tensor x(DType::Float32, *m.model.graph->inputs().front()->fact.shape());
+  for (const bool optimize : {false, true}) {
+    const float found = Session::from_bytes(m.bytes(), {.optimize = optimize}).run({{"x0", x}})[0].values<float>()[0];
+    EXPECT_TRUE(holds(found)) << found << " with optimize " << optimize;
+  }
+}
+
+TEST(Corners, TheMeanOfAnEmptyImageIsNaN) {
+  Sketch m;
+  expect_first(m, m.add("GlobalAveragePool", {m.x({1, 2, 0})}), [](float y) { return std::isnan(y); });
+}
+
+TEST(Corners, TheLargestOfPaddingAloneIsMinusInfinity) {
+  Sketch m;
+  const Attributes window{{"kernel_shape", Ints{2}}, {"dilations", Ints{2}}, {"pads", Ints{1, 1}}};
+  expect_first(m, m.add("MaxPool", {m.x({1, 2, 1})}, window), [](float y) { return y == -INFINITY; });
+}
+
+}  // namespace
+}  // namespace ferrule::testing
