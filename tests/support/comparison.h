@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,8 @@ struct Tally {
   int64_t refused = 0;
   // The results differ, but by little more than the plain ones do when the inputs' last bits change.
   int64_t ill_conditioned = 0;
+  // How many optimised steps ran on each kernel.
+  std::map<std::string, int64_t> kernels;
 };
 
 // Runs the model with and without optimisation, on one thread and on two, with inputs whose free sizes change from run

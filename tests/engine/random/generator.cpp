@@ -29,7 +29,7 @@ Generator::Generator(std::uint64_t seed)
     : Random(seed),
       opset_(pick<int64_t>({11, 13, 17, 18, kNewestOpset, kNewestOpset})),
       model_(opset_),
-      is_large_(chance(0.04)),
+      is_large_(chance(0.06)),
       is_dynamic_(chance(0.5)),
       graph_(model_.model.graph.get()) {
   model_.output("y", grow(first_input(), between(1, is_large_ ? 3 : 6)));
@@ -137,6 +137,7 @@ EdgePtr Generator::grow(EdgePtr x, int64_t count) {
 
 EdgePtr Generator::apply_recipe(const EdgePtr& x) {
   static const std::vector<Recipe> kFamilies[] = {layer_recipes(), tensor_recipes(), pattern_recipes()};
+  if (x == model_.model.graph->inputs().front() && chance(0.08)) return quantized_layers(*this, x);
   if (depth_ < 2 && chance(0.05)) return chance(0.5) ? branch(x) : loop(x);
   return pick_from(kFamilies[pick({0, 0, 0, 1, 1, 2})])(*this, x);
 }

@@ -74,9 +74,13 @@ using Recipe = EdgePtr (*)(Generator& g, const EdgePtr& x);
 std::vector<Recipe> layer_recipes();
 std::vector<Recipe> tensor_recipes();
 std::vector<Recipe> pattern_recipes();
+// Only for an input of the model, since a computed value's last bit could change which integer it is rounded to.
+EdgePtr quantized_layers(Generator& g, const EdgePtr& x);
 
 // Recipes that others build on.
 EdgePtr activation(Generator& g, const EdgePtr& x);
+// A window that fits any free size of `x`. Its kernel_shape is set.
+Attributes window(Generator& g, const EdgePtr& x, bool dilates);
 EdgePtr clip(Generator& g, const EdgePtr& x, float low, float high);
 EdgePtr pad(Generator& g, const EdgePtr& x, const Ints& pads);
 

@@ -24,41 +24,16 @@ EdgePtr batch_normalization(Generator& g, const EdgePtr& x) {
            {{"epsilon", g.pick({1e-5F, 0.3F})}});
 }
 
+EdgePtr instance_normalization(Generator& g, const EdgePtr& x) {
+  const Ints channels{g.dim(x, 1).number()};
+  return g("InstanceNormalization", {x, g.weights(channels), g.weights(channels)}, {{"epsilon", 0.01F}});
+}
+
 EdgePtr epilogue(Generator& g, EdgePtr y) {
   if (g.rank(y) > 1 && g.dim(y, 1).is_number() && g.chance(0.2)) y = batch_normalization(g, y);
   if (g.chance(0.2)) y = g(g.pick({"Mul", "Div"}), {y, g.near(g.pick({0.5F, -2.0F}))});
   while (g.chance(0.45)) y = g(g.pick({"Add", "Add", "Add", "Mul", "Sub"}), {y, g.partner(y)});
   return g.chance(0.5) ? activation(g, y) : y;
-}
-
-// A window that fits any size of `x`. Its kernel_shape is always set.
-Attributes window(Generator& g, const EdgePtr& x, bool dilates) {
-  const bool is_square = g.chance(0.7);
-  const bool is_plain = g.chance(0.5);
-  Ints kernel;
-  Ints strides;
-  Ints dilations;
-  Ints pads(static_cast<size_t>(2 * spatial_rank(x)));
-  for (int64_t axis = 0; axis < spatial_rank(x); ++axis) {
-    const bool repeats = is_square && axis > 0;
-    kernel.push_back(repeats ? kernel[0]
-                             : g.pick<int64_t>({1, 1, 2, 3, 3, 3, spatial_rank(x) < 3 ? g.between(4, 7) : 1}));
-    strides.push_back(repeats ? strides[0] : g.pick<int64_t>({1, 1, 1, 2, is_plain ? 1 : 3}));
-    dilations.push_back(dilates && !is_plain && g.chance(0.3) ? 2 : 1);
-    const int64_t reach = (kernel.back() - 1) * dilations.back();
-    const bool keeps_size = is_plain || !g.dim(x, axis + 2).is_number();
-    pads[axis] = keeps_size ? reach / 2 : g.between(0, kernel.back() - 1);
-    pads[axis + spatial_rank(x)] = keeps_size ? reach - reach / 2 : g.between(0, kernel.back() - 1);
-  }
-  Attributes attributes{{"kernel_shape", kernel}, {"strides", strides}};
-  if (dilates) attributes.set("dilations", dilations);
-  if (g.chance(0.85)) {
-    attributes.set("pads", pads);
-  } else {
-    attributes.set("auto_pad",
-                   std::string(g.pick({"SAME_UPPER", "SAME_LOWER", x->fact.shape() ? "VALID" : "SAME_UPPER"})));
-  }
-  return attributes;
 }
 
 EdgePtr maybe_padded(Generator& g, const EdgePtr& x) {
@@ -70,7 +45,17 @@ EdgePtr maybe_padded(Generator& g, const EdgePtr& x) {
   return pad(g, x, pads);
 }
 
+// The kind that Winograd's algorithm takes, where the image is large enough.
+EdgePtr wide_convolution(Generator& g, const EdgePtr& x) {
+  const int64_t inputs = g.dim(x, 1).number();
+  const int64_t filters = g.pick<int64_t>({inputs, inputs, 16, 19, 40});
+  const Ints pads = g.chance(0.7) ? Ints(4, 1) : Ints{g.between(0, 2), g.between(0, 2), g.between(0, 2), 2};
+  return epilogue(g, g("Conv", {x, g.weights({filters, inputs, 3, 3}, spread_for(9 * inputs)), g.weights({filters})},
+                       {{"pads", pads}}));
+}
+
 EdgePtr convolution(Generator& g, const EdgePtr& image) {
+  if (g.rank(image) == 4 && g.dim(image, 1).lower_bound() >= 16 && g.chance(0.6)) return wide_convolution(g, image);
   const bool is_transposed = g.chance(0.15);
   const EdgePtr x = maybe_padded(g, image);
   Attributes attributes = window(g, x, true);
@@ -102,8 +87,7 @@ EdgePtr pool(Generator& g, const EdgePtr& image) {
   }
   const bool is_max = g.chance(0.5);
   const EdgePtr x = maybe_padded(g, image);
-  // A dilated window of a small image might see padding alone.
-  Attributes attributes = window(g, x, x->fact.shape() && g.dim(x, -1).number() > 4 && g.opset() >= 19);
+  Attributes attributes = window(g, x, is_max || g.opset() >= 19);
   if (attributes.has("pads")) attributes.set("ceil_mode", g.between(0, 1));
   if (!is_max) attributes.set("count_include_pad", g.between(0, 1));
   return g(is_max ? "MaxPool" : "AveragePool", {x}, attributes);
@@ -201,9 +185,51 @@ EdgePtr lstm(Generator& g, const EdgePtr& x) {
 
 }  // namespace
 
+Attributes window(Generator& g, const EdgePtr& x, bool dilates) {
+  const bool is_square = g.chance(0.7);
+  const bool is_plain = g.chance(0.5);
+  Ints kernel;
+  Ints strides;
+  Ints dilations;
+  Ints pads(static_cast<size_t>(2 * spatial_rank(x)));
+  for (int64_t axis = 0; axis < spatial_rank(x); ++axis) {
+    const bool repeats = is_square && axis > 0;
+    kernel.push_back(repeats ? kernel[0]
+                             : g.pick<int64_t>({1, 1, 2, 3, 3, 3, spatial_rank(x) < 3 ? g.between(4, 7) : 1}));
+    strides.push_back(repeats ? strides[0] : g.pick<int64_t>({1, 1, 1, 2, is_plain ? 1 : 3}));
+    dilations.push_back(dilates && !is_plain && g.chance(0.3) ? 2 : 1);
+    const int64_t reach = (kernel.back() - 1) * dilations.back();
+    const bool keeps_size = is_plain || !g.dim(x, axis + 2).is_number();
+    pads[axis] = keeps_size ? reach / 2 : g.between(0, kernel.back() - 1);
+    pads[axis + spatial_rank(x)] = keeps_size ? reach - reach / 2 : g.between(0, kernel.back() - 1);
+  }
+  Attributes attributes{{"kernel_shape", kernel}, {"strides", strides}};
+  if (dilates) attributes.set("dilations", dilations);
+  if (g.chance(0.85)) {
+    attributes.set("pads", pads);
+  } else {
+    attributes.set("auto_pad",
+                   std::string(g.pick({"SAME_UPPER", "SAME_LOWER", x->fact.shape() ? "VALID" : "SAME_UPPER"})));
+  }
+  return attributes;
+}
+
 std::vector<Recipe> layer_recipes() {
-  return {convolution, convolution,    convolution,    convolution,     convolution,         pool, pool, resize,
-          gemm,        matrix_product, matrix_product, flattened_dense, batch_normalization, lstm};
+  return {convolution,
+          convolution,
+          convolution,
+          convolution,
+          convolution,
+          pool,
+          pool,
+          resize,
+          gemm,
+          matrix_product,
+          matrix_product,
+          flattened_dense,
+          batch_normalization,
+          instance_normalization,
+          lstm};
 }
 
 }  // namespace ferrule::testing

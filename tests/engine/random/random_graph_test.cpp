@@ -30,6 +30,7 @@ TEST(RandomGraphs, GiveThePlainResultsWhenOptimised) {
   }
   std::cout << tally.runs << " runs, " << tally.refused << " refused by the plain path, " << tally.ill_conditioned
             << " ill-conditioned\n";
+  for (const auto& [kernel, steps] : tally.kernels) RecordProperty(kernel, static_cast<int>(steps));
   // Neither excuse may hide much.
   EXPECT_LE(tally.refused, 4 + tally.runs / 30);
   EXPECT_LE(tally.ill_conditioned, 4 + tally.runs / 500);
