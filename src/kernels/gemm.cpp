@@ -20,8 +20,11 @@ constexpr int panels_for(int rows) {
   return rows == 1 ? 8 / kPanelVectors : rows <= 3 ? 2 : 1;
 }
 
-// One block of depth, for the rows and columns that fit the registers.
+// One block of depth, for a strip of as many columns as fit the registers. It moves down a tile at a time.
 struct Tile : TileOutput {
+  // Dense rows, or else taps.
+  const float* a;
+  int64_t a_stride;
   const float* const* taps;
   int64_t tap_stride;
   int64_t run;
@@ -30,89 +33,90 @@ struct Tile : TileOutput {
 
   const float* b;
   int64_t depth;
+  const float* bias;
   // Each tile fetches a share of the next panel, so that the stream from memory never pauses.
   const char* prefetch;
   int64_t prefetch_step;
 };
 
 template <int kRows, int kVectors>
-void run_tile(const Tile& tile) {
-  prefetch_tile<kRows, kVectors>(tile);
-  Vec sums[kRows][kVectors];
-  FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
-    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = zero();
-  }
-
+HWY_INLINE void accumulate(const float* const (&a)[kRows], const float* b, int64_t steps, Tile& tile,
+                           Vec (&sums)[kRows][kVectors]) {
   const int64_t panel_size = tile.depth * kPanelWidth;
   const int64_t prefetch_step = tile.prefetch_step;
   const char* prefetch = tile.prefetch;
+  for (int64_t k = 0; k < steps; ++k, b += kPanelWidth) {
+    Vec weights[kVectors];
+    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      weights[v] = Whole().load(b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes);
+    }
+    FERRULE_UNROLL for (int p = 0; p < kPrefetchesPerStep && kVectors <= kPanelVectors; ++p) {
+      __builtin_prefetch(prefetch, 0, 2);
+      prefetch += prefetch_step;
+    }
+    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+      const Vec value = splat(a[r][k]);
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(value, weights[v], sums[r][v]);
+    }
+  }
+  tile.prefetch = prefetch;
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void accumulate_taps(Tile& tile, Vec (&sums)[kRows][kVectors]) {
   const float* b = tile.b;
   const float* const* taps = tile.taps;
   for (int64_t left = tile.depth, offset = tile.first_offset; left > 0; taps += tile.tap_stride, offset = 0) {
     const int64_t steps = HWY_MIN(tile.run - offset, left);
+    if (taps[0] != nullptr) {
+      const float* a[kRows];
+      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = taps[r] + tile.a_offset + offset;
+      accumulate(a, b, steps, tile, sums);
+    }
     left -= steps;
-    if (taps[0] == nullptr) {
-      b += steps * kPanelWidth;
-      continue;
-    }
-    const float* a[kRows];
-    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = taps[r] + tile.a_offset + offset;
-    _Pragma("GCC unroll 2") for (int64_t k = 0; k < steps; ++k, b += kPanelWidth) {
-      Vec weights[kVectors];
-      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        weights[v] = Whole().load(b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes);
-      }
-      FERRULE_UNROLL for (int p = 0; p < kPrefetchesPerStep && kVectors <= kPanelVectors; ++p) {
-        __builtin_prefetch(prefetch, 0, 2);
-        prefetch += prefetch_step;
-      }
-      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Vec value = splat(a[r][k]);
-        FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(value, weights[v], sums[r][v]);
-      }
-    }
+    b += steps * kPanelWidth;
   }
-
-  if (tile.last_lanes == kLanes || kVectors > kPanelVectors) return store_tile(tile, sums, Whole());
-  store_tile(tile, sums, Partial{tile.last_lanes});
+  tile.taps += kRows;
 }
 
-using TileKernel = void (*)(const Tile&);
+template <int kRows, int kVectors>
+HWY_NOINLINE void run_tiles(Tile& tile, int64_t count) {
+  const Partial last{tile.last_lanes};
+  const bool is_whole = tile.last_lanes == kLanes || kVectors > kPanelVectors;
+  for (; count > 0; --count) {
+    prefetch_tile<kRows, kVectors>(tile);
+    Vec sums[kRows][kVectors];
+    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Vec start = tile.bias == nullptr           ? zero()
+                        : v + 1 < kVectors || is_whole ? Whole().load(tile.bias + v * kLanes)
+                                                       : last.load(tile.bias + v * kLanes);
+      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = start;
+    }
+    if (tile.taps != nullptr) {
+      accumulate_taps(tile, sums);
+    } else {
+      const float* a[kRows];
+      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = tile.a + r * tile.a_stride;
+      accumulate(a, tile.b, tile.depth, tile, sums);
+      tile.a += kRows * tile.a_stride;
+    }
+    is_whole ? store_tile(tile, sums, Whole()) : store_tile(tile, sums, last);
+    tile.c += kRows * tile.c_stride;
+    if (tile.addend != nullptr) tile.addend += kRows * tile.c_stride;
+  }
+}
 
 template <int kRows = kTileRows, int kVectors = kPanelVectors>
-TileKernel tile_kernel(int64_t rows, int64_t vectors) {
+void run_tiles_of(int64_t rows, int64_t vectors, Tile& tile, int64_t count) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return tile_kernel<kRows - 1, kVectors>(rows, vectors);
+    if (rows < kRows) return run_tiles_of<kRows - 1, kVectors>(rows, vectors, tile, count);
   }
+  if (kVectors == kPanelVectors && vectors > kVectors)
+    return run_tiles<kRows, panels_for(kRows) * kPanelVectors>(tile, count);
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return tile_kernel<kRows, kVectors - 1>(rows, vectors);
+    if (vectors < kVectors) return run_tiles_of<kRows, kVectors - 1>(kRows, vectors, tile, count);
   }
-  return vectors > kPanelVectors ? run_tile<kRows, panels_for(kRows) * kPanelVectors> : run_tile<kRows, kVectors>;
-}
-
-// Runs one strip of columns down all the rows. They are shared evenly between the tiles, since a last tile of one or
-// two rows would take almost as long as a full one.
-HWY_INLINE void run_strip(const Rows& a, int64_t first_depth, int64_t vectors, Tile& tile) {
-  const int64_t tile_count = ceil_divide(a.count, kTileRows);
-  const int64_t fewest = a.count / tile_count;
-  const int64_t taller_count = a.count % tile_count;
-  const TileKernel shorter = tile_kernel(fewest, vectors);
-  const TileKernel taller = tile_kernel(fewest + 1, vectors);
-  const float* dense[kTileRows];
-  if (a.taps != nullptr) tile.taps = a.taps + first_depth / a.run * a.count;
-  for (int64_t index = 0, row = 0; index < tile_count; ++index) {
-    const int64_t rows = fewest + (index < taller_count ? 1 : 0);
-    if (a.taps == nullptr) {
-      for (int64_t r = 0; r < kTileRows; ++r) dense[r] = a.data + (row + HWY_MIN(r, rows - 1)) * a.stride;
-      tile.taps = dense;
-    }
-    (index < taller_count ? taller : shorter)(tile);
-    row += rows;
-    tile.taps += rows;
-    tile.c += rows * tile.c_stride;
-    if (tile.addend != nullptr) tile.addend += rows * tile.c_stride;
-    tile.prefetch += tile.prefetch_step * kPrefetchesPerStep * tile.depth;
-  }
+  run_tiles<kRows, kVectors>(tile, count);
 }
 
 void multiply(const Product& product) {
@@ -123,18 +127,25 @@ void multiply(const Product& product) {
   const int64_t padded_columns = b.padded_columns();
   const int64_t widest = kPanelWidth * panels_for(static_cast<int>(HWY_MIN(a.count, kTileRows)));
 
+  // The rows are shared evenly between the tiles, since a last tile of one or two would take almost as long as a full
+  // one.
+  const int64_t tile_count = ceil_divide(a.count, kTileRows);
+  const int64_t fewest_rows = a.count / tile_count;
+  const int64_t taller_count = a.count % tile_count;
+
   Tile tile{};
-  tile.tap_stride = a.taps != nullptr ? a.count : 0;
-  tile.run = a.taps != nullptr ? a.run : b.depth;
+  tile.a_stride = a.stride;
+  tile.tap_stride = a.count;
+  tile.run = a.run;
   tile.a_offset = a.offset;
-  tile.prefetch_step =
-      HWY_MIN(kCacheLine, ceil_divide(kPanelWidth * 4, kPrefetchesPerStep * ceil_divide(a.count, kTileRows)));
+  tile.prefetch_step = HWY_MIN(kCacheLine, ceil_divide(kPanelWidth * 4, kPrefetchesPerStep * tile_count));
   tile.c_stride = product.c_stride;
   tile.low = epilogue.low;
   tile.high = epilogue.high;
   for (int64_t k = 0; k < b.depth; k += block_depth) {
     tile.depth = HWY_MIN(block_depth, b.depth - k);
-    tile.first_offset = k % tile.run;
+    const float* const* taps = a.taps != nullptr ? a.taps + k / a.run * a.count : nullptr;
+    if (taps != nullptr) tile.first_offset = k % a.run;
     const bool is_last = k + tile.depth == b.depth;
     tile.clamps = is_last && epilogue.clamps();
     for (int64_t column = product.first_column, width = 0; column < product.last_column; column += width) {
@@ -150,7 +161,10 @@ void multiply(const Product& product) {
       tile.last_lanes = (width - 1) % kLanes + 1;
       tile.bias = k == 0 && epilogue.bias != nullptr ? epilogue.bias + column : nullptr;
       tile.addend = k > 0 ? tile.c : epilogue.residual != nullptr ? epilogue.residual + column : nullptr;
-      run_strip(a, k, ceil_divide(width, kLanes), tile);
+      tile.taps = taps;
+      if (taps == nullptr) tile.a = a.data + a.offset + k;
+      if (taller_count > 0) run_tiles_of(fewest_rows + 1, ceil_divide(width, kLanes), tile, taller_count);
+      run_tiles_of(fewest_rows, ceil_divide(width, kLanes), tile, tile_count - taller_count);
       if (is_last) epilogue.activate({product.c + column, product.c_stride, a.count, width});
     }
   }

@@ -83,6 +83,7 @@ struct Tile : TileOutput {
   int64_t row;
   int64_t column;
   const std::int8_t* weights;
+  const float* bias;
   const char* prefetch;
   int64_t prefetch_step;
 };
@@ -127,7 +128,10 @@ void run_tile(const Tile& tile) {
   Vec reals[kRows][kVectors];
   FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
     const Vec scale = hn::Mul(Whole().load(b.scales + tile.column + v * kLanes), splat(product.a_scale.scale));
-    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) reals[r][v] = hn::Mul(hn::ConvertTo(Floats(), sums[r][v]), scale);
+    const Partial lanes{v + 1 < kVectors ? kLanes : tile.last_lanes};
+    const Vec bias = tile.bias != nullptr ? lanes.load(tile.bias + v * kLanes) : zero();
+    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) reals[r][v] =
+        hn::Add(hn::Mul(hn::ConvertTo(Floats(), sums[r][v]), scale), bias);
   }
   if (tile.last_lanes == kLanes) return store_tile(tile, reals, Whole());
   store_tile(tile, reals, Partial{tile.last_lanes});

@@ -20,8 +20,7 @@ constexpr int64_t kCacheLine = 64;
 struct TileOutput {
   float* c;
   int64_t c_stride;
-  int64_t last_lanes;  // of the last vector
-  const float* bias;
+  int64_t last_lanes;   // of the last vector
   const float* addend;  // the residual, or the sums of the earlier blocks
   bool clamps;
   float low;
@@ -45,12 +44,6 @@ HWY_INLINE void store_tile(const TileOutput& tile, Vec (&sums)[kRows][kVectors],
   const auto load = [&](const float* row, int v) FERRULE_INLINE {
     return v + 1 < kVectors ? Whole().load(row + v * kLanes) : last.load(row + v * kLanes);
   };
-  if (const float* bias = tile.bias) {
-    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const Vec term = load(bias, v);
-      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], term);
-    }
-  }
   if (const float* addend = tile.addend) {
     FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
       FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Add(sums[r][v], load(addend + r * stride, v));
@@ -58,9 +51,14 @@ HWY_INLINE void store_tile(const TileOutput& tile, Vec (&sums)[kRows][kVectors],
   }
   if (tile.clamps) {
     const Vec low = splat(tile.low);
+    FERRULE_UNROLL for (auto& row : sums) {
+      FERRULE_UNROLL for (Vec& sum : row) sum = at_least(sum, low);
+    }
+  }
+  if (tile.clamps && tile.high != Epilogue().high) {
     const Vec high = splat(tile.high);
-    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
-      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = at_most(at_least(sums[r][v], low), high);
+    FERRULE_UNROLL for (auto& row : sums) {
+      FERRULE_UNROLL for (Vec& sum : row) sum = at_most(sum, high);
     }
   }
   float* c = tile.c;
