@@ -27,7 +27,10 @@ ferrule_layer(cpu ferrule_exec ferrule_kernels)
 ferrule_layer(session ferrule_onnx ferrule_passes ferrule_cpu)
 
 # Highway's small functions must be inlined, even in sanitizer builds, or the kernels crawl. Sums are rounded as written.
-target_compile_options(ferrule_kernels PRIVATE $<IF:$<BOOL:${FERRULE_SANITIZE}>,-O1,-O2> -ffp-contract=off)
+target_compile_options(ferrule_kernels PRIVATE -ffp-contract=off)
+if(FERRULE_SANITIZE)
+  target_compile_options(ferrule_kernels PRIVATE -O1)
+endif()
 target_compile_definitions(ferrule_session PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 
 # The public C++ API.
