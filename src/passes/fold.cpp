@@ -19,9 +19,19 @@ size_t bytes_of(const Tensor& tensor) {
   return bytes;
 }
 
+// A backend packs a product's weights from either order, so folding would only cost time and a second copy.
+bool transposes_weights(const Node& node) {
+  if (!node.is("Transpose") || node.output()->fact.dtype != DType::Float32 || permutation_of(node) != Ints{1, 0}) {
+    return false;
+  }
+  return std::ranges::all_of(node.output()->uses(), [](const Use& use) {
+    return use.node->is("MatMul") && use.input == 1 && use.node->input(0)->constant() == nullptr;
+  });
+}
+
 bool is_foldable(const Node& node) {
   // The backend keeps quantised weights small, and multiplies them as they are.
-  if (node.spec->has(kRandom) || node.op_type == "DequantizeLinear") return false;
+  if (node.spec->has(kRandom) || node.op_type == "DequantizeLinear" || transposes_weights(node)) return false;
   const auto is_known = [](const EdgePtr& input) { return !input || input->constant() != nullptr; };
   const auto is_tensor = [](const EdgePtr& output) { return output->fact.is_tensor(); };
   return std::ranges::all_of(node.inputs(), is_known) && std::ranges::all_of(node.outputs(), is_tensor);

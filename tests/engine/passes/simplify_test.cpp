@@ -59,6 +59,8 @@ TEST(Simplify, FoldsConstantsAndKnownSizes) {
   check({{"Add", MODEL(m.add("Add", {x, m.transpose(m.add("Exp", {m.weights({6, 4})}), {1, 0})}))},
          {"Mul", MODEL(m.add("Mul", {x, m.add("Sqrt", {m.cast(m.size(x, 2), DType::Float32)})}))},
          {"Mul", MODEL(m.add("Mul", {x, m.add("CastLike", {scalar_edge(2.5), x})}))},
+         {"MatMul Transpose", MODEL(m.add("MatMul", {x, m.transpose(m.weights({5, 6}), {1, 0})}))},
+         {"MatMul", MODEL(m.add("MatMul", {m.transpose(m.weights({4, 5}), {1, 0}), x}))},
          {"DequantizeLinear", MODEL(m.add("DequantizeLinear", {m.cast(m.weights({4}, 3), DType::Int8), f(2)}))}});
 }
 

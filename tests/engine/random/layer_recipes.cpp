@@ -153,6 +153,8 @@ EdgePtr matrix_product(Generator& g, const EdgePtr& x) {
   }
   const int64_t depth = g.dim(x, -1).number();
   const int64_t columns = g.chance(0.4) ? depth : g.channels();
+  if (g.chance(0.15))
+    return epilogue(g, g("MatMul", {x, g("Transpose", {g.weights({columns, depth}, spread_for(depth))})}));
   const Ints sizes = g.chance(0.85) ? Ints{depth, columns} : g.pick<Ints>({{depth}, {1, depth, columns}});
   return epilogue(g, g("MatMul", {x, g.weights(sizes, spread_for(depth))}));
 }
