@@ -100,6 +100,41 @@ void untangle_attention(Node& node) {
   replace_output(node, transposed(add.node(node.op_type, inputs, attributes, 1, node.domain).output(), "out_perm"));
 }
 
+// A mask of Reshape(Add([..., h, 1], [..., 1, w])) into [..., h * w], as the position bias of an image's patches is,
+// goes to the attention kernel in its two parts. Their sum would be as large as all the scores.
+void split_mask(Node& node) {
+  Node* reshape = producer_of(node.input(3), "Reshape");
+  const Node* sum = reshape != nullptr ? producer_of(reshape->input(0), "Add") : nullptr;
+  if (sum == nullptr || !rank_of(node.output()) || rank_of(sum->input(0)) < 2U ||
+      rank_of(sum->input(0)) != rank_of(sum->input(1)))
+    return;
+  std::array parts{sum->input(0), sum->input(1)};
+  if (!parts[0]->fact.dims->back().is(1)) std::swap(parts[0], parts[1]);
+  const Dims& outer = *parts[0]->fact.dims;
+  const Dims& inner = *parts[1]->fact.dims;
+  const Dim& height = outer.end()[-2];
+  const Dim& width = inner.back();
+  if (!outer.back().is(1) || !inner.end()[-2].is(1) ||
+      !surely_equal(Dims(outer.begin(), outer.end() - 2), Dims(inner.begin(), inner.end() - 2)))
+    return;
+
+  // No plain kernel can stand in for this form, so the tuned one must be sure to take it.
+  const Dims keys = permuted(node.input(1)->fact.dims.value(), node.attributes.integers("k_perm"));
+  const Dims& mask = node.input(3)->fact.dims.value();
+  const auto is_positive = [](const Dim& size) { return size.is_number() && size.number() > 0; };
+  if (mask.empty() || !std::ranges::all_of(std::array{height, width, keys.end()[-2]}, is_positive)) return;
+  if (!surely_equal(mask.back(), height * width) || !surely_equal(keys.back(), mask.back())) return;
+  Ints target;
+  for (const Dim& size : mask) target.push_back(is_positive(size) ? size.number() : -1);
+  if (std::ranges::count(target, -1) > 1) return;
+
+  for (size_t i = 0; i < parts.size(); ++i) {
+    target.back() = (i == 0 ? height : width).number();
+    node.set_input(3 + i, Builder(node)("Reshape", {parts[i], integers_edge(target)}));
+  }
+  remove_if_unused(*reshape);
+}
+
 }  // namespace
 
 EdgePtr folded(const EdgePtr& edge) {
@@ -122,6 +157,9 @@ void canonicalize(Graph& graph) {
     if (node.is("GlobalAveragePool")) global_pool_to_mean(node);
     if (node.is("Sum")) sum_to_adds(node);
     if (node.is("ScaledAttention", kInternalDomain)) untangle_attention(node);
+  });
+  for_each_node(graph, [](Node& node) {
+    if (node.is("ScaledAttention", kInternalDomain) && is_float(node.output())) split_mask(node);
   });
 }
 

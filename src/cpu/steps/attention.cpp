@@ -8,19 +8,20 @@
 namespace ferrule::cpu {
 namespace {
 
-enum Role : size_t { kQuery, kKey, kValue, kMask, kResult, kRoles };
+enum Role : size_t { kQuery, kKey, kValue, kMask, kInnerMask, kResult, kRoles };
 using Stacks = std::array<MatrixStack, kRoles>;
 
 class ScaledPlan final : public Plan {
  public:
-  ScaledPlan(const Machine& machine, Stacks stacks, StridedWalk heads, kernels::SoftmaxRow softmax, int workers)
+  ScaledPlan(const Machine& machine, Stacks stacks, StridedWalk heads, kernels::SoftmaxRow softmax, bool has_two_masks,
+             int workers)
       : Plan("attention"),
         stacks_(std::move(stacks)),
         heads_(std::move(heads)),
         softmax_(softmax),
         loops_(machine,
                {heads_.row_count() * heads_.row_length(), stacks_[kResult].rows, stacks_[kKey].columns,
-                stacks_[kKey].rows, stacks_[kValue].columns},
+                stacks_[kKey].rows, stacks_[kValue].columns, has_two_masks ? stacks_[kInnerMask].columns : 0},
                workers, ScratchLayout(*this)) {}
 
   void run(const Call& call, std::byte* scratch) const override {
@@ -34,7 +35,8 @@ class ScaledPlan final : public Plan {
               input(kKey),
               input(kValue),
               input(kMask),
-              {floats(call.output()) + heads_.offset(kResult, head), stacks_[kResult].row_stride}};
+              {floats(call.output()) + heads_.offset(kResult, head), stacks_[kResult].row_stride},
+              input(kInnerMask)};
     };
     loops_.run(
         head_at, [](int64_t /*head*/, int64_t /*query*/) { return KeyRange(); }, softmax_, call.workers(), scratch);
@@ -53,8 +55,23 @@ class ScaledAttention final : public TunedOperator {
       : TunedOperator(node),
         machine_(machine),
         softmax_{.scale = node.attributes.real("scale", 1), .zero_if_nan = node.attributes.flag("zero_nan_rows")},
-        perms_{node.attributes.integers("q_perm"), node.attributes.integers("k_perm"),
-               node.attributes.integers("v_perm"), Ints(), inverse(node.attributes.integers("out_perm"))} {}
+        perms_{node.attributes.integers("q_perm"),
+               node.attributes.integers("k_perm"),
+               node.attributes.integers("v_perm"),
+               Ints(),
+               Ints(),
+               inverse(node.attributes.integers("out_perm"))} {}
+
+  // The rule sees a mask in two parts as their sum.
+  void infer_shapes(const Inference& node) const override {
+    if (!node.has_input(kInnerMask)) return plain().infer_shapes(node);
+    Fact sum{.dtype = DType::Float32, .dims = node.dims(kMask)};
+    sum.dims->back() = sum.dims->back() * node.dims(kInnerMask).back();
+    const std::array<const Fact*, kInnerMask> inputs{&node.input(kQuery), &node.input(kKey), &node.input(kValue), &sum};
+    Fact result;
+    apply_rule(spec(), plain(), inputs, {&result, 1});
+    node.set_dims(0, std::move(result.dims.value()));
+  }
 
   std::unique_ptr<Plan> plan(const Call& call) const override {
     const TensorView& result = call.output();
@@ -67,13 +84,14 @@ class ScaledAttention final : public TunedOperator {
     }
     const auto has_dense_rows = [&](Role role) { return stacks[role].columns == 1 || stacks[role].column_stride == 1; };
     const int64_t keys = stacks[kKey].columns;
-    const bool mask_fits = !call.has_input(kMask) || (stacks[kMask].columns == keys && has_dense_rows(kMask));
+    const bool mask_fits =
+        !call.has_input(kMask) || (stacks[kMask].columns * stacks[kInnerMask].columns == keys && has_dense_rows(kMask));
     if (call.input(kKey).size() == 0 || !mask_fits || !has_dense_rows(kQuery) || !has_dense_rows(kResult))
       return nullptr;
     Ints heads = permuted(result.shape.to_vector(), perms_[kResult]);
     heads.resize(heads.size() - 2);
     return std::make_unique<ScaledPlan>(machine_, std::move(stacks), StridedWalk(heads, strides), softmax_,
-                                        call.workers().count());
+                                        call.has_input(kInnerMask), call.workers().count());
   }
 
  private:

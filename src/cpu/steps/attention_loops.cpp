@@ -16,6 +16,7 @@ AttentionLoops::AttentionLoops(const Machine& machine, const Sizes& sizes, int w
   packed_keys_ = scratch.add(keys_.size(), workers);
   packed_values_ = scratch.add(values_.size(), workers);
   scores_ = scratch.add(checked_multiply(band_rows_, score_stride_), workers);
+  mask_row_ = scratch.add(sizes.keys, workers);
 }
 
 void AttentionLoops::weigh(float* scores, KeyRange range, kernels::SoftmaxRow softmax) const {
@@ -37,6 +38,8 @@ void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRang
     keys.data = packed_keys_.in(scratch, worker);
     values.data = packed_values_.in(scratch, worker);
     float* scores = scores_.in(scratch, worker);
+    float* mask_row = mask_row_.in(scratch, worker);
+    const kernels::BinaryKernel add = machine_.elementwise.binary(kernels::Binary::Add);
     // The bands of a head, and the heads of a group, share their keys and values.
     const auto pack = [&](const Matrix<const float>& from, const Matrix<const float>& packed,
                           const kernels::PackedMatrix& to) {
@@ -55,6 +58,11 @@ void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRang
       kernels::SoftmaxRow options = softmax;
       for (int64_t row = 0; row < rows; ++row) {
         if (head.mask.data != nullptr) options.mask = &head.mask.at(top + row, 0);
+        if (const int64_t width = sizes_.mask_width; width > 0) {
+          add({options.mask, 1, true}, {&head.inner_mask.at(top + row, 0)},
+              {mask_row, width, sizes_.keys / width, width});
+          options.mask = mask_row;
+        }
         weigh(scores + row * score_stride_, visible(item / bands, top + row), options);
       }
       machine_.gemm.multiply({{rows, scores, score_stride_}, values, &head.result.at(top, 0), head.result.row_stride});

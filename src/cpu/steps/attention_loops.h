@@ -15,6 +15,7 @@ class AttentionLoops {
     int64_t keys;
     int64_t depth;
     int64_t value_size;
+    int64_t mask_width = 0;  // of a mask in two parts, and otherwise 0
   };
 
   // Keys are [depth, keys] and values [keys, value_size], with any strides. The others' rows are dense.
@@ -24,6 +25,8 @@ class AttentionLoops {
     Matrix<const float> values;
     Matrix<const float> mask;  // its data may be null
     Matrix<float> result;
+    // A mask in two parts is mask[query, i] + inner_mask[query, j] for the key i * mask_width + j.
+    Matrix<const float> inner_mask{};
   };
 
   AttentionLoops(const Machine& machine, const Sizes& sizes, int workers, ScratchLayout scratch);
@@ -44,6 +47,7 @@ class AttentionLoops {
   ScratchPart<> packed_keys_;
   ScratchPart<> packed_values_;
   ScratchPart<> scores_;
+  ScratchPart<> mask_row_;
 };
 
 }  // namespace ferrule::cpu

@@ -69,6 +69,21 @@ TEST_P(Products, AttentionWithMasksAndSharedKeys) {
   }
 }
 
+TEST_P(Products, AttentionWithAPositionBiasInTwoParts) {
+  for (const auto& [height, width] : {std::pair{3, 5}, {1, 9}, {4, 1}, {6, 17}}) {
+    start();
+    const int64_t keys = int64_t{height} * width;
+    const EdgePtr sum = add("Add", {input({6, 7, 1, width}), input({6, 7, height, 1})});
+    const EdgePtr scores = add("Add", {add("MatMul", {input({2, 3, 7, 4}), input({2, 3, 4, keys})}),
+                                       add("Reshape", {sum, integers_edge({2, 3, 7, keys})})});
+    const EdgePtr result = add("MatMul", {add("Softmax", {scores}), input({2, 3, keys, 5})});
+    expect_tuned("attention", {result});
+    if (height > 1 && width > 1) {
+      EXPECT_EQ(kernels_run(), "|attention|");
+    }
+  }
+}
+
 TEST_P(Products, StandardAttentionWithAPastAndGroupedHeads) {
   for (int round = 0; round < 16; ++round) {
     start();

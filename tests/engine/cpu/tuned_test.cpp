@@ -59,15 +59,15 @@ EdgePtr TunedTest::input(const Tensor& value, bool is_dynamic) {
 void TunedTest::expect_tuned(std::string_view kernel, const std::vector<EdgePtr>& outputs, double tolerance) {
   for (size_t i = 0; i < outputs.size(); ++i) model_->output("y" + std::to_string(i), outputs[i]);
   const std::vector<std::byte> bytes = model_->bytes();
-  std::string kernels = "|";
-  const RunOptions profile{.on_step = [&](const StepTiming& step) { kernels += step.kernel + "|"; }};
+  kernels_ = "|";
+  const RunOptions profile{.on_step = [&](const StepTiming& step) { kernels_ += step.kernel + "|"; }};
   const NamedValues plain = Session::from_bytes(bytes, {.threads = 1, .optimize = false}).run(inputs_);
   const NamedValues tuned = Session::from_bytes(bytes, {.threads = 1}).run(inputs_, profile);
   const NamedValues threaded = Session::from_bytes(bytes, {.threads = 3}).run(inputs_);
 
-  SCOPED_TRACE(kernels + " on " + to_string(inputs_.front().value));
-  EXPECT_NE(kernels.find(format_text("|{}", kernel)), std::string::npos);
-  EXPECT_EQ(kernels.find("|plain|"), std::string::npos);
+  SCOPED_TRACE(kernels_ + " on " + to_string(inputs_.front().value));
+  EXPECT_NE(kernels_.find(format_text("|{}", kernel)), std::string::npos);
+  EXPECT_EQ(kernels_.find("|plain|"), std::string::npos);
   for (size_t i = 0; i < outputs.size(); ++i) {
     expect_close(tuned[i].tensor(), plain[i].tensor(), tolerance);
     EXPECT_TRUE(identical(tuned[i].tensor(), threaded[i].tensor()));

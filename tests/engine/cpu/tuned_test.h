@@ -37,7 +37,11 @@ class TunedTest : public ::testing::TestWithParam<kernels::Isa> {
   // give the same bits as one, and that a step ran on `kernel` and none on a plain one.
   void expect_tuned(std::string_view kernel, const std::vector<EdgePtr>& outputs, double tolerance = 2e-6);
 
+  // Those of the last check, each between bars.
+  const std::string& kernels_run() const { return kernels_; }
+
  private:
+  std::string kernels_;
   std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed)
   std::unique_ptr<TestModel> model_;
   std::vector<NamedValue> inputs_;
