@@ -64,6 +64,7 @@ ANSWERS = {
         np.pad(floats([1, 2, 3]), (9, 5), "reflect"),
     ),
     "strings pad with nothing": (case("Pad", texts(["a"]), ints([1, 0])), texts(["", "a"])),
+    "strings off the triangle": (case("Trilu", texts([["a", "b"], ["c", "d"]])), texts([["a", "b"], ["", "d"]])),
     "any byte is true": (case("Xor", np.uint8([2, 2]).view(bool), np.array([True, False])), np.array([False, True])),
     "four bits round to even": (
         case("Cast", floats([-1.6, 0.5, 1.5, 2.5, 7.4, NAN]), to=TensorProto.INT4),

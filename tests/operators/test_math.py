@@ -20,7 +20,8 @@ def test_function(draw):
     x = draw.tensor(dtype, draw.shape(), extremes=True)
     if draw.op == "Erf":  # The reference computes it in float32.
         return draw.case([x], expected=[np.vectorize(math.erf, [float])(x.astype(float)).astype(dtype)])
-    return draw.case([x], draw.optional(detect_negative=draw.randint(0, 1), detect_positive=draw.randint(0, 1)))
+    case = draw.case([x], draw.optional(detect_negative=draw.randint(0, 1), detect_positive=draw.randint(0, 1)))
+    return case.distrust("ort", when=draw.op == "Sign" and dtype == np.float16)  # Its sign of NaN is 0.
 
 
 @fuzz(*ACTIVATIONS.split())
@@ -116,9 +117,9 @@ def test_cast(draw):
     attributes = draw.optional(saturate=draw.randint(0, 1), round_mode=draw.choice(["up", "down", "nearest"]))
     to = onnx.helper.np_dtype_to_tensor_dtype(target)
     cast = Case("Cast", draw.opset, [x], {"to": to, **attributes}, tolerance=0)
-    # A cast to the same type changes nothing, not even an infinity that could saturate.
-    cast.expected = [x] if source == target else run_reference(cast)
-    cast.distrust("ort", when=source == target)
+    cast.expected = run_reference(cast)
+    cast.distrust("ort", when=source == target)  # It copies, so infinities do not saturate.
+    cast.distrust("ort", when=target.name == "float8_e4m3fn" and attributes.get("saturate") == 0)  # 480 becomes 448.
     if draw.op == "Cast":
         return cast
     return dataclasses.replace(cast, op=draw.op, inputs=[x, draw.tensor(target, draw.shape())], attributes=attributes)

@@ -113,7 +113,11 @@ class Cast final : public Operator {
   void run(const Call& call) const override {
     const TensorView& from = call.input(0);
     const TensorView& to = call.output();
-    if (from.dtype == to.dtype) return copy_all(from, to);
+    if (from.dtype == to.dtype) {
+      // Only this type has infinities that saturate.
+      if (to.dtype != DType::Float8E5M2) return copy_all(from, to);
+      return convert(converted(from, DType::Float32), to, options_);
+    }
     if (from.dtype == DType::String) return parse_numbers(from, to, options_);
     if (to.dtype == DType::String) return print_numbers(from, to);
     call.workers().for_ranges(to.size(), 1, [&](int64_t first, int64_t last, int) {

@@ -34,7 +34,7 @@ bool surely_at_most(const Dim& a, const Dim& b) {
 
 // Where a forward slice's start or end falls, if it is sure whether it is clamped.
 Dim forward_position(const Dim& given, const Dim& size) {
-  const Dim index = given.is_number() ? bounded(given.number()) : given;
+  Dim index = given.is_number() ? bounded(given.number()) : given;
   if (index.is(0) || index.is(-kBeyondAnySize)) return 0;
   if (index.is(kBeyondAnySize) || surely_at_most(size, index)) return size;
   if (surely_at_most(0, index) && surely_at_most(index, size)) return index;
