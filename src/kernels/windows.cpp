@@ -127,7 +127,7 @@ void max_pool(const WindowRow& row) {
       [](int64_t /*channel*/, auto /*access*/)
           FERRULE_INLINE { return splat(-std::numeric_limits<float>::infinity()); },
       [](Vec peak, Vec input, int64_t /*tap*/, int64_t /*channel*/, auto /*access*/)
-          FERRULE_INLINE { return at_least(peak, input); },
+          FERRULE_INLINE { return larger(peak, input); },
       [&](int64_t x, int64_t channel, Vec peak, auto access)
           FERRULE_INLINE { access.store(peak, output + x * channels + channel); });
 }

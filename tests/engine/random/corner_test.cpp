@@ -26,5 +26,11 @@ TEST(Corners, TheLargestOfPaddingAloneIsMinusInfinity) {
   expect_first(m, m.add("MaxPool", {m.x({1, 2, 1})}, window), [](float y) { return y == -INFINITY; });
 }
 
+TEST(Corners, MaxPoolKeepsNaN) {
+  Sketch m;
+  const EdgePtr x = m.add("Div", {m.x({1, 2, 3}), Edge::constant(Tensor::from<float>({3}, {1, 0, 1}))});
+  expect_first(m, m.add("MaxPool", {x}, {{"kernel_shape", Ints{3}}}), [](float y) { return std::isnan(y); });
+}
+
 }  // namespace
 }  // namespace ferrule::testing
