@@ -34,6 +34,13 @@ TEST_P(Products, SeveralBlocksOfDepthAndRows) {
   }
 }
 
+// A sum may fall on the other side of a rounding, which is one step of float16.
+TEST_P(Products, HalvesGoThroughFloat32) {
+  start();
+  const EdgePtr x = input(noise({5, 40}, -1, 1, DType::Float16));
+  expect_tuned("matmul", {add("MatMul", {x, weights({40, 19}, -1, 1, DType::Float16)})}, 0x1p-10);
+}
+
 TEST_P(Products, AResidualMayBroadcastEitherWay) {
   for (const auto& [left, right] :
        {std::pair{Shape{3, 5, 4}, Shape{1, 5, 9}}, {{1, 1, 4}, {2, 5, 9}}, {{2, 5, 4}, {2, 5, 1}}}) {
