@@ -12,6 +12,7 @@ namespace ferrule {
 struct ValueInfo {
   std::string name;
   Type type;
+  std::string denotation{};  // what the value stands for, such as "IMAGE"; usually empty
 };
 
 // "input_ids: int64[batch, sequence]"

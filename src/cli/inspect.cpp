@@ -43,7 +43,7 @@ Json shape_json(const Type& type) {
 
 Json values_json(const List<ValueInfo>& values) {
   Json list = Json::array();
-  for (const auto& [name, type] : values) {
+  for (const auto& [name, type, denotation] : values) {
     const Json dtype = type.kind() == Kind::Tensor ? Json(to_string(type.dtype())) : Json();
     list.push_back({{"name", name}, {"type", to_string(type)}, {"dtype", dtype}, {"shape", shape_json(type)}});
   }

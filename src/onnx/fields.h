@@ -87,7 +87,7 @@ enum : std::uint32_t { kName = 1, kType = 2 };
 }
 
 namespace type_field {
-enum : std::uint32_t { kTensor = 1, kSequence = 4, kMap = 5, kSparseTensor = 8, kOptional = 9 };
+enum : std::uint32_t { kTensor = 1, kSequence = 4, kMap = 5, kSparseTensor = 8, kOptional = 9, kTypeDenotation = 6 };
 // Inside those.
 enum : std::uint32_t { kElement = 1, kShape = 2, kMapKey = 1, kMapValue = 2 };
 // Inside a shape, and inside its dimensions.

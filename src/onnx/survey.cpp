@@ -141,10 +141,12 @@ void fix_size(Dimension& dimension, std::string_view denotation, const SessionOp
 
 void describe_values(Source& source, const GraphOutline& graph, const SessionOptions& options, ModelInfo& info) {
   const auto describe = [&](const ValueOutline& value) {
-    return ValueInfo{value.name,
-                     read_type({source, value.type}, [&](Dimension& dimension, std::string_view denotation) {
-                       fix_size(dimension, denotation, options);
-                     })};
+    Message type(source, value.type);
+    return ValueInfo{
+        value.name,
+        read_type({source, value.type},
+                  [&](Dimension& dimension, std::string_view denotation) { fix_size(dimension, denotation, options); }),
+        type.next(type_field::kTypeDenotation) ? type.text() : ""};
   };
   std::unordered_set<std::string_view> initialized;
   for (const InitializerOutline& initializer : graph.initializers) initialized.insert(initializer.name);

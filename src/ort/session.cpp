@@ -75,7 +75,7 @@ const ValueInfo& at(const List<ValueInfo>& values, size_t index) {
 }
 
 void publish_type(const ValueInfo& value, OrtTypeInfo** out) {
-  publish_declared_type(value.type, "", out);
+  publish_declared_type(value.type, value.denotation, out);
 }
 
 }  // namespace
