@@ -29,3 +29,5 @@ if(NOT FERRULE_SANITIZE)
   target_compile_options(allocation_tests PRIVATE -O0)
   add_test(NAME allocation COMMAND allocation_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endif()
+
+add_subdirectory(ort)
