@@ -28,6 +28,10 @@ if(FERRULE_BUILD_BENCH)
   add_subdirectory(bench)
 endif()
 
+if(FERRULE_SANITIZE MATCHES fuzzer)
+  add_subdirectory(fuzz)
+endif()
+
 if(FERRULE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

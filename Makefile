@@ -4,11 +4,13 @@
 PREFIX ?= /usr/local
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+SECONDS ?= 60
 SILERO_VERSION := 6.3
 
 VENV := build/venv
 SILERO := build/silero/silero_vad/data/silero_vad.onnx
 SAMPLE := build/sample.wav
+ORT_HEADERS := build/ort-headers
 PACKAGES := scripts/install_packages.sh
 IN_VENV := PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
 
@@ -18,7 +20,7 @@ cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
 # Ninja does the parallel work, and apt-get cannot run twice at once.
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: build demo install test bench sanitize lint format clean help release-tree dev-tree dev
+.PHONY: build demo install test bench sanitize fuzz lint format clean help release-tree dev-tree dev
 
 build: release-tree ## Build the libraries, the command and the examples in build/release
 	$(call cmake_build,release)
@@ -32,16 +34,28 @@ install: build ## Install under PREFIX (by default /usr/local)
 
 test: dev $(SILERO) ## Build in build/dev, and run the C++ and Python tests
 	@$(PACKAGES) speech
+	@command -v npm >/dev/null || $(PACKAGES) node
+	@{ command -v javac && command -v mvn; } >/dev/null || $(PACKAGES) java
 	ctest --preset dev --parallel $(JOBS)
 	$(IN_VENV) FERRULE_BUILD=build/dev PYTHONPATH=build/dev/python pytest tests
 
 bench: dev ## Compare with ONNX Runtime; ARGS="..." passes options
 	$(IN_VENV) python -m bench $(ARGS)
 
-sanitize: ## Run the C++ tests under AddressSanitizer and UBSan, and the threading tests under ThreadSanitizer
+sanitize: $(ORT_HEADERS) ## Run the C++ tests under AddressSanitizer and UBSan, and the threading tests under ThreadSanitizer
 	@$(PACKAGES) build test
-	cmake --preset asan && $(call cmake_build,asan) && ctest --preset asan --parallel $(JOBS)
-	cmake --preset tsan && $(call cmake_build,tsan) && ctest --preset tsan --parallel $(JOBS)
+	$(IN_VENV) cmake --preset asan && $(call cmake_build,asan) && ctest --preset asan --parallel $(JOBS)
+	$(IN_VENV) cmake --preset tsan && $(call cmake_build,tsan) && ctest --preset tsan --parallel $(JOBS)
+
+fuzz: $(VENV)/requirements ## Fuzz the model loader and the .npy reader, each for SECONDS (by default 60)
+	@$(PACKAGES) build fuzz
+	cmake --preset fuzz && $(call cmake_build,fuzz)
+	$(VENV)/bin/python fuzz/make_seeds.py build/fuzz/corpus
+	$(VENV)/bin/python tests/ort/make_models.py build/fuzz/corpus/model
+	for target in npy model; do \
+	  build/fuzz/bin/fuzz_$$target -max_total_time=$(SECONDS) -max_len=8192 -timeout=60 -artifact_prefix=build/fuzz/ \
+	    build/fuzz/corpus/$$target || exit; \
+	done
 
 lint: dev-tree ## Check formatting, types, the layers and clang-tidy's rules
 	@$(PACKAGES) lint
@@ -68,7 +82,7 @@ release-tree:
 	@$(PACKAGES) build
 	cmake --preset release
 
-dev-tree: $(VENV)/requirements
+dev-tree: $(VENV)/requirements $(ORT_HEADERS)
 	@$(PACKAGES) build test
 	$(IN_VENV) cmake --preset dev
 
@@ -82,6 +96,9 @@ $(VENV)/bin/pip:
 $(VENV)/requirements: requirements-dev.txt | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet --requirement $<
 	@touch $@
+
+$(ORT_HEADERS): | $(VENV)/requirements
+	$(VENV)/bin/python scripts/fetch_ort_headers.py $@
 
 # Only the model is wanted, not the package's dependency on PyTorch.
 $(SILERO): | $(VENV)/bin/pip

@@ -44,3 +44,12 @@ target_compile_features(ferrule PUBLIC cxx_std_20)
 set_target_properties(ferrule PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 add_subdirectory(ort)
+
+# Sanitizer builds do not optimise, so most of their time would go to parsing the standard library again for each file.
+if(FERRULE_SANITIZE)
+  target_precompile_headers(ferrule_base PRIVATE <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex>
+                            <optional> <ranges> <span> <stop_token> <unordered_map> <variant> <vector>)
+  foreach(layer graph ops onnx passes exec cpu session ort_objects)
+    target_precompile_headers(ferrule_${layer} REUSE_FROM ferrule_base)
+  endforeach()
+endif()
