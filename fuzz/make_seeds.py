@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from onnx.defs import OpSchema
+
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
-from onnx.defs import OpSchema
 
 USUAL_INTEGERS = [1, 1, 1, 2, 2, 0, 0, 3, -1]
 EXTREME_INTEGERS = [2**31, 2**62, 2**63 - 1, -(2**63), -7, 1000]

@@ -1,6 +1,5 @@
 // Loads any bytes as a model, and runs what loads. Any failure but a ferrule::Error is a finding.
 #include <array>
-#include <condition_variable>
 #include <cstring>
 #include <limits>
 #include <mutex>
@@ -17,18 +16,28 @@ constexpr std::size_t kMemoryLimit = 512 << 10;
 constexpr std::int64_t kMostInputElements = 4096;
 
 // Asks for a stop after a while, since a model may rightly loop for ever.
-class Deadline {
+class Watchdog {
  public:
-  std::stop_token token() const { return source_.get_token(); }
+  std::stop_token restart() {
+    const std::scoped_lock lock(mutex_);
+    ticks_ = 0;
+    source_ = {};
+    return source_.get_token();
+  }
 
  private:
+  void watch(const std::stop_token& finished) {
+    while (!finished.stop_requested()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      const std::scoped_lock lock(mutex_);
+      if (++ticks_ > 5) source_.request_stop();
+    }
+  }
+
+  std::mutex mutex_;
+  int ticks_ = 0;
   std::stop_source source_;
-  std::jthread watcher_{[this](const std::stop_token& finished) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, finished, std::chrono::milliseconds(300), [] { return false; });
-    source_.request_stop();
-  }};
+  std::jthread watcher_{[this](const std::stop_token& finished) { watch(finished); }};
 };
 
 // Inputs for one run. A tame run is likely to succeed; the other has values at the edges of their types.
@@ -74,12 +83,12 @@ Value make_value(const Type& type, const Recipe& recipe) {
   return make_tensor(type.dtype(), sizes, recipe);
 }
 
-void try_run(const Session& session, const Recipe& recipe, const Deadline& deadline) {
+void try_run(const Session& session, const Recipe& recipe, const std::stop_token& stop) {
   try {
     std::vector<NamedValue> inputs;
     for (const ValueInfo& input : session.inputs()) inputs.push_back({input.name, make_value(input.type, recipe)});
     // Copying reads every element, so the sanitizer sees an output that is smaller than its shape.
-    for (const NamedValue& output : session.run(inputs, {.stop = deadline.token()})) output.value.clone();
+    for (const NamedValue& output : session.run(inputs, {.stop = stop})) output.value.clone();
   } catch (const Error&) {
     // The next run shows that the session is still usable.
   }
@@ -88,13 +97,12 @@ void try_run(const Session& session, const Recipe& recipe, const Deadline& deadl
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  const Deadline deadline;
-  const SessionOptions options{
-      .threads = 1, .optimize = size % 4 != 0, .memory_limit = kMemoryLimit, .stop = deadline.token()};
+  static Watchdog watchdog;
+  const std::stop_token stop = watchdog.restart();
+  const SessionOptions options{.threads = 1, .optimize = size % 4 != 0, .memory_limit = kMemoryLimit, .stop = stop};
   try {
     const Session session = Session::from_bytes(std::as_bytes(std::span(data, size)), options);
-    for (const Recipe& recipe : {Recipe{2, true}, Recipe{3, false}, Recipe{0, true}})
-      try_run(session, recipe, deadline);
+    for (const Recipe& recipe : {Recipe{2, true}, Recipe{3, false}, Recipe{0, true}}) try_run(session, recipe, stop);
   } catch (const Error&) {
     // Refusing the bytes is the usual outcome.
   }

@@ -1,5 +1,5 @@
-// Random calls of every slot, with live, stale, null and wrong-type handles. FERRULE_CALLS and FERRULE_SEED vary it.
-// What a caller owns (buffers, arrays and strings) is always valid or null.
+// Random calls of every served slot, with live, stale, null and wrong-type handles. FERRULE_CALLS and FERRULE_SEED vary
+// it. What a caller owns (buffers, arrays and strings) is always valid or null.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -10,8 +10,8 @@
 #include <random>
 #include <semaphore>
 #include <set>
+#include <string_view>
 #include <thread>
-#include <tuple>
 #include <typeindex>
 
 #include "allocations.h"
@@ -46,7 +46,12 @@ class Caller {
  public:
   explicit Caller(int64_t seed) : random_(seed) {
     api.GetAllocatorWithDefaultOptions(&allocator_);
-#define SLOT(how, result, name, parameters) add(#how, #name, api.name);
+// The other slots do not look at their arguments.
+#define SLOT(how, result, name, parameters) ADD_##how(name)
+#define ADD_Served(name) add(#name, api.name);
+#define ADD_Direct ADD_Served
+#define ADD_Provider(name)
+#define ADD_Absent(name)
 #include "ort/slots.inc"
   }
   Caller(const Caller&) = delete;
@@ -61,14 +66,24 @@ class Caller {
     // Chance alone seldom makes a session, or the input that it takes.
     if (below(100) == 0) load_and_run();
     if (below(20) == 0) make_values();
-    pick(below(10) == 0 ? others_ : served_)();
+    const Slot slot = pick(slots_);
+    const std::string_view name = slot.name;
+    must_fail_ = false;
+    is_writing_ = name.ends_with("EnableProfiling") || name == "SetOptimizedModelFilePath";
+    scratch<int64_t>()[0] = 0;
+    (this->*slot.invoke)(slot);
   }
 
-  size_t served_slots() const { return served_.size(); }
-  std::set<std::string> succeeded;
+  size_t served_slots() const { return slots_.size(); }
+  std::set<const char*> succeeded;
   int64_t detected = 0;
 
  private:
+  struct Slot {
+    const char* name;
+    void (*function)();
+    void (Caller::*invoke)(const Slot&);
+  };
   struct Pool {
     std::deque<void*> owned;
     std::deque<void*> others;  // released, or borrowed
@@ -195,16 +210,16 @@ class Caller {
 
   // Takes over what a call put behind one of its arguments.
   template <class T>
-  void collect(T argument) {
+  void collect(T out) {
     using Item = std::remove_pointer_t<T>;
     if constexpr (std::is_pointer_v<T> && std::is_pointer_v<Item> && !std::is_const_v<Item>) {
-      if (argument == nullptr) return;
+      if (out == nullptr) return;
       if constexpr (kIsHandle<std::remove_cv_t<std::remove_pointer_t<Item>>>) {
-        for (size_t i = 0; i < 4; ++i) keep(argument[i]);
+        for (size_t i = 0; i < 4; ++i) keep(out[i]);
       } else if constexpr (kIsOneOf<Item, char*, void*, size_t*, char**, OrtValue**>) {
-        if (*argument != nullptr) free_items(*argument);
+        if (*out != nullptr) free_items(*out);
         // The allocator ignores what is not its own.
-        allocator_->Free(allocator_, static_cast<void*>(*argument));
+        allocator_->Free(allocator_, static_cast<void*>(*out));
       }
     }
   }
@@ -216,47 +231,57 @@ class Caller {
     for (size_t i = 0; i < scratch<size_t>()[0]; ++i) keep(values[i]);
   }
 
-  template <class Result, class... Parameters>
-  void call(const std::string& name, Result (*slot)(Parameters...)) {
-    must_fail_ = false;
-    is_writing_ = name.ends_with("EnableProfiling") || name == "SetOptimizedModelFilePath";
-    scratch<int64_t>()[0] = 0;
-    // Braces evaluate in order, so a seed means the same with every compiler.
-    const std::tuple<Parameters...> arguments{argument<Parameters>()...};
-    if constexpr (std::is_same_v<Result, OrtStatus*>) {
-      if (keep(std::apply(slot, arguments)) != nullptr) {
-        detected += must_fail_ ? 1 : 0;
-        return;
+  // The arguments are made inside braces, which evaluate in order, so a seed means the same with every compiler.
+  struct Invocation {
+    template <class Result, class... Parameters>
+    Invocation(Caller& caller, const char* name, Result (*slot)(Parameters...), Parameters... arguments) {
+      OrtStatus* status = nullptr;
+      if constexpr (std::is_same_v<Result, OrtStatus*>) {
+        status = slot(arguments...);
+        caller.check(name, status);
+      } else {
+        slot(arguments...);
       }
-      EXPECT_FALSE(must_fail_) << name << " took a stale or wrong-type handle";
-      if (name == "RunAsync") called_back.acquire();
-    } else {
-      std::apply(slot, arguments);
+      if (status != nullptr) return;
+      caller.succeeded.insert(name);
+      (caller.collect(arguments), ...);
     }
-    succeeded.insert(name);
-    std::apply([&](auto... each) { (collect(each), ...); }, arguments);
+  };
+
+  void check(std::string_view name, OrtStatus* status) {
+    if (keep(status) != nullptr) {
+      detected += must_fail_ ? 1 : 0;
+      return;
+    }
+    EXPECT_FALSE(must_fail_) << name << " took a stale or wrong-type handle";
+    if (name == "RunAsync") called_back.acquire();
   }
 
   template <class Result, class... Parameters>
-  void add(const std::string& how, const std::string& name, Result (*slot)(Parameters...)) {
-    if constexpr (std::is_void_v<Result> && sizeof...(Parameters) == 1) {
-      if (name.starts_with("Release") && add_release(slot)) return;
-    }
-    (how == "Served" || how == "Direct" ? served_ : others_).emplace_back([=, this] { call(name, slot); });
+  void invoke(const Slot& slot) {
+    const auto function = reinterpret_cast<Result (*)(Parameters...)>(slot.function);
+    Invocation{*this, slot.name, function, argument<Parameters>()...};
   }
 
   template <class T>
-  bool add_release(void (*slot)(T*)) {
-    if constexpr (kIsHandle<T>) {
-      pool<T>().release = [slot](void* chosen) { slot(static_cast<T*>(chosen)); };
-      served_.emplace_back([slot, this] {
-        T* chosen = handle<T>();
-        slot(chosen);
-        note_release(pool<T>(), chosen);
-        succeeded.insert(typeid(T*).name());
-      });
-    }
-    return kIsHandle<T>;
+  void invoke_release(const Slot& slot) {
+    T* chosen = handle<T>();
+    pool<T>().release(chosen);
+    note_release(pool<T>(), chosen);
+    succeeded.insert(slot.name);
+  }
+
+  template <class Result, class... Parameters>
+  void add(const char* name, Result (*function)(Parameters...)) {
+    slots_.push_back({name, reinterpret_cast<void (*)()>(function), &Caller::invoke<Result, Parameters...>});
+  }
+
+  template <class T>
+    requires kIsHandle<T>
+  void add(const char* name, void (*function)(T*)) {
+    if (!std::string_view(name).starts_with("Release")) return add<void, T*>(name, function);
+    pool<T>().release = [function](void* chosen) { function(static_cast<T*>(chosen)); };
+    slots_.push_back({name, nullptr, &Caller::invoke_release<T>});
   }
 
   // Keeps the handle that a call gives through its last parameter, if it succeeds.
@@ -298,8 +323,7 @@ class Caller {
   std::mt19937_64 random_;
   OrtAllocator* allocator_ = nullptr;
   std::map<std::type_index, Pool> pools_;
-  std::vector<std::function<void()>> served_;
-  std::vector<std::function<void()>> others_;
+  std::vector<Slot> slots_;
   bool must_fail_ = false;
   bool is_writing_ = false;
 };
