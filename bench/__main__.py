@@ -98,8 +98,9 @@ def describe_machine(arguments: argparse.Namespace) -> Result:
 def measure_row(row: Row, arguments: argparse.Namespace, peak_gflops: float) -> Result:
     if arguments.batch > 1 and not row.has_batch:
         raise models.UnavailableError("it has no batch axis")
+    model = models.fetch(row.model)
     feed = row.inputs(np.random.default_rng(0), arguments.batch)
-    job = Job(arguments.driver, models.fetch(row.model), feed, arguments.threads)
+    job = Job(arguments.driver, model, feed, arguments.threads)
     libraries = [arguments.baseline, arguments.candidate]
     comparison = measure.compare(row, libraries, job, arguments.rounds)
     gflops = arithmetic.count_operations(job.model, feed) / comparison.seconds.candidate / 1e9

@@ -122,7 +122,7 @@ def fetch(name: str) -> Path:
     """The model's path. A file in the cache is always whole, since it gets there by a rename."""
     path = cache_folder() / f"{name}.onnx"
     if not path.exists():
-        print(f"Making {path}", file=sys.stderr)
+        print(f"{path} is not cached yet", file=sys.stderr)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".making-", dir=path.parent) as scratch:
             made = Path(scratch) / path.name

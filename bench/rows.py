@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.speech import whisper_features
+
 Array = NDArray[Any]
 Feed = dict[str, Array]
 # Makes the inputs for a batch size.
@@ -74,7 +76,7 @@ ROWS = [
     Row("mobilenetv2", "mobilenetv2", image(224, 224), tolerance=1e-3),
     Row("bert-base", "bert-base", sentence(128)),
     Row("vit-b16", "vit-b16", image(224, 224)),
-    Row("whisper-encoder", "whisper-encoder", lambda random, batch: {"features": normal(random, batch, 80, 3000)}),
+    Row("whisper-encoder", "whisper-encoder", lambda _random, batch: {"features": whisper_features().repeat(batch, 0)}),
     Row("gpt2-decode", "gpt2", next_token(layers=12, heads=12)),
     Row("smollm2-4bit", "smollm2-4bit", next_token(layers=30, heads=3)),
     Row("trees", "trees", lambda random, batch: {"X": random.random((batch, 30), np.float32)}),

@@ -1,24 +1,16 @@
 """Silero VAD, streamed: each runtime carries its own state along, so differences may build up."""
 
 import shutil
-import subprocess
-import wave
 
 import numpy as np
 import pytest
 from peers import Peers
 
 from bench.models import shared_folder
+from bench.speech import read_audio, synthesise
 
 every_rate = pytest.mark.parametrize("rate", [16000, 8000])
 every_rate_shape = pytest.mark.parametrize("rate_shape", [(), (1,)], ids=["scalar", "vector"])
-
-
-def read_audio(path, rate):
-    with wave.open(str(path)) as file:
-        samples = np.frombuffer(file.readframes(file.getnframes()), "<i2") / 32768
-        positions = np.arange(0, len(samples), file.getframerate() / rate)
-    return np.interp(positions, np.arange(len(samples)), samples).astype(np.float32)
 
 
 def stream(session, audio, rate, rate_shape):
@@ -37,8 +29,8 @@ def stream(session, audio, rate, rate_shape):
     return np.array(probabilities)
 
 
-def check_stream(model, clip, rate, rate_shape, tolerance):
-    peers, audio = Peers(model), read_audio(clip, rate)
+def check_stream(model, audio, rate, rate_shape, tolerance):
+    peers = Peers(model)
     expected = stream(peers.theirs, audio, rate, rate_shape)
     assert expected.min() < 0.1 and expected.max() > 0.9, "the clip should hold both silence and speech"
     assert np.abs(stream(peers.ours, audio, rate, rate_shape) - expected).max() <= tolerance
@@ -52,14 +44,12 @@ def test_recorded_speech(model, tolerance, rate, rate_shape):
     clip = shared_folder() / "silero" / "speech_16k.wav"
     if not clip.exists():
         pytest.skip(f"{clip} is absent")
-    check_stream(model, clip, rate, rate_shape, tolerance)
+    check_stream(model, read_audio(clip, rate), rate, rate_shape, tolerance)
 
 
 @every_rate
 @every_rate_shape
-def test_synthesised_speech_with_the_packaged_model(rate, rate_shape, tmp_path):
+def test_synthesised_speech_with_the_packaged_model(rate, rate_shape):
     if not shutil.which("espeak-ng"):
         pytest.skip("espeak-ng is not installed")
-    text = 'The ferry leaves at nine. <break time="1500ms"/> Please bring a coat, as it may rain. <break time="1s"/>'
-    subprocess.run(["espeak-ng", "-m", "-w", tmp_path / "clip.wav", text], check=True)
-    check_stream("silero-packaged", tmp_path / "clip.wav", rate, rate_shape, 1e-4)
+    check_stream("silero-packaged", synthesise(rate), rate, rate_shape, 1e-4)

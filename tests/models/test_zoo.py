@@ -7,6 +7,7 @@ from peers import RANDOM, TRAINED, Peers, check_quantized, model_path
 import onnx
 from bench.agreement import reference_session
 from bench.rows import image, normal
+from bench.speech import whisper_features
 
 pytestmark = pytest.mark.zoo
 both_exporters = pytest.mark.parametrize("exporter", ["", "-dynamo"], ids=["torchscript", "dynamo"])
@@ -34,8 +35,8 @@ def left_padded(total):
 
 
 @both_exporters
-def test_whisper(exporter, random):
-    (encoded,) = Peers("whisper-encoder" + exporter).check({"features": 0.3 * normal(random, 1, 80, 3000)})
+def test_whisper(exporter):
+    (encoded,) = Peers("whisper-encoder" + exporter).check({"features": whisper_features()})
     transcribe_english = [[50258, 50259, 50359, 50363]]
     generate(Peers("whisper-decoder" + exporter), transcribe_english, lambda _total: {"encoded": encoded})
 
