@@ -28,10 +28,15 @@ struct Line {
   }
 
   void softmax(bool takes_log) const {
-    const T shift = x[largest()];
-    double sum = 0;
-    for (int64_t i = 0; i < end; i += step) sum += y[i] = std::exp(x[i] - shift);
-    const double factor = takes_log ? std::log(sum) : 1 / sum;
+    const int64_t top = largest();
+    const T shift = x[top];
+    // The largest term, 1, stays out of the sum, so that the logarithm of a probability near 1 keeps its digits.
+    double others = 0;
+    for (int64_t i = 0; i < end; i += step) {
+      y[i] = std::exp(x[i] - shift);
+      others += i == top ? y[i] - 1 : y[i];
+    }
+    const double factor = takes_log ? std::log1p(others) : 1 / (1 + others);
     for (int64_t i = 0; i < end; i += step) y[i] = static_cast<T>(takes_log ? x[i] - shift - factor : y[i] * factor);
   }
 
