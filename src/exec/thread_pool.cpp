@@ -77,7 +77,14 @@ class ThreadPool::Crew {
   void start_threads() noexcept {
     has_started_ = true;
     try {
-      for (int worker = 1; worker < std::ssize(ranges_); ++worker) threads_.emplace_back(&Crew::serve, this, worker);
+      while (threads_.size() + 1 < ranges_.size()) {
+        threads_.emplace_back(&Crew::serve, this, static_cast<int>(threads_.size()) + 1);
+      }
+    } catch (const std::bad_alloc&) {
+      // This job fails, as after any other failed allocation, and the next one tries again.
+      has_started_ = false;
+      has_failed_ = true;
+      error_ = std::current_exception();
     } catch (const std::exception&) {
       // The ranges of threads that the system refused are taken by the others.
     }
