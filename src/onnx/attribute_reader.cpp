@@ -63,7 +63,7 @@ Tensor constant_value(const Attributes& attributes) {
   if (name == "value" || name == "sparse_value") return attributes.get<Tensor>(name);
   if (name == "value_int") return Tensor::scalar(attributes.get<int64_t>(name));
   if (name == "value_float") return Tensor::scalar(attributes.get<float>(name));
-  if (name == "value_string") return Tensor::scalar(attributes.get<std::string>(name));
+  if (name == "value_string") return Tensor::from({}, {attributes.get<std::string>(name)});
   if (name == "value_ints") return list_tensor(attributes.get<Ints>(name));
   if (name == "value_floats") return list_tensor(attributes.get<Floats>(name));
   if (name == "value_strings") return list_tensor(attributes.get<Strings>(name));

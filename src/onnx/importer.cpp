@@ -254,6 +254,7 @@ class Importer {
       if (bound.attribute == nullptr || !bound.attribute->graph) continue;
       add_subgraph(*bound.attribute->graph, *bound.scope, added.add_subgraph(attribute.name), depth + 1);
     }
+    require(callee.spec->make == nullptr || added.subgraphs().empty(), "it takes no graph attribute");
     check_subgraphs(added);
     define_outputs(node, outputs, scope);
     return &added;

@@ -98,6 +98,7 @@ BRANCH = "b () => (float[3] r) { r = Neg(x) }"
         (f"{{ {TRUE} y = If(c) <then_branch = {BRANCH}> }}", "'else_branch' is missing"),
         (f"{{ {TRUE} y, z = If(c) <then_branch = {BRANCH}, else_branch = {BRANCH}> }}", "2 outputs, found 0 and 1"),
         (f'{{ y = Loop("", "", x) <body = {BRANCH}> }}', "body must have 3 inputs and 2 outputs"),
+        (f"{{ y = Neg(x) <body = {BRANCH}> }}", "takes no graph attribute"),
         ("{ y = Add(x) }", "expected 2 inputs, found 1"),
         ("{ y = Constant() }", "one attribute"),
         ("{ y = Elu<alpha = 1.0, alpha = 2.0>(x) }", "given twice"),

@@ -130,7 +130,7 @@ def test_tree_regressor(draw):
     base = reals(draw, trees.targets)
     attributes = {"n_targets": trees.targets, "aggregate_function": aggregate, "base_values": base}
     expected = (trees.scores(aggregate) + base).astype(np.float32)
-    # ONNX Runtime can leave out the base value of a target that gets no vote.
+    # ONNX Runtime leaves out the base value of a target that gets no vote.
     case = tree_case(draw, trees, trees.numbered("target") | attributes, [expected])
     return case.distrust("ort", not trees.scores(aggregate).all())
 
@@ -153,10 +153,7 @@ def test_tree_classifier(draw):
     attributes["post_transform"] = (
         "LOGISTIC" if classes == 2 else draw.choice(["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"])
     )
-    # Where no weight is negative, ONNX Runtime leaves out the transform of a single sum.
-    case = draw.case([trees.x], attributes, outputs=2).distrust(
-        "ort", classes == 2 and min(attributes["class_weights"]) >= 0
-    )
+    case = draw.case([trees.x], attributes, outputs=2)
     # The evaluator takes any model that votes for one class only to have two classes.
     return case.distrust("reference", classes > 2 and len(set(attributes["class_ids"])) == 1)
 

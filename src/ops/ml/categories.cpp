@@ -14,7 +14,7 @@ Tensor default_for(const Attributes& attributes, DType dtype) {
     require(given->dtype() == dtype && given->size() == 1, "default_tensor must be one {}, found {}", dtype, *given);
     return *given;
   }
-  if (dtype == DType::String) return Tensor::scalar(attributes.text("default_string", "_Unused"));
+  if (dtype == DType::String) return Tensor::from({}, {attributes.text("default_string", "_Unused")});
   if (types::kFloats.contains(dtype)) return converted(Tensor::scalar(attributes.real("default_float", -0.0F)), dtype);
   return converted(Tensor::scalar(attributes.integer("default_int64", -1)), dtype);
 }

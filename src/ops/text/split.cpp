@@ -79,12 +79,12 @@ class StringSplit final : public Operator {
   Parts split_at_spaces(std::string_view text) const {
     Parts parts;
     for (text = skip(text, true); !text.empty(); text = skip(text, true)) {
-      const char* start = text.data();
+      const auto* start = text.begin();
       text = skip(text, false);
       if (parts.size() > most_splits_) {
-        parts.back() = {parts.back().data(), text.data()};
+        parts.back() = {parts.back().begin(), text.begin()};
       } else {
-        parts.emplace_back(start, text.data());
+        parts.emplace_back(start, text.begin());
       }
     }
     return parts;
@@ -164,7 +164,7 @@ class Tokenizer final : public Operator {
     for (const std::string_view text : texts) {
       for (size_t start = 0; start < text.size();) {
         const std::string_view match = matcher.find(separator, text, start).value_or(text.substr(text.size()));
-        const std::string_view token(text.data() + start, match.data());
+        const std::string_view token(text.begin() + start, match.begin());
         if (is_long_enough(token)) tokens.push_back(token);
         start = resume_at(text, match, !match.empty());
       }
