@@ -28,7 +28,7 @@ struct BinSamples {
     const double most = step > 0 ? std::min(count - skipped, (limit + 1) / step + 4) : count;
     for (int64_t index = 0; static_cast<double>(index) < most; ++index) {
       const double at = start + (skipped + static_cast<double>(index) + 0.5) * step;
-      if (!(at >= -1 && at <= limit)) continue;
+      if (at < -1 || at > limit) continue;
       const double clamped = std::clamp(at, 0.0, limit - 1);
       const auto low = static_cast<int64_t>(clamped);
       const double fraction = clamped - static_cast<double>(low);

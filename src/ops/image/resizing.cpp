@@ -174,8 +174,8 @@ AxisSampling Resizing::sample(const Axis& axis) const {
     const std::span indices(sampling.indices.row(out), static_cast<size_t>(taps));
     const std::span weights(sampling.weights.row(out), static_cast<size_t>(taps));
     const double source = source_of(axis, out);
-    const bool is_outside =
-        coordinates_ == Coordinates::Crop && !(source >= 0 && source <= static_cast<double>(axis.input - 1));
+    const bool is_inside = source >= 0 && source <= static_cast<double>(axis.input - 1);
+    const bool is_outside = coordinates_ == Coordinates::Crop && !is_inside;
     if (is_outside || mode_ == Mode::Nearest) {
       std::ranges::fill(indices, is_outside ? AxisSampling::kOutside
                                             : std::clamp<int64_t>(nearest_to(axis, source), 0, axis.input - 1));

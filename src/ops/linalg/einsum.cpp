@@ -12,8 +12,8 @@ namespace {
 
 template <class T>
 struct ByLabel {
-  T& operator[](char label) { return values[static_cast<size_t>(label)]; }
-  const T& operator[](char label) const { return values[static_cast<size_t>(label)]; }
+  T& operator[](char label) { return values[static_cast<unsigned char>(label)]; }
+  const T& operator[](char label) const { return values[static_cast<unsigned char>(label)]; }
   std::array<T, 128> values;
 };
 

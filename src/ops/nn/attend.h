@@ -40,7 +40,9 @@ void attend(const AttentionTask& task, FunctionRef<KeyRange(int64_t item, int64_
 class AttendingOperator : public Operator {
  public:
   virtual void run_with(const Call& call, FunctionRef<decltype(attend)> kernel) const = 0;
-  void run(const Call& call) const final { run_with(call, &attend); }
+  void run(const Call& call) const final {
+    run_with(call, [](const AttentionTask& task, auto visible, Workers& workers) { attend(task, visible, workers); });
+  }
 };
 
 // A mask as a bias of that type: true is 0, false is minus infinity, and numbers stay. It may borrow the elements.

@@ -6,7 +6,9 @@ namespace ferrule {
 namespace {
 
 void advance(std::span<const WindowAxis> axes, int64_t WindowAxis::* size, Coordinates& at) {
-  for (size_t axis = axes.size(); axis-- > 0 && ++at[axis] == axes[axis].*size;) at[axis] = 0;
+  for (size_t axis = axes.size(); axis-- > 0; at[axis] = 0) {
+    if (++at[axis] < axes[axis].*size) return;
+  }
 }
 
 }  // namespace
