@@ -247,7 +247,10 @@ def test_tensor_scatter(draw):
 
 @fuzz("Trilu")
 def test_trilu(draw):
-    inputs = [draw.tensor(draw.dtype(where=has_zero), draw.shape(2)), ints(draw.randint(-8, 8)) if draw.chance(0.8) else None]
+    inputs = [
+        draw.tensor(draw.dtype(where=has_zero), draw.shape(2)),
+        ints(draw.randint(-8, 8)) if draw.chance(0.8) else None,
+    ]
     return moving(draw, inputs, draw.optional(upper=draw.randint(0, 1)))
 
 
