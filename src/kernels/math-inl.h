@@ -103,11 +103,12 @@ HWY_INLINE Vec erf(Vec x) {
   return hn::IfThenElse(hn::Ge(size, splat(1.0F)), hn::CopySignToAbs(hn::Sub(splat(1.0F), tail), x), near);
 }
 
-// x * Phi(x) = max(x, 0) - |x| * Phi(-|x|), where the polynomial fits log2(Phi(-|x|)). Absolute error 3e-7 * |x|.
+// x * Phi(x) = max(x, 0) - |x| * Phi(-|x|), where the polynomial fits log2(Phi(-|x|)). Absolute error 3e-7 * |x|,
+// and relative error 1e-4 down to x = -4, which is as far as float16 holds the tail.
 HWY_INLINE Vec gelu(Vec x) {
   const Vec size = at_most(hn::Abs(x), splat(6.0F));
-  const Vec tail = exp2_bounded(polynomial(size, 3.31497311e-06F, -1.01025865e-05F, -0.000561289677F, 0.00760127308F,
-                                           -0.0528477579F, -0.459100984F, -1.15111707F, -0.999999786F));
+  const Vec tail = exp2_bounded(polynomial(size, 2.13715884e-06F, 4.85505052e-06F, -0.000623806613F, 0.00771658961F,
+                                           -0.0529472195F, -0.459063411F, -1.15112197F, -0.999999702F));
   return hn::NegMulAdd(size, tail, at_least(x, zero()));
 }
 
