@@ -22,8 +22,10 @@ void recognize_in(Graph& graph) {
     if (is_control_flow(node)) {
       for (const Subgraph& entry : node.subgraphs()) recognize_in(*entry.graph);
     }
+    if (!node.op || node.outputs().empty()) return false;
+    if (recognize_softmax(node)) return true;
     // A fused operator would round narrower types at other places, and its attributes would round float64's constants.
-    if (!node.op || node.outputs().empty() || node.output()->fact.dtype != DType::Float32) return false;
+    if (node.output()->fact.dtype != DType::Float32) return false;
     return std::ranges::any_of(all_rewrites(), [&](const Rewrite& rewrite) { return apply(rewrite, node); });
   });
 }
