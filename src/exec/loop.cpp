@@ -22,11 +22,9 @@ class Stack {
     ++count_;
   }
 
-  Tensor result(const std::optional<Tensor>& if_empty) const {
-    if (count_ == 0) {
-      require(if_empty.has_value(), "the loop made no turn, and the type of a scan output is not known");
-      return *if_empty;
-    }
+  bool is_empty() const { return count_ == 0; }
+
+  Tensor result() const {
     Ints sizes = first_.shape.to_vector();
     sizes.insert(sizes.begin(), count_);
     return TensorAccess::adopt(first_.dtype, sizes, TensorAccess::memory(room_));
@@ -37,6 +35,13 @@ class Stack {
   Tensor room_;
   int64_t count_ = 0;
 };
+
+Tensor empty_result(const EmptyScan& scan, const Call& call) {
+  require(scan.dtype != DType::Undefined, "the loop made no turn, and the type of a scan output is not known");
+  Ints sizes;
+  for (const auto& [number, input, axis] : scan.sizes) sizes.push_back(input ? call.input(*input).shape[axis] : number);
+  return {scan.dtype, sizes};
+}
 
 int64_t trip_count(const Call& call) {
   if (!call.has_input(0)) return INT64_MAX;
@@ -76,7 +81,10 @@ void run_loop(const LoopBody& body, Frame& frame, const Call& call, const RunOpt
   }
 
   for (size_t i = 0; i < carried.size(); ++i) call.set_output(i, carried[i]);
-  for (size_t i = 0; i < scans.size(); ++i) call.set_output(carried.size() + i, scans[i].result(body.empty_scans[i]));
+  for (size_t i = 0; i < scans.size(); ++i) {
+    call.set_output(carried.size() + i,
+                    scans[i].is_empty() ? empty_result(body.empty_scans[i], call) : scans[i].result());
+  }
 }
 
 }  // namespace ferrule

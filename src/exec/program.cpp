@@ -13,12 +13,23 @@ class Move final : public ViewOperator {
 };
 constexpr OperatorSpec kMoveSpec{.name = "Move", .domain = kInternalDomain, .traits = kAnyKind};
 
-// A size that is not known counts as 0, since there are no elements either way.
-std::optional<Tensor> empty_scan(const Fact& element) {
-  if (!element.is_tensor()) return std::nullopt;
-  Ints sizes{0};
-  for (const Dim& dim : element.dims.value_or(Dims())) sizes.push_back(dim.is_number() ? dim.number() : 0);
-  return Tensor(element.dtype, sizes);
+// A size that nothing tells counts as 0, since there are no elements either way.
+EmptyScan::Size find_size(const Dim& dim, const std::vector<EdgePtr>& inputs) {
+  if (dim.is_number()) return {dim.number()};
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    if (!inputs[input] || !inputs[input]->fact.dims) continue;
+    const Dims& dims = *inputs[input]->fact.dims;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (surely_equal(dims[axis], dim)) return {0, input, axis};
+    }
+  }
+  return {};
+}
+
+EmptyScan empty_scan(const Fact& element, const std::vector<EdgePtr>& inputs) {
+  EmptyScan scan{element.dtype, {{}}};
+  for (const Dim& dim : element.dims.value_or(Dims())) scan.sizes.push_back(find_size(dim, inputs));
+  return scan;
 }
 
 class Compiler {
@@ -117,14 +128,18 @@ class Compiler {
                 body.outputs().size() > node.outputs().size(),
             "{}: its body has {} inputs and {} outputs, which does not fit {} carried values and {} outputs", node,
             body.inputs().size(), body.outputs().size(), carried_count, node.outputs().size());
-    std::vector<std::optional<Tensor>> empty_scans;
-    for (size_t i = carried_count; i < node.outputs().size(); ++i) {
-      empty_scans.push_back(empty_scan(body.outputs()[i + 1]->fact));
-    }
     const std::vector<EdgePtr> captures = captures_of(body);
+    std::vector<EdgePtr> inputs = node.inputs();
+    inputs.resize(input_count);
+    inputs.insert(inputs.end(), captures.begin(), captures.end());
+    std::vector<EmptyScan> empty_scans;
+    for (size_t i = carried_count; i < node.outputs().size(); ++i) {
+      empty_scans.push_back(empty_scan(body.outputs()[i + 1]->fact, inputs));
+    }
+
     Step& step = add_step(Step::Kind::Loop, node);
-    step.inputs.resize(input_count, kNoSlot);
-    for (const EdgePtr& capture : captures) step.inputs.push_back(slot_of(capture));
+    step.inputs.clear();
+    for (const EdgePtr& input : inputs) step.inputs.push_back(slot_of(input));
     const auto control_shape = [&](size_t i) { return body.inputs()[i]->fact.has_rank(1) ? Shape{1} : Shape(); };
     step.loop = std::make_shared<LoopBody>(
         LoopBody{Program(body, captures), carried_count, {control_shape(0), control_shape(1)}, std::move(empty_scans)});

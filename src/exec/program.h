@@ -61,14 +61,26 @@ struct Program {
   std::vector<SlotId> outputs;
 };
 
+// What a scan output is after no turns.
+struct EmptyScan {
+  // Either a number, or the size of an axis of one of the Loop step's inputs.
+  struct Size {
+    int64_t number = 0;
+    std::optional<size_t> input{};
+    size_t axis = 0;
+  };
+
+  DType dtype;  // Undefined where it is not known
+  std::vector<Size> sizes;
+};
+
 // A Loop step's inputs are the trip count, the condition, the carried values, and then the body's captures.
 struct LoopBody {
   Program program;
   size_t carried_count;
   // Of the turn number and the condition: scalars, or lists of one where the body declares that.
   std::array<Shape, 2> control_shapes;
-  // For each scan output, its result after no turns; nothing where its type is not known.
-  std::vector<std::optional<Tensor>> empty_scans;
+  std::vector<EmptyScan> empty_scans;
 };
 
 }  // namespace ferrule

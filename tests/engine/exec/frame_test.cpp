@@ -118,13 +118,15 @@ class Loops : public Frames {
  protected:
   // Adds the captured `x` to a carried value in each turn, and collects the turn numbers.
   Session load_loop() {
-    Node& loop = add.node("Loop", {model.input("turns", DType::Int64, {}), scalar_edge(true), x}, {}, 2);
+    Node& loop = add.node("Loop", {model.input("turns", DType::Int64, {}), scalar_edge(true), x}, {}, 3);
     Graph& body = loop.add_subgraph("body");
     const Builder in(body.result());
     const EdgePtr turn = body.add_input("turn", Fact::of_tensor(DType::Int64, {}));
     body.add_output(in("Identity", {body.add_input("go", Fact::of_tensor(DType::Bool, {}))}));
     body.add_output(in("Add", {body.add_input("sum", {.dtype = DType::Float32}), x}));
     body.add_output(in("Identity", {turn}));
+    body.add_output(in("Neg", {x}));
+    model.output("negated", loop.output(2), floats);
     model.output("sum", loop.output(0), floats);
     model.output("seen", loop.output(1), Type::tensor(DType::Int64));
     return load();
@@ -137,6 +139,7 @@ TEST_P(Loops, CarryCaptureAndScan) {
   for (const int64_t turns : {3, 0, 5}) {
     const NamedValues outputs = session.run({{"x", list({1, 2})}, {"turns", Tensor::scalar(turns)}});
     EXPECT_THAT(outputs["sum"].values<float>(), ElementsAre(turns + 1, 2 * (turns + 1)));
+    EXPECT_EQ(outputs["negated"].shape(), Shape({turns, 2}));
     ASSERT_EQ(outputs["seen"].shape(), Shape{turns});
     for (int64_t turn = 0; turn < turns; ++turn) EXPECT_EQ(outputs["seen"].values<int64_t>()[turn], turn);
   }
@@ -153,7 +156,7 @@ TEST_P(Loops, AnEndlessOneCanBeStopped) {
     session.run({{"x", list({1})}, {"turns", Tensor::scalar(INT64_MAX)}}, {source.get_token(), stop_soon});
   };
   EXPECT_THAT(run_for_ever, ThrowsMessage<RunError>(HasSubstr("stopped")));
-  EXPECT_THAT(session.run({{"x", list({1})}, {"turns", Tensor::scalar<int64_t>(1)}})[0].values<float>(),
+  EXPECT_THAT(session.run({{"x", list({1})}, {"turns", Tensor::scalar<int64_t>(1)}})["sum"].values<float>(),
               ElementsAre(2));
 }
 
