@@ -13,6 +13,18 @@ struct Pass {
   int64_t inner;
   ScratchPart<> result{};  // unless this is the last pass
 
+  // A run skips the taps of weight 0, which would turn an infinity next door into NaN.
+  void move_idle_taps_last() {
+    for (int64_t out = 0; out < sampling.output; ++out) {
+      for (int64_t tap = 0, used = 0; tap < sampling.taps; ++tap) {
+        if (weights.row(out)[tap] == 0) continue;
+        std::swap(weights.row(out)[used], weights.row(out)[tap]);
+        std::swap(sampling.indices.row(out)[used], sampling.indices.row(out)[tap]);
+        ++used;
+      }
+    }
+  }
+
   void run(const float* from, float* to, const kernels::RowKernels& kernels, Workers& workers) const {
     const int64_t taps = sampling.taps;
     workers.for_ranges(outer * sampling.output, static_cast<double>(inner * taps) / 4,
@@ -21,11 +33,13 @@ struct Pass {
                          for (int64_t row = first, out = first % sampling.output; row < last; ++row) {
                            const int64_t* offsets = sampling.indices.row(out);
                            const float* factors = weights.row(out);
+                           int64_t used = taps;
+                           while (used > 1 && factors[used - 1] == 0) --used;
                            if (inner > 1) {
-                             kernels.blend(slab, offsets, factors, taps, inner, to + row * inner);
+                             kernels.blend(slab, offsets, factors, used, inner, to + row * inner);
                            } else {
                              float sum = slab[offsets[0]] * factors[0];
-                             for (int64_t tap = 1; tap < taps; ++tap) sum += slab[offsets[tap]] * factors[tap];
+                             for (int64_t tap = 1; tap < used; ++tap) sum += slab[offsets[tap]] * factors[tap];
                              to[row] = sum;
                            }
                            if (++out < sampling.output) continue;
@@ -55,6 +69,7 @@ class ResizePlan final : public Plan {
         pass.sampling.indices.data()[i] *= pass.inner;
         pass.weights.data()[i] = static_cast<float>(axis.weights.data()[i]);
       }
+      pass.move_idle_taps_last();
       if (passes_.size() < axes.size()) pass.result = ScratchLayout(*this).add(result.size());
     }
   }

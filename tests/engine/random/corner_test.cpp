@@ -32,5 +32,16 @@ TEST(Corners, MaxPoolKeepsNaN) {
   expect_first(m, m.add("MaxPool", {x}, {{"kernel_shape", Ints{3}}}), [](float y) { return std::isnan(y); });
 }
 
+TEST(Corners, ResizeIgnoresAnInfinityOfWeightZero) {
+  for (const int64_t inner : {1, 4}) {
+    Sketch m;
+    const EdgePtr x = m.add("Add", {m.x({2, inner}), Edge::constant(Tensor::from<float>({2, 1}, {3, INFINITY}))});
+    const Attributes linear{{"mode", std::string("linear")},
+                            {"coordinate_transformation_mode", std::string("asymmetric")}};
+    expect_first(m, m.add("Resize", {x, nullptr, nullptr, integers_edge({4, inner})}, linear),
+                 [](float y) { return y == 3; });
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing
