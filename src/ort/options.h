@@ -41,6 +41,6 @@ struct RunSettings {
   std::optional<std::string> profile_prefix;
 };
 
-RunSettings settings_of(const OrtRunOptions* options);
+RunSettings settings_of(const OrtRunOptions* handle);
 
 }  // namespace ferrule::ort

@@ -170,7 +170,6 @@ class Caller {
 
   template <class T, class Target>
   T pointer() {
-    static std::array<uint64_t, kBufferWords> buffer;
     // A sparse tensor of strings reads its values as pointers.
     static const std::vector<const char*> constant(kBufferWords, "text");
     if constexpr (std::is_same_v<T, const char*>) {
@@ -178,7 +177,7 @@ class Caller {
     } else if constexpr (std::is_same_v<T, const void*>) {
       return static_cast<T>(constant.data());
     } else if constexpr (std::is_same_v<T, void*>) {
-      return reinterpret_cast<char*>(buffer.data()) + below(2);
+      return reinterpret_cast<char*>(buffer_.data()) + below(2);
     } else if constexpr (std::is_same_v<Target, OrtAllocator>) {
       return below(20) == 0 ? reinterpret_cast<T>(pick(pool<OrtValue>().owned)) : allocator_;
     } else if constexpr (std::is_same_v<T, RunAsyncCallbackFn>) {
@@ -321,6 +320,8 @@ class Caller {
   const std::vector<const char*> texts_{"x",      "x", "y",   "y",    "w",   "bias", "batch",
                                         "labels", "",  "Cpu", "Cuda", "CPU", "\xff"};
   std::mt19937_64 random_;
+  // Tensors borrow it and calls write it. Each pass has its own, so that both make the same calls.
+  std::array<uint64_t, kBufferWords> buffer_{};
   OrtAllocator* allocator_ = nullptr;
   std::map<std::type_index, Pool> pools_;
   std::vector<Slot> slots_;
