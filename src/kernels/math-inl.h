@@ -109,7 +109,9 @@ HWY_INLINE Vec gelu(Vec x) {
   const Vec size = at_most(hn::Abs(x), splat(6.0F));
   const Vec tail = exp2_bounded(polynomial(size, 2.13715884e-06F, 4.85505052e-06F, -0.000623806613F, 0.00771658961F,
                                            -0.0529472195F, -0.459063411F, -1.15112197F, -0.999999702F));
-  return hn::NegMulAdd(size, tail, at_least(x, zero()));
+  // As a sum, max(x, 0) is NaN for minus infinity, as the definition is.
+  const Vec positive = hn::MulAdd(hn::Abs(x), splat(0.5F), hn::Mul(x, splat(0.5F)));
+  return hn::NegMulAdd(size, tail, positive);
 }
 
 }  // namespace ferrule::kernels::HWY_NAMESPACE

@@ -1,4 +1,6 @@
 // Softmax, norms, and sums and means over neighbouring axes.
+#include <cmath>
+
 #include "cpu/steps/steps.h"
 
 namespace ferrule::cpu {
@@ -133,6 +135,13 @@ class Reduce final : public TunedOperator {
           y[outer] = rows_.sum(x + outer * length, length) * scale;
         } else {
           rows_.sum_columns(x + outer * length * inner, inner, length, inner, scale, y + outer * inner);
+        }
+        // A sum can overflow on its way to a finite result, as the mean of a mask's lowest floats does.
+        for (int64_t column = 0; column < inner; ++column) {
+          if (std::isfinite(y[outer * inner + column])) continue;
+          double total = 0;
+          for (int64_t row = 0; row < length; ++row) total += x[(outer * length + row) * inner + column];
+          y[outer * inner + column] = static_cast<float>(takes_mean_ ? total / static_cast<double>(length) : total);
         }
       }
     });

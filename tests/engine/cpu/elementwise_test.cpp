@@ -43,7 +43,7 @@ TEST_P(Elementwise, FunctionsKeepTheirStatedErrors) {
 
 TEST_P(Elementwise, SpecialValues) {
   const Tensor special = Tensor::from({7}, {0.0F, -0.0F, 1.0F, -1.0F, INFINITY, -INFINITY, NAN});
-  for (const char* name : {"Abs", "Erf", "Exp", "HardSigmoid", "LeakyRelu", "Log", "Neg", "Reciprocal", "Relu",
+  for (const char* name : {"Abs", "Erf", "Exp", "Gelu", "HardSigmoid", "LeakyRelu", "Log", "Neg", "Reciprocal", "Relu",
                            "Sigmoid", "Sqrt", "Tanh"}) {
     SCOPED_TRACE(name);
     start();
@@ -111,6 +111,12 @@ TEST_P(Elementwise, RowsOfAnyLength) {
                   add("InstanceNormalization", {x, weights({3}), weights({3})}),
                   add("ReduceSum", {x, integers_edge({-1})}), add("ReduceMean", {x, integers_edge({0, 1})})});
   }
+}
+
+TEST_P(Elementwise, AMeanOfTheLowestFloatsIsFinite) {
+  start();
+  const EdgePtr x = input(Tensor::from({3, 5}, Floats(15, -FLT_MAX)));
+  expect_tuned("sum", {add("ReduceMean", {x, integers_edge({0})}), add("ReduceMean", {x, integers_edge({1})})}, 0);
 }
 
 TEST_P(Elementwise, MovementIsExactForEachWidth) {
