@@ -5,11 +5,6 @@ add_library(ferrule_engine INTERFACE)
 
 function(ferrule_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  if(NOT sources)
-    add_library(ferrule_${name} INTERFACE)
-    target_link_libraries(ferrule_${name} INTERFACE ${ARGN})
-    return()
-  endif()
   add_library(ferrule_${name} OBJECT ${sources})
   target_include_directories(ferrule_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(ferrule_${name} PUBLIC ${ARGN})
@@ -34,7 +29,9 @@ endif()
 target_compile_definitions(ferrule_session PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 
 # The public C++ API.
-add_library(ferrule SHARED $<TARGET_OBJECTS:ferrule_session>)
+# It is all in the layers, but CMake wants a library to have a source.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(ferrule SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
 add_library(ferrule::ferrule ALIAS ferrule)
 target_link_libraries(ferrule PRIVATE ferrule_engine)
 target_link_options(ferrule PRIVATE LINKER:--exclude-libs=ALL)
