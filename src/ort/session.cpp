@@ -1,6 +1,7 @@
 // Loading a model, and what a session says of it.
 #include "ort/session.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "ort/env.h"
@@ -76,6 +77,13 @@ const ValueInfo& at(const List<ValueInfo>& values, size_t index) {
 
 void publish_type(const ValueInfo& value, OrtTypeInfo** out) {
   publish_declared_type(value.type, value.denotation, out);
+}
+
+void place_on_cpu(const List<ValueInfo>& values, const OrtMemoryInfo** places, size_t count) {
+  if (count != values.size()) {
+    refuse("expected room for " + std::to_string(values.size()) + " values, found " + std::to_string(count));
+  }
+  std::ranges::fill(array(places, count, "the array for the result"), cpu_memory());
 }
 
 }  // namespace
@@ -164,6 +172,14 @@ void SessionGetOutputName(const OrtSession* session, size_t index, OrtAllocator*
 void SessionGetOverridableInitializerName(const OrtSession* session, size_t index, OrtAllocator* allocator,
                                           char** out) {
   publish_text(at(SessionPin(session)->info.optional_inputs, index).name, allocator, out);
+}
+
+void SessionGetMemoryInfoForInputs(const OrtSession* session, const OrtMemoryInfo** places, size_t count) {
+  place_on_cpu(SessionPin(session)->info.inputs, places, count);
+}
+
+void SessionGetMemoryInfoForOutputs(const OrtSession* session, const OrtMemoryInfo** places, size_t count) {
+  place_on_cpu(SessionPin(session)->info.outputs, places, count);
 }
 
 void CreateAllocator(const OrtSession* session, const OrtMemoryInfo* memory, OrtAllocator** out) {

@@ -32,6 +32,8 @@ TEST(Describe, InputsAndOutputs) {
   EXPECT_THAT(session.GetInputNames(), ElementsAre("x"));
   EXPECT_THAT(session.GetOverridableInitializerNames(), ElementsAre("bias"));
   EXPECT_THAT(session.GetOutputNames(), ElementsAre("y", "weights"));
+  EXPECT_EQ(session.GetMemoryInfoForInputs().at(0).GetAllocatorName(), "Cpu");
+  EXPECT_EQ(session.GetMemoryInfoForOutputs().at(1).GetAllocatorName(), "Cpu");
   EXPECT_FAILS(session.GetInputTypeInfo(1), ORT_FAIL, "out of range");
   const Ort::TypeInfo type = session.GetInputTypeInfo(0);
   EXPECT_EQ(type.GetONNXType(), ONNX_TYPE_TENSOR);

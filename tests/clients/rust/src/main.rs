@@ -7,8 +7,9 @@ fn print_line(numbers: &[f32]) {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();
+    let env = ort::init().build()?;
 
-    let mut silero = Session::builder()?.commit_from_file(&args[0])?;
+    let mut silero = Session::builder(&env)?.commit_from_file(&args[0])?;
     let audio: Vec<f32> = args[1].split(',').map(str::parse).collect::<Result<_, _>>()?;
     let mut state = vec![0f32; 256];
     let mut probabilities = Vec::new();
@@ -23,7 +24,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     print_line(&probabilities);
 
-    let mut minilm = Session::builder()?.commit_from_file(&args[2])?;
+    let mut minilm = Session::builder(&env)?.commit_from_file(&args[2])?;
     let ids: Vec<i64> = args[3].split(',').map(str::parse).collect::<Result<_, _>>()?;
     let count = ids.len();
     let results = minilm.run(inputs![
