@@ -87,10 +87,7 @@ HWY_NOINLINE void run_tiles(Tile& tile, int64_t count) {
     prefetch_tile<kRows, kVectors>(tile);
     Vec sums[kRows][kVectors];
     FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const Vec start = tile.bias == nullptr           ? zero()
-                        : v + 1 < kVectors || is_whole ? Whole().load(tile.bias + v * kLanes)
-                                                       : last.load(tile.bias + v * kLanes);
-      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = start;
+      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = zero();
     }
     if (tile.taps != nullptr) {
       accumulate_taps(tile, sums);
@@ -99,6 +96,14 @@ HWY_NOINLINE void run_tiles(Tile& tile, int64_t count) {
       FERRULE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = tile.a + r * tile.a_stride;
       accumulate(a, tile.b, tile.depth, tile, sums);
       tile.a += kRows * tile.a_stride;
+    }
+    // The bias comes last: a sum that started from a large one would round every small product coarsely.
+    if (tile.bias != nullptr) {
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const float* from = tile.bias + v * kLanes;
+        const Vec bias = v + 1 < kVectors || is_whole ? Whole().load(from) : last.load(from);
+        FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], bias);
+      }
     }
     is_whole ? store_tile(tile, sums, Whole()) : store_tile(tile, sums, last);
     tile.c += kRows * tile.c_stride;

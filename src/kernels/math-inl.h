@@ -107,8 +107,8 @@ HWY_INLINE Vec erf(Vec x) {
 // and relative error 1e-4 down to x = -4, which is as far as float16 holds the tail.
 HWY_INLINE Vec gelu(Vec x) {
   const Vec size = at_most(hn::Abs(x), splat(6.0F));
-  const Vec tail = exp2_bounded(polynomial(size, 2.13715884e-06F, 4.85505052e-06F, -0.000623806613F, 0.00771658961F,
-                                           -0.0529472195F, -0.459063411F, -1.15112197F, -0.999999702F));
+  const Vec tail = exp2_bounded(polynomial(size, -1.49223354e-06F, 2.42415827e-05F, -0.000119927274F, -0.000280780223F,
+                                           0.00722736493F, -0.0525914133F, -0.459183276F, -1.15110731F, -1.0F));
   // As a sum, max(x, 0) is NaN for minus infinity, as the definition is.
   const Vec positive = hn::MulAdd(hn::Abs(x), splat(0.5F), hn::Mul(x, splat(0.5F)));
   return hn::NegMulAdd(size, tail, positive);
