@@ -1,7 +1,5 @@
 #include "gil.h"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
 #include <ctime>
@@ -39,12 +37,7 @@ PyThreadState* release_gil() {
 
 void take_gil(PyThreadState* state) noexcept {
   wait_for_turn();
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    // Before 3.14, Python ends a daemon thread at exit by unwinding it, which C++ frames cannot pass on.
-    for (;;) pause();
-  }
+  without_unwinding([state] { PyEval_RestoreThread(state); });
 }
 
 }  // namespace

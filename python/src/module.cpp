@@ -103,7 +103,10 @@ Value to_input(nb::handle name, nb::handle object, nb::handle convert, std::vect
     } catch (const nb::python_error&) {
     }
   }
-  return to_value(convert(name, object), owners);
+  const nb::object plain = nb::steal(without_unwinding(
+      [&] { return PyObject_CallFunctionObjArgs(convert.ptr(), name.ptr(), object.ptr(), nullptr); }));
+  if (!plain.is_valid()) nb::raise_python_error();
+  return to_value(plain, owners);
 }
 
 nb::list run(const Session& session, const nb::list& names, const nb::dict& feed, nb::handle convert, const Stop* stop,

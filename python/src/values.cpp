@@ -7,6 +7,8 @@
 #include <array>
 #include <memory>
 
+#include "gil.h"
+
 namespace ferrule::python {
 namespace {
 
@@ -50,7 +52,8 @@ nb::object dense(nb::handle object, DType dtype) {
   if (PyArray_DESCR(as_array(object)) == type && PyArray_ISCARRAY_RO(as_array(object))) return nb::borrow(object);
   Py_INCREF(type);  // PyArray_FromArray takes this reference
   const int copy = dtype == DType::String ? NPY_ARRAY_FORCECAST : 0;
-  return checked(PyArray_FromArray(as_array(object), type, NPY_ARRAY_CARRAY_RO | copy));
+  return checked(
+      without_unwinding([&] { return PyArray_FromArray(as_array(object), type, NPY_ARRAY_CARRAY_RO | copy); }));
 }
 
 Shape shape_of(PyArrayObject* array) {
