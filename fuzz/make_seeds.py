@@ -13,7 +13,7 @@ import numpy as np
 from onnx.defs import OpSchema
 
 import onnx
-from onnx import AttributeProto, TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 USUAL_INTEGERS = [1, 1, 1, 2, 2, 0, 0, 3, -1]
 EXTREME_INTEGERS = [2**31, 2**62, 2**63 - 1, -(2**63), -7, 1000]
@@ -43,14 +43,14 @@ class NodeDraw:
         words = attribute.description.replace("'", '"').replace("`", '"').split('"')[1::2] or ["a"]
         count = self.length() or 1
         return {
-            AttributeProto.INT: self.integers(1)[0],
-            AttributeProto.INTS: self.integers(count),
-            AttributeProto.FLOAT: self.integers(1)[0] / 2,
-            AttributeProto.FLOATS: [number / 2 for number in self.integers(count)],
-            AttributeProto.STRING: self.chance.choice(words),
-            AttributeProto.STRINGS: self.chance.choices(words, k=count),
-            AttributeProto.TENSOR: numpy_helper.from_array(np.array(self.integers(count))),
-        }.get(AttributeProto.AttributeType.Value(attribute.type.name))
+            OpSchema.AttrType.INT: self.integers(1)[0],
+            OpSchema.AttrType.INTS: self.integers(count),
+            OpSchema.AttrType.FLOAT: self.integers(1)[0] / 2,
+            OpSchema.AttrType.FLOATS: [number / 2 for number in self.integers(count)],
+            OpSchema.AttrType.STRING: self.chance.choice(words),
+            OpSchema.AttrType.STRINGS: self.chance.choices(words, k=count),
+            OpSchema.AttrType.TENSOR: numpy_helper.from_array(np.array(self.integers(count))),
+        }.get(attribute.type)
 
     def type_of(self, parameter: OpSchema.FormalParameter) -> str:
         allowed = sorted(parameter.types)
@@ -77,7 +77,7 @@ class NodeDraw:
     def model(self) -> onnx.ModelProto:
         schema, graph = self.schema, onnx.GraphProto(name="seed")
         extra_inputs = self.chance.randint(0, min(schema.max_input - schema.min_input, 5))
-        parameters = (schema.inputs + schema.inputs[-1:] * 5)[: schema.min_input + extra_inputs]
+        parameters = [*schema.inputs, *list(schema.inputs)[-1:] * 5][: schema.min_input + extra_inputs]
         inputs = [self.add_input(graph, parameter) for parameter in parameters]
         outputs = [f"y{i}" for i in range(self.chance.randint(max(schema.min_output, 1), min(schema.max_output, 6)))]
         chosen = [each for _, each in sorted(schema.attributes.items()) if each.required or self.chance.random() < 0.3]

@@ -108,7 +108,8 @@ KeptTypeInfo::KeptTypeInfo(const Type& type, const std::string& denotation)
 }
 
 KeptTypeInfo::~KeptTypeInfo() {
-  if ((object_->holds -= TypeInfoObject::kKeeperHold) == 0) handles::close(HandleKind::TypeInfo, object_->handle);
+  const uint64_t remaining = object_->holds -= TypeInfoObject::kKeeperHold;
+  if (remaining == 0) handles::close(HandleKind::TypeInfo, object_->handle);
 }
 
 void KeptTypeInfo::lend(OrtTypeInfo** out) const {
