@@ -63,8 +63,12 @@ class _Task:
         rows = [_arrow.Rows(name, batch.column(kept + index), arg) for index, (name, arg) in enumerate(self.inputs)]
         wanted = [arg for _, arg in self.outputs]
         added = _arrow.run_on_rows(self.model.value.session, rows, self.constants, wanted, self.batch_size)
-        names = batch.schema.names[:kept] + [name for name, _ in self.outputs]
-        return pa.RecordBatch.from_arrays(batch.columns[:kept] + added, names)
+        columns = batch.columns[:kept] + added
+        return pa.RecordBatch.from_arrays(columns, [_numbered(index) for index in range(len(columns))])
+
+
+def _numbered(index: int) -> str:
+    return f"column_{index}"
 
 
 def _paired(columns: Mapping[str, str], args: Sequence[NodeArg], role: str) -> list[tuple[str, NodeArg]]:
@@ -130,9 +134,13 @@ def predict(
             raise errors.InvalidArgument._because(f"column {name!r} exists: name another for {arg.name!r} in `outputs`")
         names.append(name)
 
-    columns = [_input_column(frame, name, arg).alias(f"_ferrule_{index}") for index, (name, arg) in enumerate(fed)]
-    fields = [types.StructField(name, from_arrow_type(_arrow.output_type(arg))) for name, arg in added]
+    # mapInArrow cannot take names that repeat or have a dot, so columns go through it by number.
+    extended = frame.select("*", *(_input_column(frame, name, arg) for name, arg in fed))
+    numbered = extended.toDF(*map(_numbered, range(len(extended.columns))))
+    schema = types.StructType(numbered.schema.fields[: len(frame.columns)])
+    for _, arg in added:
+        schema.add(_numbered(len(schema)), from_arrow_type(_arrow.output_type(arg)))
     if any(arg.shape[:1] == [1] for _, arg in fed):
         batch_size = 1
     task = _Task(frame.sparkSession.sparkContext.broadcast(shipped), fed, constants, added, batch_size)
-    return frame.select("*", *columns).mapInArrow(task, types.StructType(frame.schema.fields + fields))
+    return numbered.mapInArrow(task, schema).toDF(*names)
