@@ -1,4 +1,4 @@
-// The codebooks that ONNX's definition of DequantizePacked fixes, which are those of the GGUF file format. An entry
+// The codebooks that ONNX's definition of DequantizePacked fixes, which are those of ggml's GGUF file format. An entry
 // lists, from its lowest bits up, which level each element takes: eight of two bits, or for IQ3 four of four bits.
 #pragma once
 
