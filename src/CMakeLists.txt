@@ -24,6 +24,8 @@ ferrule_layer(session ferrule_onnx ferrule_passes ferrule_cpu)
 # Highway's small functions must be inlined, even in sanitizer builds, or the kernels crawl. Sums are rounded as written.
 target_compile_options(ferrule_kernels PRIVATE -ffp-contract=off)
 if(FERRULE_SANITIZE)
+  # With a check on every access, the unrolled tiles would take minutes to compile.
+  target_compile_definitions(ferrule_kernels PRIVATE FERRULE_UNROLL=)
   target_compile_options(ferrule_kernels PRIVATE -O1)
 endif()
 target_compile_definitions(ferrule_session PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")

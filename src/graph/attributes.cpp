@@ -6,8 +6,8 @@ namespace ferrule {
 namespace {
 
 template <class T>
-T value_or(const T* value, T fallback = {}) {
-  return value != nullptr ? *value : std::move(fallback);
+T value_or(const T* value, const T& fallback = {}) {
+  return value != nullptr ? *value : fallback;
 }
 
 }  // namespace

@@ -13,7 +13,9 @@
 #include "kernels/epilogue.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
+#ifndef FERRULE_UNROLL
 #define FERRULE_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {

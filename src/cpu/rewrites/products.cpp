@@ -23,7 +23,7 @@ class EpilogueFinder {
     if (user == nullptr || as_binary(*user) != kernels::Binary::Mul || !adds_no_axes(other_input(*user))) return;
     const double factor = number_of(other_input(*user)).value_or(0);
     // Scaling the weights instead of the sums must not push them out of float's range.
-    if (!(std::abs(factor) >= 0x1p-16 && std::abs(factor) <= 0x1p16)) return;
+    if (std::isnan(factor) || std::abs(factor) < 0x1p-16 || std::abs(factor) > 0x1p16) return;
     fusion.scale = static_cast<float>(factor);
     last_ = next();
   }

@@ -31,7 +31,7 @@ void copy_each(const std::byte* from, std::byte* to, Plane plane) {
 // Where the output's innermost axis is not the input's, brings the input's next to it, so that each plane is a
 // transposition and both sides are read and written in whole cache lines.
 StridedWalk walk_of(const Region& region) {
-  const StridedWalk walk(region.sizes, {region.from.strides, region.to.strides});
+  StridedWalk walk(region.sizes, {region.from.strides, region.to.strides});
   Ints sizes = walk.sizes();
   std::vector<Ints> strides{walk.strides(0), walk.strides(1)};
   const auto dense = static_cast<size_t>(std::ranges::find(strides[0], 1) - strides[0].begin());
@@ -147,7 +147,8 @@ class Gather final : public TunedOperator {
     const int64_t length = data.shape[axis];
     const int64_t bytes = data.extent(axis + 1, data.rank()) * static_cast<int64_t>(element_size(data.dtype));
     // The plain kernel is better at single elements.
-    if (bytes <= 8 && !(index_ && outer == 1)) return nullptr;
+    const bool is_view = index_ && outer == 1;
+    if (bytes <= 8 && !is_view) return nullptr;
     auto plan = make_plan("gather", 0, [outer, length, bytes](const Call& run) {
       dispatch(IndexTypes{}, run.input(1).dtype, [&]<class T>(T) {
         std::byte* to = run.output().bytes();
@@ -158,8 +159,7 @@ class Gather final : public TunedOperator {
         }
       });
     });
-    if (index_ && outer == 1)
-      plan->view_offsets = {static_cast<size_t>(checked_index(index_->front(), length) * bytes)};
+    if (is_view) plan->view_offsets = {static_cast<size_t>(checked_index(index_->front(), length) * bytes)};
     return plan;
   }
 

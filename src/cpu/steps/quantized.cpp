@@ -44,8 +44,8 @@ std::optional<kernels::ByteScale> byte_scale_of(const Node& node) {
   const double scale = number_of(node.input(1)).value_or(0);
   const std::optional<double> zero_point = node.input(2) ? number_of(node.input(2)) : 0;
   // Far enough from the ends of float's range that dequantising and quantising again gives the same bytes.
-  if (!is_plain || !types::kBytes.contains(bytes) || !zero_point || !(scale > 1e-30 && scale < 1e30))
-    return std::nullopt;
+  const bool is_moderate = scale > 1e-30 && scale < 1e30;
+  if (!is_plain || !types::kBytes.contains(bytes) || !zero_point || !is_moderate) return std::nullopt;
   const bool is_signed = bytes == DType::Int8;
   return kernels::ByteScale{static_cast<float>(scale), static_cast<int>(*zero_point) + (is_signed ? 128 : 0),
                             is_signed};
