@@ -8,7 +8,9 @@ function(ferrule_layer name)
   add_library(ferrule_${name} OBJECT ${sources})
   target_include_directories(ferrule_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(ferrule_${name} PUBLIC ${ARGN})
-  target_link_libraries(ferrule_engine INTERFACE ferrule_${name} $<TARGET_OBJECTS:ferrule_${name}>)
+  # CMake counts a precompiled header among the objects.
+  set(objects "$<FILTER:$<TARGET_OBJECTS:ferrule_${name}>,EXCLUDE,cmake_pch>")
+  target_link_libraries(ferrule_engine INTERFACE ferrule_${name} "${objects}")
 endfunction()
 
 ferrule_layer(base fmt_headers Threads::Threads)
