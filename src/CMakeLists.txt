@@ -29,6 +29,8 @@ if(FERRULE_SANITIZE)
   # With a check on every access, the unrolled tiles would take minutes to compile.
   target_compile_definitions(ferrule_kernels PRIVATE FERRULE_UNROLL=)
   target_compile_options(ferrule_kernels PRIVATE -O1)
+  # Clang does not finish with these on top of AddressSanitizer. GCC's build covers undefined behaviour.
+  target_compile_options(ferrule_kernels PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=undefined,fuzzer-no-link>)
 endif()
 target_compile_definitions(ferrule_session PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 
