@@ -9,6 +9,13 @@ target_link_libraries(engine_tests PRIVATE ferrule_engine GTest::gmock_main)
 target_compile_options(engine_tests PRIVATE -O0)
 add_test(NAME engine COMMAND engine_tests --gtest_brief=1)
 
+# Apart, so that ThreadSanitizer's build need not compile the others.
+add_executable(thread_tests threads/threads_test.cpp support/test_model.cpp)
+target_include_directories(thread_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(thread_tests PRIVATE ferrule_engine GTest::gtest_main)
+target_compile_options(thread_tests PRIVATE -O0)
+add_test(NAME threads COMMAND thread_tests --gtest_brief=1)
+
 add_executable(example_tests examples/segmenter_test.cpp ${PROJECT_SOURCE_DIR}/examples/vad/segmenter.cpp)
 target_include_directories(example_tests PRIVATE ${PROJECT_SOURCE_DIR}/examples/vad)
 target_link_libraries(example_tests PRIVATE GTest::gtest_main)
