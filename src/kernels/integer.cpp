@@ -7,27 +7,44 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/math-inl.h"
-#include "kernels/tile-inl.h"
+#include "kernels/narrow_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 namespace {
 
-using Integers = hn::RebindToSigned<Floats>;
-using IntegerVec = hn::Vec<Integers>;
 constexpr hn::Rebind<std::uint8_t, Floats> kBytes;
 
-// The inner product is the one place for intrinsics, since Highway has no portable form of it. `add` takes a lane of
-// A, broadcast, and a vector of weights from `load`.
-struct FourBytes {
-  static constexpr int64_t kGroup = 4;
+// Sums of four products of bytes in each 32-bit lane.
+class DotSums {
+ public:
+  static int64_t scratch_bytes(int64_t /*rows*/, int64_t /*depth*/) { return 0; }
 
-  static HWY_INLINE IntegerVec load(const std::int8_t* weights) {
-    IntegerVec vector;
-    std::memcpy(&vector, weights, sizeof(vector));
-    return vector;
+  explicit DotSums(const IntegerProduct& product) : product_(product) {}
+
+  template <int kVectors>
+  void start_strip(const std::int8_t* weights) {
+    weights_ = weights;
   }
 
+  template <int kRows, int kVectors>
+  HWY_INLINE void accumulate(int64_t row, Prefetcher prefetcher, IntegerVec (&sums)[kRows][kVectors]) const {
+    const int64_t stride = product_.a_stride;
+    const std::uint8_t* a = product_.a + row * stride;
+    const std::int8_t* from = weights_;
+    for (const std::uint8_t* end = a + product_.b.depth; a < end; a += kByteGroup, from += kStepBytes) {
+      IntegerVec weights[kVectors];
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load_weights(from, 0, v);
+      prefetcher.fetch();
+      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+        const IntegerVec value = broadcast_group(a + r * stride);
+        FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = add(sums[r][v], value, weights[v]);
+      }
+    }
+  }
+
+ private:
+  // Highway has no portable form of this.
   static HWY_INLINE IntegerVec add(IntegerVec sum, IntegerVec a, IntegerVec weights) {
     // As assembly, these need no target of their own: Highway's nearest one asks for more than VNNI processors have.
 #if HWY_TARGET == HWY_AVX3
@@ -45,135 +62,95 @@ struct FourBytes {
     return sum;
   }
 
-  static void stage(const std::uint8_t* from, int64_t count, std::byte* to) {
-    std::memcpy(to, from, static_cast<size_t>(count));
-  }
+  const IntegerProduct& product_;
+  const std::int8_t* weights_ = nullptr;
 };
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-// Without VNNI, the instruction for bytes saturates at 16 bits. This one is exact.
-struct TwoShorts {
-  static constexpr int64_t kGroup = 2;
-  using Shorts = hn::Repartition<std::int16_t, Floats>;
-
-  static HWY_INLINE IntegerVec load(const std::int8_t* weights) {
-    return hn::BitCast(Integers(), hn::PromoteTo(Shorts(), hn::LoadU(hn::Rebind<std::int8_t, Shorts>(), weights)));
-  }
-
-  static HWY_INLINE IntegerVec add(IntegerVec sum, IntegerVec a, IntegerVec weights) {
-    // As one statement, or GCC multiplies far ahead of the additions and runs out of registers.
-    IntegerVec products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(products.raw) : "v"(a.raw), "v"(weights.raw));
-    return sum;
-  }
-
-  static void stage(const std::uint8_t* from, int64_t count, std::byte* to) {
-    auto* wide = reinterpret_cast<std::int16_t*>(to);
-    int64_t i = 0;
-    for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-      hn::StoreU(hn::PromoteTo(Shorts(), hn::LoadU(hn::Rebind<std::uint8_t, Shorts>(), from + i)), Shorts(), wide + i);
-    }
-    for (; i < count; ++i) wide[i] = from[i];
-  }
-};
-#endif
-
+// A strip of as many columns as fit the registers. It moves down a tile at a time.
 struct Tile : TileOutput {
   const IntegerProduct* product;
   int64_t row;
   int64_t column;
-  const std::int8_t* weights;
-  const float* bias;
-  const char* prefetch;
-  int64_t prefetch_step;
+  Prefetcher prefetcher;
+  // For each column.
+  IntegerVec starts[kPanelVectors];
+  Vec scales[kPanelVectors];
+  Vec biases[kPanelVectors];
 };
 
-template <class Dot, int kRows, int kVectors>
-void run_tile(const Tile& tile) {
+template <class Sums, int kRows, int kVectors>
+HWY_NOINLINE void run_tile(const Sums& summer, const Tile& tile) {
   const IntegerProduct& product = *tile.product;
-  const ByteMatrix& b = product.b;
   prefetch_tile<kRows, kVectors>(tile);
-  // sum((a - za) * (w - zw)) = sum(a * w) - za * sum(w - zw) - zw * sum(a). The corrections come first.
+  // sum((a - za) * (w - zw)) = sum(a * w) - za * sum(w - zw) - zw * sum(a)
   IntegerVec sums[kRows][kVectors];
-  FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const int64_t column = tile.column + v * kLanes;
-    const IntegerVec start =
-        hn::Mul(hn::LoadU(Integers(), b.sums + column), hn::Set(Integers(), -product.a_scale.zero_point));
-    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = start;
-    if (b.zero_points == nullptr) continue;
-    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+  for_each_sum(sums, [&](IntegerVec& sum, int /*r*/, int v) FERRULE_INLINE { sum = tile.starts[v]; });
+  summer.accumulate(tile.row, tile.prefetcher, sums);
+  if (const std::int32_t* zero_points = product.b.zero_points) {
+    for_each_sum(sums, [&](IntegerVec& sum, int r, int v) FERRULE_INLINE {
       const IntegerVec row_sum = hn::Set(Integers(), product.row_sums[tile.row + r]);
-      sums[r][v] = hn::Sub(start, hn::Mul(hn::LoadU(Integers(), b.zero_points + column), row_sum));
-    }
+      sum = hn::Sub(sum, hn::Mul(hn::LoadU(Integers(), zero_points + tile.column + v * kLanes), row_sum));
+    });
   }
-
-  const int64_t steps = b.depth / Dot::kGroup;
-  const std::byte* a = product.a + tile.row * steps * 4;
-  const std::int8_t* weights = tile.weights;
-  const char* prefetch = tile.prefetch;
-  const int64_t prefetch_step = tile.prefetch_step;
-  for (const std::byte* end = a + steps * 4; a < end; a += 4, weights += kPanelWidth * Dot::kGroup) {
-    IntegerVec loaded[kVectors];
-    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) loaded[v] = Dot::load(weights + v * kLanes * Dot::kGroup);
-    __builtin_prefetch(prefetch, 0, 2);
-    prefetch += prefetch_step;
-    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
-      std::int32_t lane = 0;
-      std::memcpy(&lane, a + r * steps * 4, 4);
-      const IntegerVec value = hn::Set(Integers(), lane);
-      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Dot::add(sums[r][v], value, loaded[v]);
-    }
-  }
-
   Vec reals[kRows][kVectors];
-  FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const Vec scale = hn::Mul(Whole().load(b.scales + tile.column + v * kLanes), splat(product.a_scale.scale));
-    const Partial lanes{v + 1 < kVectors ? kLanes : tile.last_lanes};
-    const Vec bias = tile.bias != nullptr ? lanes.load(tile.bias + v * kLanes) : zero();
-    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) reals[r][v] =
-        hn::Add(hn::Mul(hn::ConvertTo(Floats(), sums[r][v]), scale), bias);
-  }
+  for_each_sum(sums, [&](IntegerVec& sum, int r, int v) FERRULE_INLINE {
+    reals[r][v] = hn::Add(hn::Mul(hn::ConvertTo(Floats(), sum), tile.scales[v]), tile.biases[v]);
+  });
   if (tile.last_lanes == kLanes) return store_tile(tile, reals, Whole());
   store_tile(tile, reals, Partial{tile.last_lanes});
 }
 
-// A narrow last panel goes a vector at a time, which saves compiling a tile for every width.
-template <class Dot, int kRows = kTileRows>
-void run_rows(const Tile& tile, int64_t rows, bool is_panel) {
+template <class Sums, int kVectors, int kRows = kTileRows>
+void run_rows(const Sums& summer, const Tile& tile, int64_t rows) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return run_rows<Dot, kRows - 1>(tile, rows, is_panel);
+    if (rows < kRows) return run_rows<Sums, kVectors, kRows - 1>(summer, tile, rows);
   }
-  is_panel ? run_tile<Dot, kRows, kPanelVectors>(tile) : run_tile<Dot, kRows, 1>(tile);
+  run_tile<Sums, kRows, kVectors>(summer, tile);
 }
 
-template <class Dot>
+template <class Sums, int kVectors>
+void run_strip(Sums& summer, Tile& tile) {
+  const IntegerProduct& product = *tile.product;
+  const ByteMatrix& b = product.b;
+  const Epilogue& epilogue = product.epilogue;
+  for (int v = 0; v < kVectors; ++v) {
+    const int64_t column = tile.column + v * kLanes;
+    const Partial lanes{v + 1 < kVectors ? kLanes : tile.last_lanes};
+    tile.starts[v] = hn::Mul(hn::LoadU(Integers(), b.sums + column), hn::Set(Integers(), -product.a_scale.zero_point));
+    tile.scales[v] = hn::Mul(Whole().load(b.scales + column), splat(product.a_scale.scale));
+    tile.biases[v] = epilogue.bias != nullptr ? lanes.load(epilogue.bias + column) : zero();
+  }
+  const int64_t panel = tile.column / kPanelWidth * kPanelWidth;
+  summer.template start_strip<kVectors>(b.data + panel * b.depth + (tile.column - panel) * kByteGroup);
+  tile.prefetcher.next = reinterpret_cast<const char*>(b.data + (panel + kPanelWidth) * b.depth);
+  const int64_t share = ceil_divide(kPanelWidth * b.depth, ceil_divide(product.rows, kTileRows));
+  for (tile.row = 0; tile.row < product.rows; tile.row += kTileRows, tile.prefetcher.next += share) {
+    const int64_t offset = tile.row * tile.c_stride + tile.column;
+    tile.c = product.c + offset;
+    tile.addend = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
+    run_rows<Sums, kVectors>(summer, tile, product.rows - tile.row);
+  }
+}
+
+template <class Sums>
 void multiply(const IntegerProduct& product) {
   const Epilogue& epilogue = product.epilogue;
-  const int64_t stride = product.b.columns;
+  Sums summer(product);
   Tile tile{};
   tile.product = &product;
-  tile.c_stride = stride;
+  tile.c_stride = product.b.columns;
   tile.clamps = epilogue.clamps();
   tile.low = epilogue.low;
   tile.high = epilogue.high;
-  tile.prefetch_step =
-      HWY_MIN(kCacheLine, ceil_divide(kPanelWidth * Dot::kGroup, ceil_divide(product.rows, kTileRows)));
+  tile.prefetcher.step = HWY_MIN(kCacheLine, ceil_divide(kStepBytes, ceil_divide(product.rows, kTileRows)));
   for (int64_t column = product.first_column, width = 0; column < product.last_column; column += width) {
+    // A narrow last panel goes a vector at a time, which saves compiling a tile for every width.
     const int64_t left = product.last_column - column;
     width = HWY_MIN(left, left > kPanelWidth - kLanes ? kPanelWidth : kLanes);
-    const int64_t panel = column / kPanelWidth * kPanelWidth;
     tile.column = column;
-    tile.weights = product.b.data + panel * product.b.depth + (column - panel) * Dot::kGroup;
     tile.last_lanes = (width - 1) % kLanes + 1;
-    tile.bias = epilogue.bias != nullptr ? epilogue.bias + column : nullptr;
-    tile.prefetch = reinterpret_cast<const char*>(product.b.data + (panel + kPanelWidth) * product.b.depth);
-    for (tile.row = 0; tile.row < product.rows; tile.row += kTileRows) {
-      tile.c = product.c + tile.row * stride + column;
-      tile.addend = epilogue.residual != nullptr ? epilogue.residual + tile.row * stride + column : nullptr;
-      run_rows<Dot>(tile, product.rows - tile.row, width > kLanes);
-      tile.prefetch += tile.prefetch_step * (product.b.depth / Dot::kGroup);
-    }
-    epilogue.activate({product.c + column, stride, product.rows, width});
+    width > kLanes ? run_strip<Sums, kPanelVectors>(summer, tile) : run_strip<Sums, 1>(summer, tile);
+    epilogue.activate({product.c + column, tile.c_stride, product.rows, width});
   }
 }
 
@@ -211,12 +188,12 @@ void dequantize(const std::uint8_t* x, int64_t count, ByteScale scale, float* y)
   });
 }
 
-template <class Dot>
-constexpr IntegerKernels kTableWith{Dot::kGroup, Dot::stage, sum, multiply<Dot>, quantize, dequantize};
+template <class Sums>
+constexpr IntegerKernels kTableWith{Sums::scratch_bytes, sum, multiply<Sums>, quantize, dequantize};
 
-constexpr IntegerKernels kByteTable = kTableWith<FourBytes>;
+constexpr IntegerKernels kByteTable = kTableWith<DotSums>;
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-constexpr IntegerKernels kTable = kTableWith<TwoShorts>;
+constexpr IntegerKernels kTable = kTableWith<NarrowSums>;
 #else
 constexpr IntegerKernels kTable = kByteTable;
 #endif

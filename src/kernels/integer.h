@@ -15,7 +15,11 @@ struct ByteScale {
   bool is_signed = false;  // as it is stored; `zero_point` is still that of the unsigned form
 };
 
-// Weights in panels of columns. In a panel, each column has IntegerKernels::group neighbours in depth side by side.
+constexpr int64_t kByteGroup = 4;
+// So many bytes past the last row of A are read, though they do not count.
+constexpr int64_t kByteRowSlack = 64;
+
+// Weights in panels of columns. In a panel, each column has kByteGroup neighbours in depth side by side.
 // The depth, and every array with an entry for each column, are padded with zeros.
 struct ByteMatrix {
   const std::int8_t* data = nullptr;
@@ -27,8 +31,8 @@ struct ByteMatrix {
 };
 
 struct IntegerProduct {
-  // Dense rows of b.depth elements, as `stage` writes them.
-  const std::byte* a = nullptr;
+  const std::uint8_t* a = nullptr;
+  int64_t a_stride = 0;
   int64_t rows = 0;
   const std::int32_t* row_sums = nullptr;  // needed where the weights have zero points
   ByteScale a_scale;
@@ -38,13 +42,11 @@ struct IntegerProduct {
   Epilogue epilogue;
   int64_t first_column = 0;
   int64_t last_column = 0;
+  std::byte* scratch = nullptr;  // aligned to a cache line
 };
 
 struct IntegerKernels {
-  // A lane of 32 bits holds this many elements of A: four bytes, or two that are widened to 16 bits.
-  int64_t group;
-  // Copies bytes into A's form.
-  void (*stage)(const std::uint8_t* from, int64_t count, std::byte* to);
+  int64_t (*scratch_bytes)(int64_t rows, int64_t depth);
   std::int32_t (*sum)(const std::uint8_t* bytes, int64_t count);
   void (*multiply)(const IntegerProduct& product);
   void (*quantize)(const float* x, int64_t count, ByteScale scale, std::uint8_t* y);

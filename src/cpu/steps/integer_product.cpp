@@ -19,15 +19,15 @@ class IntegerLoops final : public ProductLoops {
         geometry_(geometry),
         input_size_(input_size),
         window_size_(geometry.channels * geometry.depth.kernel * geometry.height.kernel * geometry.width.kernel),
-        row_bytes_(weights.depth * 4 / machine.integer.group),
         weights_(weights),
         scale_(scale),
         // The depth is not cut into blocks, so fewer rows of a deep product fit the second-level cache.
         tiling_(geometry.output_pixels(), machine.packed(weights.depth, weights.columns), workers, 1,
-                std::clamp<int64_t>((192 << 10) / row_bytes_, 24, Tiling::kMostRows)),
-        image_(scratch.add<std::uint8_t>(input_size)),
-        window_(scratch.add<std::uint8_t>(window_size_, workers)),
-        rows_(scratch.add<std::byte>(tiling_.most_rows() * row_bytes_, workers)),
+                std::clamp<int64_t>((192 << 10) / weights.depth, 24, Tiling::kMostRows)),
+        image_(scratch.add<std::uint8_t>(input_size + kernels::kByteRowSlack)),
+        windows_(scratch.add<std::uint8_t>(
+            geometry.is_pointwise() ? 0 : tiling_.most_rows() * window_size_ + kernels::kByteRowSlack, workers)),
+        workspace_(scratch.add<std::byte>(machine.integer.scratch_bytes(tiling_.most_rows(), weights.depth), workers)),
         row_sums_(scratch.add<std::int32_t>(tiling_.most_rows(), workers)) {}
 
   void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
@@ -40,19 +40,17 @@ class IntegerLoops final : public ProductLoops {
     });
     const bool is_pointwise = geometry_.is_pointwise();
     tiling_.run(workers, [&](const Tiling::Task& task, int worker) {
-      std::byte* rows = rows_.in(scratch, worker);
+      std::uint8_t* rows = is_pointwise ? image + task.first_row * window_size_ : windows_.in(scratch, worker);
       std::int32_t* row_sums = row_sums_.in(scratch, worker);
       for (int64_t row = 0; row < task.rows; ++row) {
-        const int64_t pixel = task.first_row + row;
-        const std::uint8_t* window = is_pointwise ? image + pixel * window_size_
-                                                  : gather(image, pixel, scale.zero_point, window_.in(scratch, worker));
-        // What is left of the row meets weights of zero.
-        kernels.stage(window, window_size_, rows + row * row_bytes_);
+        std::uint8_t* window = rows + row * window_size_;
+        if (!is_pointwise) gather(image, task.first_row + row, scale.zero_point, window);
         if (weights_.zero_points != nullptr) row_sums[row] = kernels.sum(window, window_size_);
       }
+      // Where the depth is padded, a row runs into the next, and meets weights of zero there.
       const int64_t offset = task.first_row * weights_.columns;
-      kernels.multiply({rows, task.rows, row_sums, scale, weights_, output + offset, epilogue.at(offset, 0),
-                        task.first_column, task.last_column});
+      kernels.multiply({rows, window_size_, task.rows, row_sums, scale, weights_, output + offset,
+                        epilogue.at(offset, 0), task.first_column, task.last_column, workspace_.in(scratch, worker)});
     });
   }
 
@@ -63,13 +61,12 @@ class IntegerLoops final : public ProductLoops {
     return {chosen.scale, chosen.zero_point};
   }
 
-  const std::uint8_t* gather(const std::uint8_t* image, int64_t pixel, int padding, std::uint8_t* window) const {
+  void gather(const std::uint8_t* image, int64_t pixel, int padding, std::uint8_t* to) const {
     const auto& [images, channels, depth, height, width] = geometry_;
     const Geometry::Place place = geometry_.place_of(pixel);
     const int64_t first = width.first_tap(place.x);
     const int64_t last = width.last_tap(place.x);
     const int64_t together = width.dilation == 1 ? std::max<int64_t>(last - first, 1) : 1;
-    std::uint8_t* to = window;
     for (int64_t tap_z = 0; tap_z < depth.kernel; ++tap_z) {
       for (int64_t tap_y = 0; tap_y < height.kernel; ++tap_y, to += width.kernel * channels) {
         const int64_t line = geometry_.line_under(place, tap_z, tap_y);
@@ -81,20 +78,18 @@ class IntegerLoops final : public ProductLoops {
         }
       }
     }
-    return window;
   }
 
   const Machine& machine_;
   Geometry geometry_;
   int64_t input_size_;
   int64_t window_size_;
-  int64_t row_bytes_;
   kernels::ByteMatrix weights_;
   std::optional<kernels::ByteScale> scale_;
   Tiling tiling_;
   ScratchPart<std::uint8_t> image_;
-  ScratchPart<std::uint8_t> window_;
-  ScratchPart<std::byte> rows_;
+  ScratchPart<std::uint8_t> windows_;
+  ScratchPart<std::byte> workspace_;
   ScratchPart<std::int32_t> row_sums_;
 };
 
@@ -130,7 +125,7 @@ class IntegerProduct final : public ProductOperator {
     const int64_t depth = static_cast<int64_t>(weights.bytes.size()) / columns;
     const int64_t taps = std::accumulate(kernel_.begin(), kernel_.end(), int64_t{1}, std::multiplies());
     const int64_t channels = depth / taps;
-    const int64_t group = machine_.integer.group;
+    const int64_t group = kernels::kByteGroup;
     const int64_t width = machine_.gemm.panel_width;
     const int64_t padded = round_up(columns, width);
     const int shift = weights.bytes.dtype() == DType::UInt8 ? 128 : 0;

@@ -150,6 +150,33 @@ TEST_P(Products, Int8SumsDoNotSaturate) {
   expect_tuned("int8 matmul", {add("MatMul", {a, b})}, 0);
 }
 
+// Without VNNI, sums stay in 16 bits for as long as the ranges allow. With rows and weights at the ends of their ranges
+// every bound is reached, and the totals are small enough for float32 to hold them exactly.
+TEST_P(Products, Int8SumsAreExactAtTheirBounds) {
+  for (int round = 0; round < 60; ++round) {
+    start();
+    const auto [rows, depth, columns] = std::tuple{pick(7, 20), pick({5, 64, 131, 500}), pick({5, 16, 31, 64, 70})};
+    const auto [range, largest] = std::pair{pick({1, 20, 127, 128, 129, 255}), pick({3, 32, 64, 127, 128})};
+    const int64_t low = pick(0, 255 - range);
+    Tensor a(DType::UInt8, {rows, depth});
+    Tensor b(DType::Int8, {depth, columns});
+    for (int64_t k = 0; k < depth; ++k) {
+      const int64_t size = round % 2 == 0 ? largest : pick(0, largest);
+      for (int64_t column = 0; column < columns; ++column) {
+        const bool is_positive = column % 3 == 2 ? pick(0, 1) == 1 : column % 3 == 0;
+        b.data<std::int8_t>()[k * columns + column] =
+            static_cast<std::int8_t>(is_positive ? std::min<int64_t>(size, 127) : -size);
+      }
+      for (int64_t row = 0; row < rows; ++row) {
+        const int64_t above = row < 2 ? row * range : pick(0, range);
+        a.data<std::uint8_t>()[row * depth + k] = static_cast<std::uint8_t>(low + above);
+      }
+    }
+    const auto real = [&](const EdgePtr& bytes) { return add("DequantizeLinear", {bytes, scalar_edge(1.0F)}); };
+    expect_tuned("int8 matmul", {add("MatMul", {real(input(a)), real(Edge::constant(b))})}, 0);
+  }
+}
+
 TEST_P(Products, BlocksOfFourAndEightBits) {
   for (int round = 0; round < 24; ++round) {
     start();
