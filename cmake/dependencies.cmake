@@ -13,15 +13,15 @@ ferrule_find_headers(fmt_headers fmt/core.h libfmt-dev)
 ferrule_find_headers(highway_headers hwy/highway.h libhwy-dev)
 ferrule_find_headers(protozero_headers protozero/pbf_reader.hpp libprotozero-dev)
 
-# A library that is linked statically, for the same reason.
-function(ferrule_find_archive target header archive package)
+# Those of the engine are named as archives, and so linked statically, for the same reason.
+function(ferrule_find_library target header archive package)
   ferrule_find_headers(${target} ${header} ${package})
   find_library(${target}_ARCHIVE ${archive})
   if(NOT ${target}_ARCHIVE)
     message(FATAL_ERROR "Cannot find ${archive}. On Debian and Ubuntu, install the package ${package}.")
   endif()
   set(path ${${target}_ARCHIVE})
-  if("RENAME_STDERR" IN_LIST ARGN)
+  if("RENAME_STDERR" IN_LIST ARGN AND CMAKE_SYSTEM_NAME STREQUAL Linux)
     # Debian compiles this archive for programs, and its way of reaching the C library's `stderr` cannot go into a
     # shared library. A copy refers to a variable in src/ops/decode/image_decoder.cpp instead.
     set(path ${PROJECT_BINARY_DIR}/${archive})
@@ -33,21 +33,28 @@ function(ferrule_find_archive target header archive package)
   target_link_libraries(${target} INTERFACE ${path})
 endfunction()
 
-ferrule_find_archive(pcre2_static pcre2.h libpcre2-8.a libpcre2-dev)
-ferrule_find_archive(utf8proc_static utf8proc.h libutf8proc.a libutf8proc-dev)
-ferrule_find_archive(jpeg_static jpeglib.h libjpeg.a libjpeg-dev RENAME_STDERR)
-ferrule_find_archive(png_static png.h libpng16.a libpng-dev RENAME_STDERR)
-ferrule_find_archive(zlib_static zlib.h libz.a zlib1g-dev)
+ferrule_find_library(pcre2_static pcre2.h libpcre2-8.a libpcre2-dev)
+ferrule_find_library(utf8proc_static utf8proc.h libutf8proc.a libutf8proc-dev)
+ferrule_find_library(jpeg_static jpeglib.h libjpeg.a libjpeg-dev RENAME_STDERR)
+ferrule_find_library(png_static png.h libpng16.a libpng-dev RENAME_STDERR)
+ferrule_find_library(zlib_static zlib.h libz.a zlib1g-dev)
 
 find_package(Threads REQUIRED)
 
-# The folders that use these find them for themselves, with messages that would not say what to install.
 ferrule_find_headers(json_headers nlohmann/json.hpp nlohmann-json3-dev)
+
+# The command's own. Debian has only shared forms of fmt and libzip; scripts/fetch_libraries.sh builds static ones.
+ferrule_find_library(fmt_library fmt/core.h fmt libfmt-dev)
 if(FERRULE_BUILD_TOOLS)
   ferrule_find_headers(cli11_headers CLI/CLI.hpp libcli11-dev)
-  ferrule_find_headers(zip_headers zip.h libzip-dev)
+  ferrule_find_library(zip_library zip.h zip libzip-dev)
+  target_link_libraries(zip_library INTERFACE zlib_static)
 endif()
-find_package(PkgConfig QUIET)
-if(NOT PKG_CONFIG_FOUND)
-  message(FATAL_ERROR "Cannot find pkg-config. On Debian and Ubuntu, install the package pkgconf.")
+
+if(WIN32)
+  target_compile_definitions(pcre2_static INTERFACE PCRE2_STATIC)
+  target_compile_definitions(utf8proc_static INTERFACE UTF8PROC_STATIC)
+  if(FERRULE_BUILD_TOOLS)
+    target_compile_definitions(zip_library INTERFACE ZIP_STATIC)
+  endif()
 endif()

@@ -9,7 +9,8 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # What each folder of src/ stands on. A folder that is not listed, like the code in CLIENTS, has only the public API.
 LAYERS: dict[str, list[str]] = {
-    "base": [],
+    "os": [],
+    "base": ["os"],
     "graph": ["base"],
     "ops": ["graph"],
     "onnx": ["ops"],
@@ -18,6 +19,8 @@ LAYERS: dict[str, list[str]] = {
     "kernels": ["base"],
     "cpu": ["exec", "kernels"],
     "session": ["onnx", "passes", "cpu"],
+    "ort": ["os"],
+    "cli": ["os"],
 }
 CLIENTS = ["include", "examples", "python"]
 INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*["<]([^">]+)[">]')

@@ -13,7 +13,13 @@ function(ferrule_layer name)
   target_link_libraries(ferrule_engine INTERFACE ferrule_${name} "${objects}")
 endfunction()
 
-ferrule_layer(base fmt_headers Threads::Threads)
+# An archive, since the command and libonnxruntime use it beside the public API.
+file(GLOB sources CONFIGURE_DEPENDS os/*.cpp)
+add_library(ferrule_os STATIC ${sources})
+target_include_directories(ferrule_os PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(ferrule_os PUBLIC Threads::Threads)
+
+ferrule_layer(base ferrule_os fmt_headers)
 ferrule_layer(graph ferrule_base)
 ferrule_layer(ops ferrule_graph pcre2_static utf8proc_static jpeg_static png_static zlib_static)
 ferrule_layer(onnx ferrule_ops protozero_headers)
@@ -35,16 +41,21 @@ endif()
 target_compile_definitions(ferrule_session PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 
 # The public C++ API.
-# It is all in the layers, but CMake wants a library to have a source.
-file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-add_library(ferrule SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
-add_library(ferrule::ferrule ALIAS ferrule)
-target_link_libraries(ferrule PRIVATE ferrule_engine)
-target_link_options(ferrule PRIVATE LINKER:--exclude-libs=ALL)
-target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_compile_features(ferrule PUBLIC cxx_std_20)
-set_target_properties(ferrule PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(WIN32)
+  # A DLL with MinGW's C++ interface would serve no other compiler, so there the command holds the engine itself.
+  add_library(ferrule ALIAS ferrule_engine)
+else()
+  # It is all in the layers, but CMake wants a library to have a source.
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+  add_library(ferrule SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+  add_library(ferrule::ferrule ALIAS ferrule)
+  target_link_libraries(ferrule PRIVATE ferrule_engine)
+  target_link_options(ferrule PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs=ALL>)
+  target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_compile_features(ferrule PUBLIC cxx_std_20)
+  set_target_properties(ferrule PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()
 
 add_subdirectory(ort)
 

@@ -1,8 +1,8 @@
 #include "base/brief_lock.h"
 
-#include <pthread.h>
-
 #include <mutex>
+
+#include "os/system.h"
 
 namespace ferrule {
 namespace {
@@ -17,7 +17,7 @@ void unlock() {
   mutex.unlock();
 }
 
-[[maybe_unused]] const int registered = pthread_atfork(lock, unlock, unlock);
+[[maybe_unused]] const bool is_registered = os::around_fork(lock, unlock);
 
 }  // namespace
 

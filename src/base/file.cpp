@@ -1,56 +1,53 @@
 #include "base/file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <cerrno>
-#include <cstdio>
 #include <system_error>
 #include <utility>
 
 #include "base/error.h"
+#include "os/file.h"
+#include "os/system.h"
 
 namespace ferrule {
 namespace {
+
+namespace fs = std::filesystem;
 
 [[noreturn]] void fail_access(int number) {
   throw_error(ErrorCode::FileAccess, std::generic_category().message(number));
 }
 
-void check_regular(const struct stat& status) {
-  if (S_ISDIR(status.st_mode)) fail(ErrorCode::FileAccess, "it is a directory, not a file");
-  if (!S_ISREG(status.st_mode)) fail(ErrorCode::FileAccess, "it is a pipe, socket or device, not a regular file");
+void check_regular(fs::file_type type) {
+  if (type == fs::file_type::directory) fail(ErrorCode::FileAccess, "it is a directory, not a file");
+  if (type != fs::file_type::regular) fail(ErrorCode::FileAccess, "it is a pipe, socket or device, not a regular file");
 }
 
 }  // namespace
 
-// Without O_NONBLOCK, opening a pipe would wait for a writer.
-InputFile::InputFile(const std::filesystem::path& path)
-    : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+InputFile::InputFile(const fs::path& path) : descriptor_(os::open_file(path)) {
   if (descriptor_ < 0) {
     if (errno == ENOENT || errno == ENOTDIR) fail(ErrorCode::NoSuchFile, "File doesn't exist");
     fail_access(errno);
   }
   try {
-    struct stat status{};
-    if (::fstat(descriptor_, &status) != 0) fail_access(errno);
-    check_regular(status);
-    size_ = static_cast<std::uint64_t>(status.st_size);
+    os::FileStatus status;
+    if (!os::read_status(descriptor_, status)) fail_access(errno);
+    check_regular(status.type);
+    size_ = status.size;
   } catch (...) {
-    ::close(descriptor_);
+    os::close_file(descriptor_);
     throw;
   }
 }
 
 InputFile::~InputFile() {
-  ::close(descriptor_);
+  os::close_file(descriptor_);
 }
 
 void InputFile::read(std::uint64_t offset, std::span<std::byte> into) const {
   while (!into.empty()) {
-    const ssize_t count = ::pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
+    const std::int64_t count = os::read_at(descriptor_, offset, into);
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail_access(errno);
     if (count == 0) fail(ErrorCode::FileAccess, "the file was truncated while it was being read");
@@ -59,31 +56,31 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> into) const {
   }
 }
 
-OutputFile::OutputFile(const std::filesystem::path& path) : path_(path) {
-  struct stat status{};
-  const bool exists = ::stat(path.c_str(), &status) == 0;
-  if (exists) check_regular(status);
+OutputFile::OutputFile(const fs::path& path) : path_(path) {
+  std::error_code ignored;
+  const fs::file_status old = fs::status(path, ignored);
+  if (fs::exists(old)) check_regular(old.type());
   static std::atomic<unsigned> serial = 0;
   // Not mkstemp: its files ignore the umask, and only their owner can read them.
   while (descriptor_ < 0) {
-    temporary_ = path.parent_path() / format_text(".ferrule-{}-{}.tmp", ::getpid(), serial++);
-    descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    temporary_ = path.parent_path() / format_text(".ferrule-{}-{}.tmp", os::process_id(), serial++);
+    descriptor_ = os::create_file(temporary_);
     if (descriptor_ >= 0 || errno == EEXIST) continue;
     if (errno == ENOENT) fail(ErrorCode::NoSuchFile, "its folder doesn't exist");
     fail_access(errno);
   }
-  if (exists) ::fchmod(descriptor_, status.st_mode & 0777U);
+  if (fs::exists(old)) fs::permissions(temporary_, old.permissions() & fs::perms::all, ignored);
 }
 
 OutputFile::~OutputFile() {
-  if (descriptor_ >= 0) ::close(descriptor_);
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  if (descriptor_ >= 0) os::close_file(descriptor_);
+  if (std::error_code ignored; !temporary_.empty()) fs::remove(temporary_, ignored);
 }
 
 void OutputFile::write(std::string_view bytes) {
   size_ += bytes.size();
   while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    const std::int64_t count = os::write_some(descriptor_, bytes);
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail_access(errno);
     bytes.remove_prefix(static_cast<std::size_t>(count));
@@ -91,18 +88,20 @@ void OutputFile::write(std::string_view bytes) {
 }
 
 void OutputFile::commit() {
-  if (::close(std::exchange(descriptor_, -1)) != 0) fail_access(errno);
-  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail_access(errno);
+  if (!os::close_file(std::exchange(descriptor_, -1))) fail_access(errno);
+  std::error_code error;
+  fs::rename(temporary_, path_, error);
+  if (error) throw_error(ErrorCode::FileAccess, error.message());
   temporary_.clear();
 }
 
-std::string quote_path(const std::filesystem::path& path) {
+std::string quote_path(const fs::path& path) {
   constexpr std::size_t kLongest = 197;
-  const std::string& text = path.native();
+  const std::string text = path.string();
   return quote(text.size() > kLongest ? "..." + text.substr(text.size() - kLongest) : text);
 }
 
-void write_file(const std::filesystem::path& path, std::string_view bytes) {
+void write_file(const fs::path& path, std::string_view bytes) {
   OutputFile file(path);
   file.write(bytes);
   file.commit();

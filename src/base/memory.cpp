@@ -1,6 +1,11 @@
 #include "base/memory.h"
 
+#if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+#endif
 
 #include <array>
 #include <bit>
@@ -9,7 +14,7 @@
 
 #include "base/brief_lock.h"
 #include "base/error.h"
-#include "base/system.h"
+#include "os/system.h"
 
 namespace ferrule {
 namespace {
@@ -43,7 +48,8 @@ std::size_t size_class(std::size_t capacity) {
 
 Header* create(std::size_t capacity) {
   const std::size_t total = sizeof(Header) + capacity;
-  void* memory = capacity >= kSmallestMapped ? map_pages(total) : ::operator new(total, std::align_val_t{kAlignment});
+  void* memory =
+      capacity >= kSmallestMapped ? os::map_pages(total) : ::operator new(total, std::align_val_t{kAlignment});
   auto* header = new (memory) Header;
   header->capacity = capacity;
   return header;
@@ -54,7 +60,7 @@ void destroy(Header* header) noexcept {
   ASAN_UNPOISON_MEMORY_REGION(header->buffer(), capacity);
   header->~Header();
   if (capacity >= kSmallestMapped) {
-    unmap_pages(header, sizeof(Header) + capacity);
+    os::unmap_pages(header, sizeof(Header) + capacity);
   } else {
     ::operator delete(header, std::align_val_t{kAlignment});
   }
@@ -128,8 +134,8 @@ struct HeaderAllocator {
 
 std::shared_ptr<void> allocate_buffer(std::size_t bytes) {
   // The system may promise more than it has, and then kill the process when the pages are touched.
-  if (bytes > kLargestPooled && bytes > system_memory()) {
-    fail(ErrorCode::LimitExceeded, "cannot allocate {} bytes: the system has {}", bytes, system_memory());
+  if (bytes > kLargestPooled && bytes > os::system_memory()) {
+    fail(ErrorCode::LimitExceeded, "cannot allocate {} bytes: the system has {}", bytes, os::system_memory());
   }
   const std::shared_ptr<MemoryBudget> budget = current_budget != nullptr ? *current_budget : nullptr;
   if (budget) budget->charge(bytes);

@@ -8,6 +8,7 @@
 #include "cli/measure.h"
 #include "cli/model_arguments.h"
 #include "cli/terminal.h"
+#include "os/system.h"
 
 namespace ferrule::cli {
 namespace {
@@ -82,7 +83,7 @@ Results measure(const BenchArguments& arguments) {
                             ? Budget{std::numeric_limits<double>::infinity(), static_cast<std::size_t>(arguments.runs)}
                             : Budget{arguments.seconds, kMostRunsByTime};
   results.latencies = time_runs(session, inputs, budget, "Timing the runs");
-  results.peak_memory = peak_memory_bytes();
+  results.peak_memory = os::peak_memory();
   results.steps = profile_steps(session, inputs, {budget.seconds / 4, results.latencies.size() / 4});
   return results;
 }

@@ -3,10 +3,11 @@
 #include <cctype>
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <memory>
 
 #include "cli/npy/message.h"
+#include "os/file.h"
+#include "os/system.h"
 
 namespace ferrule::cli {
 namespace {
@@ -31,7 +32,7 @@ void throw_file_error(std::string_view verb, const fs::path& path, std::error_co
 
 std::vector<std::byte> read_file(const fs::path& path) {
   if (std::error_code unknown; fs::is_character_file(path, unknown)) refuse("it is a device, not a file");
-  const File file(std::fopen(path.c_str(), "rb"));
+  const File file(os::open_stream(path, os::Access::Read));
   if (!file) throw_file_error("read", path, last_error());
 
   constexpr std::size_t kBlock = 1 << 16;
@@ -48,7 +49,7 @@ std::vector<std::byte> read_file(const fs::path& path) {
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {
-  File file(std::fopen(path.c_str(), "wb"));
+  File file(os::open_stream(path, os::Access::Write));
   if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
       std::fclose(file.release()) != 0) {
     throw_file_error("write", path.filename(), last_error());
@@ -65,9 +66,11 @@ StagedFiles::StagedFiles(const fs::path& folder) : folder_(folder.empty() ? "." 
   std::error_code error;
   fs::create_directories(folder_, error);
   if (error) throw_file_error("create the folder", folder_, error);
-  std::string pattern = (folder_ / ".ferrule-XXXXXX").string();
-  if (mkdtemp(pattern.data()) == nullptr) throw_file_error("write in", folder_, last_error());
-  staging_ = pattern;
+  for (int serial = 0;; ++serial) {
+    staging_ = folder_ / fmt::format(".ferrule-{}-{}", os::process_id(), serial);
+    if (fs::create_directory(staging_, error)) return;
+    if (error) throw_file_error("write in", folder_, error);
+  }
 }
 
 StagedFiles::~StagedFiles() {

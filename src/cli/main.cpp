@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "ferrule/session.h"
+#include "os/console.h"
 
 namespace ferrule::cli {
 namespace {
@@ -63,8 +64,12 @@ int parse_and_run(int argc, char** argv) {
     }
   }
 
+  // CLI11 takes them from the back, and without the program's name.
+  std::vector<std::string> arguments = os::start_console(argc, argv);
+  std::ranges::reverse(arguments);
+  if (!arguments.empty()) arguments.pop_back();
   try {
-    app.parse(argc, argv);
+    app.parse(arguments);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

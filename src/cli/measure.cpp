@@ -1,7 +1,6 @@
 #include "cli/measure.h"
 
 #include <algorithm>
-#include <fstream>
 #include <map>
 #include <tuple>
 
@@ -61,15 +60,6 @@ std::vector<StepCost> profile_steps(const Session& session, const NamedValues& i
   }
   std::ranges::stable_sort(steps, std::greater(), &StepCost::seconds);
   return steps;
-}
-
-std::optional<std::size_t> peak_memory_bytes() {
-  // Not getrusage(), whose figure survives exec() and so may be that of the program that started this one.
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (std::size_t kibibytes = 0; word == "VmHWM:" && status >> kibibytes) return kibibytes * 1024;
-  }
-  return std::nullopt;
 }
 
 }  // namespace ferrule::cli

@@ -3,7 +3,6 @@
 
 #include <chrono>
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,8 +42,5 @@ struct StepCost {
 
 // The costliest first.
 std::vector<StepCost> profile_steps(const Session& session, const NamedValues& inputs, const Budget& budget);
-
-// The most memory that the process has had resident, where the system tells.
-std::optional<std::size_t> peak_memory_bytes();
 
 }  // namespace ferrule::cli

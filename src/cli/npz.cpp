@@ -83,7 +83,7 @@ void write_npz(const std::filesystem::path& path, const std::vector<NamedValue>&
   };
   std::deque<std::string> files;  // libzip reads them when the archive is closed
   int code = 0;
-  Owned<zip_t> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code));
+  Owned<zip_t> archive(zip_open(path.string().c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code));
   if (!archive) {
     zip_error_t error;
     zip_error_init_with_code(&error, code);

@@ -1,28 +1,23 @@
 #include "cli/terminal.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <cstdio>
-#include <cstdlib>
 #include <mutex>
+
+#include "os/console.h"
 
 namespace ferrule::cli {
 namespace {
 
 const char* const kEraseLine = "\r\x1b[K";
 
-bool shows_progress() {
-  const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
-
 void print_message(std::string_view label, std::string_view message) {
-  std::string text = fmt::format("{}{}: ", shows_progress() ? kEraseLine : "", label);
+  std::string text = fmt::format("{}{}: ", os::errors_go_to_terminal() ? kEraseLine : "", label);
   while (!message.empty()) {
     const std::string_view line = message.substr(0, message.find('\n'));
     text += printable(line) + '\n';
@@ -74,7 +69,7 @@ void print_table(std::string_view title, const Table& rows) {
 }
 
 Progress::Progress(std::string activity) : activity_(std::move(activity)) {
-  if (shows_progress()) thread_ = std::jthread([this](const std::stop_token& stop) { draw_until(stop); });
+  if (os::errors_go_to_terminal()) thread_ = std::jthread([this](const std::stop_token& stop) { draw_until(stop); });
 }
 
 void Progress::draw_until(const std::stop_token& stop) const {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/memory.h"
-#include "base/system.h"
+#include "os/system.h"
 
 namespace ferrule {
 namespace {
@@ -31,7 +31,7 @@ void relax(unsigned spins) {
 
 class ThreadPool::Crew {
  public:
-  const unsigned generation = fork_generation();
+  const unsigned generation = os::fork_generation();
 
   explicit Crew(int count) : ranges_(static_cast<size_t>(count)) {}
 
@@ -149,12 +149,12 @@ class ThreadPool::Crew {
 // A crew from before a fork has no threads to join, so it is left as it is.
 ThreadPool::~ThreadPool() {
   const Crew* crew = crew_;
-  if (crew != nullptr && crew->generation == fork_generation()) delete crew;
+  if (crew != nullptr && crew->generation == os::fork_generation()) delete crew;
 }
 
 ThreadPool::Crew& ThreadPool::crew() {
   Crew* crew = crew_;
-  if (crew != nullptr && crew->generation == fork_generation()) return *crew;
+  if (crew != nullptr && crew->generation == os::fork_generation()) return *crew;
   auto fresh = std::make_unique<Crew>(count_);
   return crew_.compare_exchange_strong(crew, fresh.get()) ? *fresh.release() : *crew;
 }

@@ -1,17 +1,12 @@
 #include <algorithm>
 
 #include "onnx/tensor_reader.h"
+#include "os/file.h"
 
 namespace ferrule::onnx {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Empty where the path leads nowhere.
-fs::path real_path(const fs::path& path) {
-  std::error_code ignored;
-  return fs::canonical(path, ignored);
-}
 
 bool is_inside(const fs::path& path, const fs::path& folder) {
   return !folder.empty() && std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
@@ -24,7 +19,7 @@ ExternalFiles ExternalFiles::in_folder(const fs::path& folder) {
 }
 
 ExternalFiles ExternalFiles::beside(const fs::path& file) {
-  return {file.has_parent_path() ? file.parent_path() : ".", real_path(file).parent_path()};
+  return {file.has_parent_path() ? file.parent_path() : ".", os::real_path(file).parent_path()};
 }
 
 Source& ExternalFiles::open(const std::string& location) {
@@ -36,11 +31,11 @@ Source& ExternalFiles::open(const std::string& location) {
          "a model that is loaded from bytes has no folder; load it by its path, or name the folder in the options");
   }
   const fs::path relative = fs::path(location).lexically_normal();
-  require(relative.is_relative(), "an absolute path is not allowed, since it may lead outside the model's folder");
+  require(!relative.has_root_path(), "an absolute path is not allowed, since it may lead outside the model's folder");
   require(*relative.begin() != "..", "the path leads outside the model's folder, which is not allowed");
   const fs::path path = folder_ / relative;
-  const fs::path real = real_path(path);
-  require(real.empty() || is_inside(real, real_path(folder_)) || is_inside(real, real_folder_),
+  const fs::path real = os::real_path(path);
+  require(real.empty() || is_inside(real, os::real_path(folder_)) || is_inside(real, real_folder_),
           "it is a link that leads outside the model's folder, which is not allowed");
   location_ = location;
   return source_.emplace(real.empty() ? path : real);

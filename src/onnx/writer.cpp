@@ -249,7 +249,7 @@ void write_files(const Model& model, const std::filesystem::path& path, size_t i
   const ModelWriter writer(model);
   if (writer.tensor_bytes() <= inline_bytes) return write_file(path, writer.finish(nullptr));
   OutputFile file(path);
-  DataFile data{OutputFile(path.native() + ".data"), path.filename().native() + ".data"};
+  DataFile data{OutputFile(path.string() + ".data"), path.filename().string() + ".data"};
   file.write(writer.finish(&data));
   data.file.commit();
   file.commit();

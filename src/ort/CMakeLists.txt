@@ -1,17 +1,25 @@
 # lib/ferrule/libonnxruntime.so.1: the engine behind ONNX Runtime's C ABI. It has a folder of its own, so that it stands
 # in for ONNX Runtime only where a user asks.
 
-find_package(nlohmann_json REQUIRED)
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(ferrule_ort_objects OBJECT ${sources})
 target_include_directories(ferrule_ort_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ferrule_ort_objects PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(ferrule_ort_objects PRIVATE json_headers)
 
 add_library(ferrule_ort SHARED $<TARGET_OBJECTS:ferrule_ort_objects>)
 target_link_libraries(ferrule_ort PRIVATE ferrule_engine)
 set_target_properties(ferrule_ort PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1
                                              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ferrule)
+install(TARGETS ferrule_ort LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferrule)
+
+if(WIN32)
+  target_sources(ferrule_ort PRIVATE onnxruntime.def)
+  set_target_properties(ferrule_ort PROPERTIES PREFIX "")
+  return()
+elseif(APPLE)
+  target_link_options(ferrule_ort PRIVATE LINKER:-exported_symbol,_Ort*)
+  return()
+endif()
 
 # A program names the exact release that it was linked to, as a version node. With an empty node for every release and
 # the symbols in none of them, each such program loads, and one that is linked to this library runs on ONNX Runtime too.
@@ -32,5 +40,3 @@ if(NOT FERRULE_SANITIZE)
   # A host such as Node may have loaded an older C++ runtime already.
   target_link_options(ferrule_ort PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,defs)
 endif()
-
-install(TARGETS ferrule_ort LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferrule)

@@ -13,6 +13,13 @@ using std::size_t;
 using std::uint32_t;
 using std::uint64_t;
 
+// ORTCHAR_T
+#ifdef _WIN32
+using PathChar = wchar_t;
+#else
+using PathChar = char;
+#endif
+
 struct OrtArenaCfg;
 struct OrtCANNProviderOptions;
 struct OrtCUDAProviderOptions;

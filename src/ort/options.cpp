@@ -104,7 +104,7 @@ void SetSessionGraphOptimizationLevel(OrtSessionOptions* options, GraphOptimizat
   Options(options)->engine.optimize = level != None;
 }
 
-void SetOptimizedModelFilePath(OrtSessionOptions* options, const char* path) {
+void SetOptimizedModelFilePath(OrtSessionOptions* options, const PathChar* path) {
   Options(options)->engine.optimized_model_path = required(path, "the path");
 }
 
@@ -139,8 +139,8 @@ void SessionOptionsSetLoadCancellationFlag(OrtSessionOptions* options, bool canc
   set_stopped(Options(options)->cancel_load, cancel);
 }
 
-void EnableProfiling(OrtSessionOptions* options, const char* prefix) {
-  Options(options)->profile_prefix = required(prefix, "the prefix");
+void EnableProfiling(OrtSessionOptions* options, const PathChar* prefix) {
+  Options(options)->profile_prefix = std::filesystem::path(required(prefix, "the prefix")).string();
 }
 
 void DisableProfiling(OrtSessionOptions* options) {
@@ -286,8 +286,8 @@ const char* GetRunConfigEntry(const OrtRunOptions* handle, const char* key) {
   return entry != options->config.end() ? entry->second.c_str() : nullptr;
 }
 
-void RunOptionsEnableProfiling(OrtRunOptions* options, const char* prefix) {
-  OptionsOfRun(options)->profile_prefix = required(prefix, "the prefix");
+void RunOptionsEnableProfiling(OrtRunOptions* options, const PathChar* prefix) {
+  OptionsOfRun(options)->profile_prefix = std::filesystem::path(required(prefix, "the prefix")).string();
 }
 
 void RunOptionsDisableProfiling(OrtRunOptions* options) {

@@ -1,7 +1,5 @@
 #include "ort/profile.h"
 
-#include <unistd.h>
-
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -9,6 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "ort/env.h"
+#include "os/file.h"
+#include "os/system.h"
 
 namespace ferrule::ort {
 namespace {
@@ -25,32 +25,30 @@ std::string microseconds(Duration duration) {
 
 // "<prefix>_2030-01-31_23-59-59_123456.json"
 std::string file_name(const std::string& prefix, std::chrono::system_clock::time_point time) {
-  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
-  std::tm local{};
-  localtime_r(&seconds, &local);
+  const std::tm local = os::local_time(std::chrono::system_clock::to_time_t(time));
   std::array<char, 64> date{};
   std::strftime(date.data(), date.size(), "_%Y-%m-%d_%H-%M-%S_", &local);
   return prefix + date.data() + microseconds(time.time_since_epoch() % std::chrono::seconds(1)) + ".json";
 }
 
 void write_whole(const std::string& path, const std::string& text) {
-  const std::string partial = path + ".partial";
-  std::FILE* file = std::fopen(partial.c_str(), "wbe");
-  if (file != nullptr) {
-    const bool is_written = std::fwrite(text.data(), 1, text.size(), file) == text.size();
-    if (std::fclose(file) == 0 && is_written && std::rename(partial.c_str(), path.c_str()) == 0) return;
-  }
-  const int cause = errno;
-  std::remove(partial.c_str());
-  refuse("cannot write the profile " + json_string(path) + ": " + std::generic_category().message(cause),
-         OrtErrorCode::Fail);
+  const std::filesystem::path partial = path + ".partial";
+  std::FILE* file = os::open_stream(partial, os::Access::Write);
+  bool is_written = file != nullptr && std::fwrite(text.data(), 1, text.size(), file) == text.size();
+  if (file != nullptr && std::fclose(file) != 0) is_written = false;
+  std::error_code error(errno, std::generic_category());
+  if (is_written) std::filesystem::rename(partial, path, error);
+  if (is_written && !error) return;
+  const std::string cause = error.message();
+  std::filesystem::remove(partial, error);
+  refuse("cannot write the profile " + json_string(path) + ": " + cause, OrtErrorCode::Fail);
 }
 
 }  // namespace
 
 void Profile::add_step(const StepTiming& step) {
   const std::scoped_lock lock(mutex_);
-  if (is_recording_ && events_.size() < kMaxEvents) events_.push_back({step, gettid()});
+  if (is_recording_ && events_.size() < kMaxEvents) events_.push_back({step, os::thread_id()});
 }
 
 void Profile::add_phase(const char* name, Clock::time_point start) {
@@ -63,7 +61,7 @@ std::string Profile::to_json(const Event& event) const {
   const auto tick = [&](Clock::time_point time) {
     return std::chrono::floor<std::chrono::microseconds>(time - origin_);
   };
-  const std::string timing = R"("ph":"X","pid":)" + std::to_string(getpid()) + R"(,"tid":)" +
+  const std::string timing = R"("ph":"X","pid":)" + std::to_string(os::process_id()) + R"(,"tid":)" +
                              std::to_string(event.thread) + R"(,"ts":)" + microseconds(step.start - origin_) +
                              R"(,"dur":)" + microseconds(tick(step.start + step.duration) - tick(step.start));
   if (step.op.empty()) return R"({"cat":"Session","name":)" + json_string(step.node) + ',' + timing + R"(,"args":{}})";

@@ -96,7 +96,7 @@ SessionObject::~SessionObject() {
   }
 }
 
-void CreateSession(const OrtEnv* env, const char* path, const OrtSessionOptions* options, OrtSession** out) {
+void CreateSession(const OrtEnv* env, const PathChar* path, const OrtSessionOptions* options, OrtSession** out) {
   const auto load = [&](const SessionOptions& engine) { return Session(required(path, "the path"), engine); };
   create_session(env, options, load, out);
 }
@@ -116,7 +116,8 @@ void ReleasePrepackedWeightsContainer(OrtPrepackedWeightsContainer* container) {
   release<PrepackedWeightsObject>(container);
 }
 
-void CreateSessionWithPrepackedWeightsContainer(const OrtEnv* env, const char* path, const OrtSessionOptions* options,
+void CreateSessionWithPrepackedWeightsContainer(const OrtEnv* env, const PathChar* path,
+                                                const OrtSessionOptions* options,
                                                 OrtPrepackedWeightsContainer* container, OrtSession** out) {
   if (container != nullptr) check_handle<PrepackedWeightsObject>(container);
   CreateSession(env, path, options, out);

@@ -43,10 +43,11 @@ template <class Result>
   try {
     refuse("not implemented in ferrule", OrtErrorCode::NotImplemented);
   } catch (...) {
-    if constexpr (std::is_same_v<Result, const char*>) {
+    if constexpr (std::is_same_v<Result, const char*> || std::is_same_v<Result, const PathChar*>) {
       // A caller that expects text does not expect null.
+      static constexpr std::remove_pointer_t<Result> kEmpty = 0;
       report<void>(slot);
-      return "";
+      return &kEmpty;
     } else {
       return report<Result>(slot, is_routine ? OrtLoggingLevel::Verbose : OrtLoggingLevel::Warning);
     }

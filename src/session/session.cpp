@@ -5,9 +5,9 @@
 #include "base/brief_lock.h"
 #include "base/limits.h"
 #include "base/memory.h"
-#include "base/system.h"
 #include "exec/thread_pool.h"
 #include "onnx/reader.h"
+#include "os/system.h"
 #include "session/compile.h"
 #include "session/runner.h"
 
@@ -18,7 +18,7 @@ int thread_count(const SessionOptions& options) {
   if (options.threads < 0 || options.threads > limits::kThreads) {
     fail(ErrorCode::InvalidArgument, "threads must lie in [0, {}], found {}", limits::kThreads, options.threads);
   }
-  return options.threads > 0 ? options.threads : std::min(usable_cpus(), limits::kThreads);
+  return options.threads > 0 ? options.threads : std::min(os::usable_cpus(), limits::kThreads);
 }
 
 std::vector<ValueInfo> all_inputs(const ModelInfo& info) {

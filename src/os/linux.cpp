@@ -1,29 +1,22 @@
-#include "base/system.h"
+#ifdef __linux__
 
-#include <pthread.h>
 #include <sched.h>
-#include <sys/mman.h>
+#include <sys/auxv.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdint>
 #include <fstream>
 #include <limits>
-#include <new>
 #include <string>
 
-namespace ferrule {
+#include "os/system.h"
+
+namespace ferrule::os {
 namespace {
 
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
 constexpr int kNoQuota = std::numeric_limits<int>::max();
-
-std::size_t whole_pages(std::size_t bytes) {
-  static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  return (bytes + page - 1) / page * page;
-}
 
 // A quota of "max" or -1 means none, and fails to parse or the test below.
 int quota_in_cpus(std::istream& quota_stream, std::istream& period_stream) {
@@ -56,25 +49,6 @@ int cgroup_v2_cpus() {
 
 }  // namespace
 
-void* map_pages(std::size_t bytes) {
-  bytes = whole_pages(bytes);
-  // Only aligned ranges get huge pages, so map more and trim both ends.
-  const std::size_t slack = bytes >= kHugePage ? kHugePage : 0;
-  void* mapped = mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) throw std::bad_alloc();
-  if (slack == 0) return mapped;
-  const std::size_t lead = (kHugePage - reinterpret_cast<std::uintptr_t>(mapped) % kHugePage) % kHugePage;
-  std::byte* pages = static_cast<std::byte*>(mapped) + lead;
-  if (lead > 0) munmap(mapped, lead);
-  munmap(pages + bytes, slack - lead);
-  madvise(pages, bytes, MADV_HUGEPAGE);
-  return pages;
-}
-
-void unmap_pages(void* pages, std::size_t bytes) noexcept {
-  munmap(pages, whole_pages(bytes));
-}
-
 std::size_t system_memory() {
   static const std::size_t bytes = [] {
     struct sysinfo info{};
@@ -84,16 +58,33 @@ std::size_t system_memory() {
   return bytes;
 }
 
+// Not getrusage(), whose figure survives exec() and so may be that of the program that started this one.
+std::optional<std::size_t> peak_memory() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (std::size_t kibibytes = 0; word == "VmHWM:" && status >> kibibytes) return kibibytes * 1024;
+  }
+  return std::nullopt;
+}
+
 int usable_cpus() {
   cpu_set_t allowed;
   const int cpus = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : get_nprocs();
   return std::max(1, std::min({cpus, cgroup_v1_cpus(), cgroup_v2_cpus()}));
 }
 
-unsigned fork_generation() {
-  static std::atomic<unsigned> generation = 0;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
-  return generation.load(std::memory_order_relaxed);
+bool has_arm_dot_product() {
+#ifdef __aarch64__
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
 }
 
-}  // namespace ferrule
+int thread_id() {
+  return gettid();
+}
+
+}  // namespace ferrule::os
+
+#endif
