@@ -7,7 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/math-inl.h"
-#include "kernels/narrow_sums-inl.h"
+#include "kernels/neon_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
@@ -116,7 +116,8 @@ void run_strip(Sums& summer, Tile& tile) {
   for (int v = 0; v < kVectors; ++v) {
     const int64_t column = tile.column + v * kLanes;
     const Partial lanes{v + 1 < kVectors ? kLanes : tile.last_lanes};
-    tile.starts[v] = hn::Mul(hn::LoadU(Integers(), b.sums + column), hn::Set(Integers(), -product.a_scale.zero_point));
+    tile.starts[v] =
+        hn::Mul(hn::LoadU(Integers(), b.sums + column), hn::Set(Integers(), kInputShift - product.a_scale.zero_point));
     tile.scales[v] = hn::Mul(Whole().load(b.scales + column), splat(product.a_scale.scale));
     tile.biases[v] = epilogue.bias != nullptr ? lanes.load(epilogue.bias + column) : zero();
   }
@@ -161,7 +162,7 @@ std::int32_t sum(const std::uint8_t* bytes, int64_t count) {
     sums = hn::Add(sums, hn::PromoteTo(Integers(), hn::LoadU(kBytes, bytes + i)));
   auto total = static_cast<std::uint32_t>(hn::GetLane(hn::SumOfLanes(Integers(), sums)));
   for (; i < count; ++i) total += bytes[i];
-  return static_cast<std::int32_t>(total);
+  return static_cast<std::int32_t>(total - kInputShift * count);
 }
 
 void quantize(const float* x, int64_t count, ByteScale scale, std::uint8_t* y) {
@@ -191,10 +192,14 @@ void dequantize(const std::uint8_t* x, int64_t count, ByteScale scale, float* y)
 template <class Sums>
 constexpr IntegerKernels kTableWith{Sums::scratch_bytes, sum, multiply<Sums>, quantize, dequantize};
 
+#if HWY_ARCH_ARM_A64
+constexpr IntegerKernels kByteTable = kTableWith<NeonSums<WithDotProduct>>;
+constexpr IntegerKernels kTable = kTableWith<NeonSums<WithWidening>>;
+#elif HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 constexpr IntegerKernels kByteTable = kTableWith<DotSums>;
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 constexpr IntegerKernels kTable = kTableWith<NarrowSums>;
 #else
+constexpr IntegerKernels kByteTable = kTableWith<DotSums>;
 constexpr IntegerKernels kTable = kByteTable;
 #endif
 

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "os/system.h"
 
 namespace ferrule::kernels {
 namespace {
@@ -54,7 +55,7 @@ bool has_byte_products([[maybe_unused]] Isa isa) {
   return isa == Isa::Avx2 && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
          (features & bit_AVXVNNI) != 0;
 #else
-  return false;
+  return os::has_arm_dot_product();
 #endif
 }
 
