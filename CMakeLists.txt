@@ -13,9 +13,11 @@ include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
 add_subdirectory(src/cli)
-include(cmake/install.cmake)
+if(NOT WIN32)
+  include(cmake/install.cmake)
+endif()
 
-if(FERRULE_BUILD_TOOLS AND NOT SKBUILD)
+if(FERRULE_BUILD_TOOLS AND NOT SKBUILD AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(examples/hello)
   add_subdirectory(examples/vad)
 endif()

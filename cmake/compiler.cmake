@@ -23,7 +23,18 @@ if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
-add_link_options(LINKER:--gc-sections)
+add_link_options($<IF:$<PLATFORM_ID:Darwin>,LINKER:-dead_strip,LINKER:--gc-sections>)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # As on x86-64, where the fuzzers run: char has a sign, and products are rounded before they are added.
+  add_compile_options(-fsigned-char -ffp-contract=off -Wno-psabi)
+endif()
+if(MINGW)
+  # GCC does not align the stack for the wide vectors that it spills there (its bug 54412).
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
+  # Users get one file, with the C++ runtime and the threads library inside.
+  add_link_options(-static)
+endif()
 
 # The time goes to the tuned kernels, which are vectorised and unrolled by hand, so -O3 would only slow the build.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")

@@ -1,3 +1,8 @@
+add_subdirectory(platforms)
+if(WIN32)
+  return()
+endif()
+
 find_package(GTest REQUIRED)
 
 # Tests of the layers and of the C++ API. They link the engine's objects, so they can reach its inner parts.
