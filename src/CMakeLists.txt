@@ -31,6 +31,10 @@ ferrule_layer(session ferrule_onnx ferrule_passes ferrule_cpu)
 
 # Highway's small functions must be inlined, even in sanitizer builds, or the kernels crawl. Sums are rounded as written.
 target_compile_options(ferrule_kernels PRIVATE -ffp-contract=off)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64" AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # This pass starts all the loads of a step at once, and a tile's sums then spill.
+  target_compile_options(ferrule_kernels PRIVATE -fno-schedule-insns)
+endif()
 if(FERRULE_SANITIZE)
   # With a check on every access, the unrolled tiles would take minutes to compile.
   target_compile_definitions(ferrule_kernels PRIVATE FERRULE_UNROLL=)

@@ -17,7 +17,8 @@ constexpr int kPrefetchesPerStep = kPanelWidth > 32 ? 2 : 1;
 
 // Few rows take several panels at once, so that at least 8 sums are under way and hide the latency of each.
 constexpr int panels_for(int rows) {
-  return rows == 1 ? 8 / kPanelVectors : rows <= 3 ? 2 : 1;
+  // On NEON, 3 x 8 sums, 8 vectors of B and an element of A are one register too many.
+  return rows == 1 ? 8 / kPanelVectors : rows <= (HWY_ARCH_ARM_A64 ? 2 : 3) ? 2 : 1;
 }
 
 // One block of depth, for a strip of as many columns as fit the registers. It moves down a tile at a time.

@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/math-inl.h"
+#include "kernels/narrow_sums-inl.h"
 #include "kernels/neon_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -6,7 +6,7 @@
 #define FERRULE_KERNELS_NEON_SUMS_INL_H
 #endif
 
-#include "kernels/narrow_sums-inl.h"
+#include "kernels/byte_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
@@ -16,7 +16,14 @@ constexpr int kInputShift = HWY_ARCH_ARM_A64 ? 128 : 0;
 
 #if HWY_ARCH_ARM_A64
 
-// Each way has a form of a vector of weights, and of one group of A. As assembly, SDOT needs no target of its own.
+// As assembly, SDOT needs no target of its own, only the assembler's leave.
+#ifdef __ARM_FEATURE_DOTPROD
+#define FERRULE_ALLOW_SDOT ""
+#else
+#define FERRULE_ALLOW_SDOT ".arch armv8.2-a+dotprod\n\t"
+#endif
+
+// Each way has a form of a vector of weights, and of one group of A.
 struct WithDotProduct {
   static HWY_INLINE int8x16_t weights(const std::int8_t* from) { return vld1q_s8(from); }
 
@@ -27,7 +34,7 @@ struct WithDotProduct {
   }
 
   static HWY_INLINE void add(IntegerVec& sum, float group, int8x16_t weights) {
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sum.raw) : "w"(weights), "w"(group));
+    asm(FERRULE_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sum.raw) : "w"(weights), "w"(group));
   }
 };
 
