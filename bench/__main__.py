@@ -20,7 +20,7 @@ from bench.driver import DriverError, Job
 from bench.rows import ROWS, Row
 
 Result = dict[str, Any]
-COLUMNS = "{:<16}{:>11}{:>11}{:>8}{:>13}{:>9}{:>9}{:>7}{:>9}"
+COLUMNS = "{:<21}{:>11}{:>11}{:>8}{:>13}{:>9}{:>9}{:>7}{:>9}"
 
 
 def positive(text: str) -> int:
@@ -149,7 +149,7 @@ def print_row(result: Result) -> None:
             print(COLUMNS.format(label, *cells, *[""] * 5).rstrip())
     for outcome in ("skipped", "failed"):
         if outcome in result:
-            print(f"{result['row']:<16} {outcome}: {result[outcome]}")
+            print(f"{result['row']:<21} {outcome}: {result[outcome]}")
     sys.stdout.flush()
 
 

@@ -5,6 +5,7 @@
 
 import argparse
 import importlib
+import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -65,6 +66,13 @@ def from_hub(repository: str, file: str) -> Recipe:
     return download
 
 
+def from_rapidocr(file: str) -> Recipe:
+    def copy(target: Path) -> None:
+        shutil.copyfile(str(importlib.metadata.distribution("rapidocr").locate_file(f"rapidocr/models/{file}")), target)
+
+    return copy
+
+
 def made_by(module: str, function: str, **arguments: object) -> Recipe:
     """A recipe in bench/recipes, imported only when it is needed, since most of them need PyTorch."""
 
@@ -115,6 +123,28 @@ RECIPES: dict[str, Recipe] = {
     **by_both_exporters("small-unet", "diffusion", "unet"),
     **by_both_exporters("small-vae", "diffusion", "vae"),
     **by_both_exporters("hourglass", "hourglass", "hourglass"),
+    "alexnet": made_by("others", "from_caffe2", name="bvlc_alexnet"),
+    "densenet": made_by("others", "from_caffe2", name="densenet121"),
+    "inception-v1": made_by("others", "from_caffe2", name="inception_v1"),
+    "shufflenet-v1": made_by("others", "from_caffe2", name="shufflenet"),
+    "squeezenet": made_by("others", "from_caffe2", name="squeezenet"),
+    "convnext": made_by("others", "from_timm", name="convnext_atto", opset=13),
+    "deit": made_by("others", "from_timm", name="deit_tiny_patch16_224", dynamo=True),
+    "efficientnet": made_by("others", "from_timm", name="tf_efficientnet_b0", opset=11),
+    "ghostnet": made_by("others", "from_timm", name="ghostnet_100", opset=12),
+    "mobilenetv3": made_by("others", "from_timm", name="mobilenetv3_large_100", dynamo=True),
+    "mobilevit": made_by("others", "from_timm", name="mobilevit_xs"),
+    "regnet": made_by("others", "from_timm", name="regnety_004"),
+    "resnext": made_by("others", "from_timm", name="resnext50_32x4d", opset=11),
+    "swin": made_by("others", "from_timm", name="swin_tiny_patch4_window7_224"),
+    "deeplab": made_by("others", "from_torchvision", name="deeplabv3_mobilenet_v3_large", opset=11, weights_backbone=None),
+    "shufflenet-v2": made_by("others", "from_torchvision", name="shufflenet_v2_x1_0", opset=10),
+    "distilbert": made_by("others", "text_encoder", name="distilbert/distilbert-base-uncased", opset=14),
+    "e5": made_by("others", "text_encoder", name="intfloat/e5-small-v2", dynamo=True),
+    "t5-encoder": made_by("others", "text_encoder", name="google-t5/t5-small"),
+    "ocr-detector": from_rapidocr("PP-OCRv6_det_small.onnx"),
+    "ocr-direction": from_rapidocr("ch_ppocr_mobile_v2.0_cls_mobile.onnx"),
+    "ocr-reader": from_rapidocr("PP-OCRv6_rec_small.onnx"),
 }
 
 

@@ -27,14 +27,15 @@ def speech(samples: int, state_names: list[str], state_size: int) -> Inputs:
     return make
 
 
-def image(height: int, width: int) -> Inputs:
-    return lambda random, batch: {"image": normal(random, batch, 3, height, width)}
+def image(height: int, width: int, name: str = "image") -> Inputs:
+    return lambda random, batch: {name: normal(random, batch, 3, height, width)}
 
 
-def sentence(tokens: int) -> Inputs:
+def sentence(tokens: int, has_types: bool = True) -> Inputs:
     def make(random: np.random.Generator, batch: int) -> Feed:
         ids = random.integers(1000, 30000, (batch, tokens))
-        return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        types = {"token_type_ids": np.zeros_like(ids)} if has_types else {}
+        return {"input_ids": ids, "attention_mask": np.ones_like(ids), **types}
 
     return make
 
@@ -64,6 +65,11 @@ class Row:
     quantized_from: str | None = None
 
 
+OTHER_IMAGE_MODELS = (
+    "alexnet convnext deeplab deit densenet efficientnet ghostnet inception-v1 mobilenetv3 mobilevit regnet resnext "
+    "shufflenet-v1 shufflenet-v2 squeezenet swin"
+)
+
 ROWS = [
     # A last-bit change to the audio moves ONNX Runtime's own result for Silero v4 by 3e-4.
     Row("silero-v4", "silero-v4", speech(512, ["h", "c"], 64), default=True, tolerance=5e-3),
@@ -82,4 +88,9 @@ ROWS = [
     Row("trees", "trees", lambda random, batch: {"X": random.random((batch, 30), np.float32)}),
     Row("sam-float", "sam", image(1024, 1024), has_batch=False),
     Row("sam-int8", "sam-int8", image(1024, 1024), has_batch=False, quantized_from="sam"),
+    *(Row(f"other-{name}", name, image(224, 224), has_batch=False, tolerance=1e-3) for name in OTHER_IMAGE_MODELS.split()),
+    *(Row(f"other-{name}", name, sentence(64, has_types=False)) for name in ("distilbert", "e5", "t5-encoder")),
+    Row("other-ocr-detector", "ocr-detector", image(480, 640, "x")),
+    Row("other-ocr-direction", "ocr-direction", image(48, 192, "x")),
+    Row("other-ocr-reader", "ocr-reader", image(48, 320, "x")),
 ]

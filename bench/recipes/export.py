@@ -32,11 +32,12 @@ def export(
     *,
     call: Callable[..., Any] | None = None,
     free: FreeAxes | None = None,
+    opset: int = 17,
     dynamo: bool = False,
 ) -> None:
-    """`dynamo` chooses between PyTorch's two exporters. Free axes must not have size 1 in `inputs`."""
+    """`dynamo` chooses between PyTorch's two exporters; `opset` is the older one's. Free axes must not have size 1 in `inputs`."""
     free = free or {}
-    options: dict[str, Any] = {"opset_version": 17, "dynamic_axes": free}
+    options: dict[str, Any] = {"opset_version": opset, "dynamic_axes": free}
     if dynamo:
         shapes = tuple(dict(free.get(name, {})) for name in inputs)
         options = {"external_data": False, "dynamic_shapes": (shapes,) if free else None}
