@@ -31,6 +31,9 @@ ferrule_layer(session ferrule_onnx ferrule_passes ferrule_cpu)
 
 # Highway's small functions must be inlined, even in sanitizer builds, or the kernels crawl. Sums are rounded as written.
 target_compile_options(ferrule_kernels PRIVATE -ffp-contract=off)
+# On x86, GCC interleaves independent chains of operations only when asked. See map_vectors.
+set_source_files_properties(kernels/elementwise.cpp kernels/rows.cpp PROPERTIES COMPILE_OPTIONS
+                            "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64" AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # This pass starts all the loads of a step at once, and a tile's sums then spill.
   target_compile_options(ferrule_kernels PRIVATE -fno-schedule-insns)

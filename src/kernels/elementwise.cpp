@@ -39,7 +39,7 @@ HWY_INLINE Vec apply(Unary function, Vec x, Vec alpha, Vec beta, Vec gamma) {
     case Unary::Cube: return hn::Mul(hn::Mul(x, x), x);
     case Unary::Erf: return erf(x);
     case Unary::Exp: return exp(x);
-    case Unary::FakeQuantize: return hn::Mul(quantization_steps(x, gamma, alpha, beta), gamma);
+    case Unary::FakeQuantize: return hn::Mul(hn::Sub(rounded_steps(x, gamma, alpha, beta), splat(kRounder)), gamma);
     case Unary::Gelu: return gelu(x);
     case Unary::GeluTanh: return gelu_tanh(x);
     case Unary::HardSigmoid: return hard_sigmoid(x, alpha, beta);
@@ -78,11 +78,8 @@ void run_unary(const Source& x, const Target& y, Parameters parameters) {
   const Vec gamma = splat(parameters.gamma);
   const auto [first, row_stride, rows, columns] = y;
   for (int64_t row = 0; row < rows; ++row) {
-    const float* from = x.data + row * x.row_stride;
-    float* to = first + row * row_stride;
-    for_vectors(columns, [&](int64_t i, auto access) FERRULE_INLINE {
-      access.store(apply(kFunction, access.load(from + i), alpha, beta, gamma), to + i);
-    });
+    map_vectors(x.data + row * x.row_stride, columns, first + row * row_stride,
+                [&](Vec value) FERRULE_INLINE { return apply(kFunction, value, alpha, beta, gamma); });
   }
 }
 

@@ -19,7 +19,10 @@ struct Epilogue {
 
   bool clamps() const { return low != Epilogue().low || high != Epilogue().high; }
   void activate(const Target& block) const {
-    if (activation != nullptr) activation({block.data, block.row_stride}, block, parameters);
+    if (activation == nullptr) return;
+    const bool is_dense = block.row_stride == block.columns;
+    const Target rows = is_dense ? Target{block.data, 0, 1, block.rows * block.columns} : block;
+    activation({rows.data, rows.row_stride}, rows, parameters);
   }
   // For the part of the output that starts `offset` elements and `column` columns in.
   Epilogue at(int64_t offset, int64_t column) const {

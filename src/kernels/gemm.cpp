@@ -13,7 +13,9 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int kPrefetchesPerStep = kPanelWidth > 32 ? 2 : 1;
+// Narrow panels take several steps of depth in a turn of the loop, or its counters would compete with the sums.
+constexpr int kStepsPerTurn = kPanelWidth == 16 && kPanelVectors == 2 ? 4 : 1;
+constexpr int kPrefetchesPerTurn = kPanelWidth * kStepsPerTurn > 32 ? 2 : 1;
 
 // Few rows take several panels at once, so that at least 8 sums are under way and hide the latency of each.
 constexpr int panels_for(int rows) {
@@ -46,20 +48,28 @@ HWY_INLINE void accumulate(const float* const (&a)[kRows], const float* b, int64
   const int64_t panel_size = tile.depth * kPanelWidth;
   const int64_t prefetch_step = tile.prefetch_step;
   const char* prefetch = tile.prefetch;
-  for (int64_t k = 0; k < steps; ++k, b += kPanelWidth) {
+  const auto add_step = [&](int64_t k) FERRULE_INLINE {
     Vec weights[kVectors];
     FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
       weights[v] = Whole().load(b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes);
     }
-    FERRULE_UNROLL for (int p = 0; p < kPrefetchesPerStep && kVectors <= kPanelVectors; ++p) {
-      __builtin_prefetch(prefetch, 0, 2);
-      prefetch += prefetch_step;
-    }
+    b += kPanelWidth;
     FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
       const Vec value = splat(a[r][k]);
       FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(value, weights[v], sums[r][v]);
     }
+  };
+  constexpr bool kIsOnePanel = kVectors <= kPanelVectors;
+  constexpr int kSteps = kIsOnePanel ? kStepsPerTurn : 1;
+  int64_t k = 0;
+  for (; k + kSteps <= steps; k += kSteps) {
+    FERRULE_UNROLL for (int p = 0; p < kPrefetchesPerTurn && kIsOnePanel; ++p) {
+      __builtin_prefetch(prefetch, 0, 2);
+      prefetch += prefetch_step;
+    }
+    FERRULE_UNROLL for (int i = 0; i < kSteps; ++i) add_step(k + i);
   }
+  for (; kSteps > 1 && k < steps; ++k) add_step(k);
   tile.prefetch = prefetch;
 }
 
@@ -139,12 +149,14 @@ void multiply(const Product& product) {
   const int64_t fewest_rows = a.count / tile_count;
   const int64_t taller_count = a.count % tile_count;
 
+  Activator activator{epilogue, {product.c, product.c_stride, a.count, product.last_column}, product.first_column};
   Tile tile{};
-  tile.a_stride = a.stride;
+  tile.a_stride = product.spread_rows != nullptr ? b.spread_stride() : a.stride;
   tile.tap_stride = a.count;
   tile.run = a.run;
   tile.a_offset = a.offset;
-  tile.prefetch_step = HWY_MIN(kCacheLine, ceil_divide(kPanelWidth * 4, kPrefetchesPerStep * tile_count));
+  tile.prefetch_step =
+      HWY_MIN(kCacheLine, ceil_divide(kPanelWidth * 4 * kStepsPerTurn, kPrefetchesPerTurn * tile_count));
   tile.c_stride = product.c_stride;
   tile.low = epilogue.low;
   tile.high = epilogue.high;
@@ -152,6 +164,10 @@ void multiply(const Product& product) {
     tile.depth = HWY_MIN(block_depth, b.depth - k);
     const float* const* taps = a.taps != nullptr ? a.taps + k / a.run * a.count : nullptr;
     if (taps != nullptr) tile.first_offset = k % a.run;
+    for (int64_t row = 0; product.spread_rows != nullptr && row < a.count; ++row) {
+      std::memcpy(product.spread_rows + row * tile.a_stride, a.data + a.offset + row * a.stride + k,
+                  static_cast<size_t>(tile.depth) * sizeof(float));
+    }
     const bool is_last = k + tile.depth == b.depth;
     tile.clamps = is_last && epilogue.clamps();
     for (int64_t column = product.first_column, width = 0; column < product.last_column; column += width) {
@@ -168,10 +184,10 @@ void multiply(const Product& product) {
       tile.bias = k == 0 && epilogue.bias != nullptr ? epilogue.bias + column : nullptr;
       tile.addend = k > 0 ? tile.c : epilogue.residual != nullptr ? epilogue.residual + column : nullptr;
       tile.taps = taps;
-      if (taps == nullptr) tile.a = a.data + a.offset + k;
+      if (taps == nullptr) tile.a = product.spread_rows != nullptr ? product.spread_rows : a.data + a.offset + k;
       if (taller_count > 0) run_tiles_of(fewest_rows + 1, ceil_divide(width, kLanes), tile, taller_count);
       run_tiles_of(fewest_rows, ceil_divide(width, kLanes), tile, tile_count - taller_count);
-      if (is_last) epilogue.activate({product.c + column, product.c_stride, a.count, width});
+      if (is_last) activator.reach(column + width);
     }
   }
 }

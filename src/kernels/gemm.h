@@ -19,6 +19,12 @@ struct PackedMatrix {
   int64_t block_depth() const { return ceil_divide(depth, ceil_divide(depth, kDeepestBlock)); }
   int64_t padded_columns() const { return round_up(columns, panel_width); }
   int64_t size() const { return depth * padded_columns(); }
+
+  // Rows of A that lie a large power of two apart crowd a few sets of the cache, and then a copy of each block pays.
+  bool is_worth_spreading(int64_t rows, int64_t stride) const {
+    return rows > 24 && columns >= 256 && (stride & -stride) > block_depth();
+  }
+  int64_t spread_stride() const { return (ceil_divide(block_depth(), 16) | 1) * 16; }
 };
 
 // The rows of A. Either they are dense, or each is `depth / run` separate runs, its taps.
@@ -44,6 +50,7 @@ struct Product {
   Epilogue epilogue{};
   int64_t first_column = 0;
   int64_t last_column = b.columns;
+  float* spread_rows = nullptr;  // if set, room for that copy of dense rows
 };
 
 struct GemmKernels {

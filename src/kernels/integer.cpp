@@ -138,6 +138,8 @@ template <class Sums>
 void multiply(const IntegerProduct& product) {
   const Epilogue& epilogue = product.epilogue;
   Sums summer(product);
+  Activator activator{
+      epilogue, {product.c, product.b.columns, product.rows, product.last_column}, product.first_column};
   Tile tile{};
   tile.product = &product;
   tile.c_stride = product.b.columns;
@@ -152,7 +154,7 @@ void multiply(const IntegerProduct& product) {
     tile.column = column;
     tile.last_lanes = (width - 1) % kLanes + 1;
     width > kLanes ? run_strip<Sums, kPanelVectors>(summer, tile) : run_strip<Sums, 1>(summer, tile);
-    epilogue.activate({product.c + column, tile.c_stride, product.rows, width});
+    activator.reach(column + width);
   }
 }
 
@@ -168,14 +170,17 @@ std::int32_t sum(const std::uint8_t* bytes, int64_t count) {
 
 void quantize(const float* x, int64_t count, ByteScale scale, std::uint8_t* y) {
   const auto zero_point = static_cast<float>(scale.zero_point);
-  const auto flip = hn::Set(kBytes, scale.is_signed ? 128 : 0);
+  const hn::RebindToUnsigned<Floats> bits;
+  // Only the low byte is kept, in which adding 128 flips the top bit.
+  const auto shift = hn::Set(bits, static_cast<std::uint32_t>(scale.zero_point + (scale.is_signed ? 128 : 0)));
   for_vectors(count, [&](int64_t i, auto access) FERRULE_INLINE {
     const Vec steps =
-        quantization_steps(access.load(x + i), splat(scale.scale), splat(-zero_point), splat(255 - zero_point));
-    std::uint8_t bytes[kLanes];
-    hn::StoreU(hn::Xor(hn::DemoteTo(kBytes, hn::ConvertTo(Integers(), hn::Add(steps, splat(zero_point)))), flip),
-               kBytes, bytes);
-    std::memcpy(y + i, bytes, static_cast<size_t>(access.count));
+        rounded_steps(access.load(x + i), splat(scale.scale), splat(-zero_point), splat(255 - zero_point));
+    const auto bytes = hn::TruncateTo(kBytes, hn::Add(hn::BitCast(bits, steps), shift));
+    if (access.count == kLanes) return hn::StoreU(bytes, kBytes, y + i);
+    std::uint8_t lanes[kLanes];
+    hn::StoreU(bytes, kBytes, lanes);
+    std::memcpy(y + i, lanes, static_cast<size_t>(access.count));
   });
 }
 

@@ -55,18 +55,17 @@ HWY_INLINE Vec exp(Vec x) {
   return hn::Mul(hn::Mul(exp_fraction(x, n), power_of_two(half)), power_of_two(rest));
 }
 
-// 2^x for x in [-126, 127].
+// 2^x for x in [-127, 127]; -127 gives 0. The exponent's bias is added along with the rounding.
 HWY_INLINE Vec exp2_bounded(Vec x) {
-  const Vec rounded = hn::Add(x, splat(kRounder));
-  const Vec r = hn::Sub(x, hn::Sub(rounded, splat(kRounder)));
-  return hn::Mul(polynomial(r, 0.00132647271F, 0.00967151293F, 0.0555073375F, 0.240222421F, 0.693146978F, 1.0F),
-                 power_of_two(rounded));
+  const Vec rounded = hn::Add(x, splat(kRounder + 127));
+  const Vec r = hn::Sub(x, hn::Sub(rounded, splat(kRounder + 127)));
+  const Vec power = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded)));
+  return hn::Mul(polynomial(r, 0.00132647271F, 0.00967151293F, 0.0555073375F, 0.240222421F, 0.693146978F, 1.0F), power);
 }
 
-// x / scale, clamped to bounds below 2^22, and rounded with ties to even. NaN gives the lower bound.
-HWY_INLINE Vec quantization_steps(Vec x, Vec scale, Vec low, Vec high) {
-  const Vec steps = at_most(at_least(low, hn::Div(x, scale)), high);
-  return hn::Sub(hn::Add(steps, splat(kRounder)), splat(kRounder));
+// x / scale, clamped to bounds below 2^22, and rounded with ties to even, plus kRounder. NaN gives the lower bound.
+HWY_INLINE Vec rounded_steps(Vec x, Vec scale, Vec low, Vec high) {
+  return hn::Add(at_most(at_least(low, hn::Div(x, scale)), high), splat(kRounder));
 }
 
 // Highway's is defined for positive finite numbers only.

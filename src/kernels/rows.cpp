@@ -45,32 +45,39 @@ float sum(const float* x, int64_t count) {
   return sum_of(count, [&](int64_t i, auto access) FERRULE_INLINE { return access.load(x + i); });
 }
 
-void softmax(const float* x, int64_t count, const SoftmaxRow& options, float* y) {
-  const Vec scale = splat(options.scale);
+float exponentiate(const float* x, int64_t count, const SoftmaxRow& options, float* y) {
+  constexpr float kLog2E = 1.44269504F;
   const float* mask = options.mask;
   // A NaN may be missed here, but it reaches the total below.
-  const Vec peaks = fold(
-      count, splat(-kInfinity),
-      [&](int64_t i, auto access) FERRULE_INLINE {
-        const Vec scaled = hn::Mul(access.load(x + i), scale);
-        const Vec score = mask != nullptr ? hn::Add(scaled, access.load(mask + i)) : scaled;
-        access.store(score, y + i);
-        return score;
-      },
-      [](Vec a, Vec b) FERRULE_INLINE { return hn::Max(a, b); });
-  const Vec peak = hn::MaxOfLanes(Floats(), peaks);
-  const float total = sum_of(count, [&](int64_t i, auto access) FERRULE_INLINE {
-    const Vec power = exp_bounded(hn::Sub(access.load(y + i), peak));
-    access.store(power, y + i);
-    return power;
+  const auto peak_of = [&](const auto& score) FERRULE_INLINE {
+    return hn::MaxOfLanes(
+        Floats(), fold(count, splat(-kInfinity), score, [](Vec a, Vec b) FERRULE_INLINE { return hn::Max(a, b); }));
+  };
+  // A moderate positive scale keeps the order, and can wait for the exponent.
+  const bool scales_late = mask == nullptr && options.scale > 0x1p-32F && options.scale <= 1;
+  const Vec scale = splat(options.scale);
+  const Vec peak = scales_late ? peak_of([&](int64_t i, auto access) FERRULE_INLINE { return access.load(x + i); })
+                               : peak_of([&](int64_t i, auto access) FERRULE_INLINE {
+                                   const Vec scaled = hn::Mul(access.load(x + i), scale);
+                                   const Vec score = mask != nullptr ? hn::Add(scaled, access.load(mask + i)) : scaled;
+                                   access.store(score, y + i);
+                                   return score;
+                                 });
+  const Vec factor = splat(scales_late ? options.scale * kLog2E : kLog2E);
+  map_vectors(scales_late ? x : y, count, y, [&](Vec score) FERRULE_INLINE {
+    return exp2_bounded(at_least(hn::Mul(hn::Sub(score, peak), factor), splat(-127.0F)));
   });
+  const float total = sum(y, count);
   if ((options.zero_if_nan && __builtin_isnan(total)) || (options.zero_if_masked && hn::GetLane(peak) == -kInfinity)) {
     std::memset(y, 0, static_cast<size_t>(count) * sizeof(float));
-    return;
+    return 1;
   }
-  const Vec factor = splat(1 / total);
-  for_vectors(count,
-              [&](int64_t i, auto access) FERRULE_INLINE { access.store(hn::Mul(access.load(y + i), factor), y + i); });
+  return 1 / total;
+}
+
+void softmax(const float* x, int64_t count, float* y) {
+  const Vec factor = splat(exponentiate(x, count, {}, y));
+  map_vectors(y, count, y, [&](Vec power) FERRULE_INLINE { return hn::Mul(power, factor); });
 }
 
 // Two passes, so that a large mean does not swallow the variance.
@@ -117,9 +124,16 @@ void blend(const float* x, const int64_t* offsets, const float* weights, int64_t
 }
 
 Range range(const float* x, int64_t count) {
-  const auto load = [&](int64_t i, auto access) FERRULE_INLINE { return access.load(x + i); };
-  const Vec lows = fold(count, zero(), load, [](Vec a, Vec b) FERRULE_INLINE { return at_most(a, b); });
-  const Vec highs = fold(count, zero(), load, [](Vec a, Vec b) FERRULE_INLINE { return at_least(a, b); });
+  // In pieces, so that the second pass finds them in the cache.
+  constexpr int64_t kPiece = 2048;
+  Vec lows = zero();
+  Vec highs = zero();
+  for (int64_t first = 0; first < count; first += kPiece) {
+    const int64_t size = HWY_MIN(kPiece, count - first);
+    const auto load = [&](int64_t i, auto access) FERRULE_INLINE { return access.load(x + first + i); };
+    lows = fold(size, lows, load, [](Vec a, Vec b) FERRULE_INLINE { return at_most(a, b); });
+    highs = fold(size, highs, load, [](Vec a, Vec b) FERRULE_INLINE { return at_least(a, b); });
+  }
   return {hn::GetLane(hn::MinOfLanes(Floats(), lows)), hn::GetLane(hn::MaxOfLanes(Floats(), highs))};
 }
 
@@ -135,7 +149,7 @@ void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t col
   }
 }
 
-constexpr RowKernels kTable{softmax, normalize, sum, sum_columns, blend, range, transpose};
+constexpr RowKernels kTable{exponentiate, softmax, normalize, sum, sum_columns, blend, range, transpose};
 
 }  // namespace
 }  // namespace ferrule::kernels::HWY_NAMESPACE

@@ -30,7 +30,9 @@ struct Range {
 
 // Every count is positive.
 struct RowKernels {
-  void (*softmax)(const float* x, int64_t count, const SoftmaxRow& options, float* y);
+  // A softmax, but for a last factor, which it returns.
+  float (*exponentiate)(const float* x, int64_t count, const SoftmaxRow& options, float* y);
+  void (*softmax)(const float* x, int64_t count, float* y);
   void (*normalize)(const float* x, int64_t count, const Normalization& options, float* y);
   float (*sum)(const float* x, int64_t count);
   // y[column] is `scale` times the sum of that column.

@@ -27,6 +27,20 @@ struct TileOutput {
   float high;
 };
 
+// Applies the activation to the columns that are finished, in blocks that are still in the cache but have long rows.
+struct Activator {
+  const Epilogue& epilogue;
+  Target output;  // up to the last column
+  int64_t column;
+
+  void reach(int64_t end) {
+    constexpr int64_t kWidth = 128;
+    if (end - column < kWidth && end < output.columns) return;
+    epilogue.activate({output.data + column, output.row_stride, output.rows, end - column});
+    column = end;
+  }
+};
+
 // The rows of C are far apart, so the processor does not see them coming.
 template <int kRows, int kVectors>
 HWY_INLINE void prefetch_tile(const TileOutput& tile) {

@@ -105,6 +105,21 @@ HWY_INLINE void for_vectors(int64_t count, const Body& body) {
   if (kLanes > 1 && offset < count) body(offset, Partial{count - offset});
 }
 
+// y = function(x), several vectors at a time. The build has the compiler interleave them: alone, each would be one long
+// chain of dependent operations, and the processor does not look far enough ahead to overlap those.
+template <class Function>
+HWY_INLINE void map_vectors(const float* x, int64_t count, float* y, const Function& function) {
+  constexpr int kTogether = 4;
+  int64_t first = 0;
+  for (; kLanes > 1 && first + kTogether * kLanes <= count; first += kTogether * kLanes) {
+    Vec values[kTogether];
+    FERRULE_UNROLL for (int i = 0; i < kTogether; ++i) values[i] = function(Whole().load(x + first + i * kLanes));
+    FERRULE_UNROLL for (int i = 0; i < kTogether; ++i) Whole().store(values[i], y + first + i * kLanes);
+  }
+  for_vectors(count - first, [&](int64_t i, auto access)
+                                 FERRULE_INLINE { access.store(function(access.load(x + first + i)), y + first + i); });
+}
+
 // An Epilogue, less its activation, for one vector at a time.
 struct Finisher {
   const float* bias;

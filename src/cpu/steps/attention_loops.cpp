@@ -17,15 +17,16 @@ AttentionLoops::AttentionLoops(const Machine& machine, const Sizes& sizes, int w
   packed_values_ = scratch.add(values_.size(), workers);
   scores_ = scratch.add(checked_multiply(band_rows_, score_stride_), workers);
   mask_row_ = scratch.add(sizes.keys, workers);
+  factors_ = scratch.add(band_rows_, workers);
 }
 
-void AttentionLoops::weigh(float* scores, KeyRange range, kernels::SoftmaxRow softmax) const {
+float AttentionLoops::weigh(float* scores, KeyRange range, kernels::SoftmaxRow softmax) const {
   const int64_t first = std::clamp<int64_t>(range.first, 0, sizes_.keys);
   const int64_t last = std::clamp(range.last, first, sizes_.keys);
   if (softmax.mask != nullptr) softmax.mask += first;
   std::fill(scores, scores + first, 0.0F);
-  if (first < last) machine_.rows.softmax(scores + first, last - first, softmax, scores + first);
   std::fill(scores + last, scores + sizes_.keys, 0.0F);
+  return first < last ? machine_.rows.exponentiate(scores + first, last - first, softmax, scores + first) : 1;
 }
 
 void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRange(int64_t, int64_t)> visible,
@@ -39,6 +40,8 @@ void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRang
     values.data = packed_values_.in(scratch, worker);
     float* scores = scores_.in(scratch, worker);
     float* mask_row = mask_row_.in(scratch, worker);
+    float* factors = factors_.in(scratch, worker);
+    const kernels::BinaryKernel multiply = machine_.elementwise.binary(kernels::Binary::Mul);
     const kernels::BinaryKernel add = machine_.elementwise.binary(kernels::Binary::Add);
     // The bands of a head, and the heads of a group, share their keys and values.
     const auto pack = [&](const Matrix<const float>& from, const Matrix<const float>& packed,
@@ -63,9 +66,11 @@ void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRang
               {mask_row, width, sizes_.keys / width, width});
           options.mask = mask_row;
         }
-        weigh(scores + row * score_stride_, visible(item / bands, top + row), options);
+        factors[row] = weigh(scores + row * score_stride_, visible(item / bands, top + row), options);
       }
-      machine_.gemm.multiply({{rows, scores, score_stride_}, values, &head.result.at(top, 0), head.result.row_stride});
+      const kernels::Target result{&head.result.at(top, 0), head.result.row_stride, rows, sizes_.value_size};
+      machine_.gemm.multiply({{rows, scores, score_stride_}, values, result.data, result.row_stride});
+      multiply({result.data, result.row_stride}, {factors, 1, true}, result);
     }
   });
 }

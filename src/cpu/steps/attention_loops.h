@@ -36,7 +36,8 @@ class AttentionLoops {
            const kernels::SoftmaxRow& softmax, Workers& workers, std::byte* scratch) const;
 
  private:
-  void weigh(float* scores, KeyRange range, kernels::SoftmaxRow softmax) const;
+  // Turns a row of scores into weights, which the returned factor would make sum to 1.
+  float weigh(float* scores, KeyRange range, kernels::SoftmaxRow softmax) const;
 
   const Machine& machine_;
   Sizes sizes_;
@@ -48,6 +49,7 @@ class AttentionLoops {
   ScratchPart<> packed_values_;
   ScratchPart<> scores_;
   ScratchPart<> mask_row_;
+  ScratchPart<> factors_;
 };
 
 }  // namespace ferrule::cpu

@@ -149,7 +149,11 @@ class DirectConvolution final : public ConvolutionOperator {
 
   std::unique_ptr<ProductLoops> loops(const Shape& input, const Shape& /*output*/, int workers,
                                       ScratchLayout scratch) const override {
-    return std::make_unique<DirectLoops>(machine_, geometry(input), weights_, groups(), workers, scratch);
+    const Geometry windows = geometry(input);
+    if (windows.is_pointwise() && groups() == 1) {
+      return std::make_unique<DenseLoops>(machine_, weights_, windows.output_pixels(), workers, scratch);
+    }
+    return std::make_unique<DirectLoops>(machine_, windows, weights_, groups(), workers, scratch);
   }
 
   kernels::PackedMatrix weights_;

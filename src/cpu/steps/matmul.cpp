@@ -6,24 +6,6 @@
 namespace ferrule::cpu {
 namespace {
 
-class DenseLoops final : public ProductLoops {
- public:
-  DenseLoops(const Machine& machine, const kernels::PackedMatrix& weights, int64_t rows, int workers)
-      : machine_(machine), weights_(weights), rows_(rows), tiling_(rows, weights, workers) {}
-
-  void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
-           std::byte* /*scratch*/) const override {
-    multiply(machine_, tiling_, {{rows_, input, weights_.depth}, weights_, output, weights_.columns, epilogue},
-             workers);
-  }
-
- private:
-  const Machine& machine_;
-  kernels::PackedMatrix weights_;
-  int64_t rows_;
-  Tiling tiling_;
-};
-
 class Dense final : public ProductOperator {
  public:
   Dense(Node& node, const EdgePtr& weights, bool is_transposed, const Fusion& fusion, Lowering& lowering)
@@ -48,8 +30,9 @@ class Dense final : public ProductOperator {
   Shape product_shape(const Shape& input) const override { return with_columns(input, weights_.columns); }
 
   std::unique_ptr<ProductLoops> loops(const Shape& /*input*/, const Shape& output, int workers,
-                                      ScratchLayout /*scratch*/) const override {
-    return std::make_unique<DenseLoops>(machine_, weights_, output.element_count() / weights_.columns, workers);
+                                      ScratchLayout scratch) const override {
+    return std::make_unique<DenseLoops>(machine_, weights_, output.element_count() / weights_.columns, workers,
+                                        scratch);
   }
 
   kernels::PackedMatrix weights_;

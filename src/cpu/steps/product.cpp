@@ -113,17 +113,42 @@ void Tiling::run(Workers& workers, FunctionRef<void(const Task&, int)> body) con
   for (int64_t index = 0; index < row_blocks_; ++index) run_task(index, 0);
 }
 
-void multiply(const Machine& machine, const Tiling& tiling, const kernels::Product& product, Workers& workers) {
-  tiling.run(workers, [&](const Tiling::Task& task, int /*worker*/) {
-    const int64_t offset = task.first_row * product.c_stride;
-    machine.gemm.multiply({{task.rows, product.a.data + task.first_row * product.a.stride, product.a.stride},
-                           product.b,
-                           product.c + offset,
-                           product.c_stride,
-                           product.epilogue.at(offset, 0),
-                           task.first_column,
-                           task.last_column});
+namespace {
+
+// The part of a product of dense rows that a task does.
+kernels::Product part_of(const kernels::Product& product, const Tiling::Task& task) {
+  const int64_t offset = task.first_row * product.c_stride;
+  return {{task.rows, product.a.data + task.first_row * product.a.stride, product.a.stride},
+          product.b,
+          product.c + offset,
+          product.c_stride,
+          product.epilogue.at(offset, 0),
+          task.first_column,
+          task.last_column};
+}
+
+}  // namespace
+
+DenseLoops::DenseLoops(const Machine& machine, const kernels::PackedMatrix& weights, int64_t rows, int workers,
+                       ScratchLayout scratch)
+    : machine_(machine), weights_(weights), tiling_(rows, weights, workers) {
+  if (weights.is_worth_spreading(tiling_.most_rows(), weights.depth)) {
+    spread_rows_ = scratch.add(tiling_.most_rows() * weights.spread_stride(), workers);
+  }
+}
+
+void DenseLoops::run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
+                     std::byte* scratch) const {
+  const kernels::Product whole{{.data = input, .stride = weights_.depth}, weights_, output, weights_.columns, epilogue};
+  tiling_.run(workers, [&](const Tiling::Task& task, int worker) {
+    kernels::Product part = part_of(whole, task);
+    if (spread_rows_) part.spread_rows = spread_rows_->in(scratch, worker);
+    machine_.gemm.multiply(part);
   });
+}
+
+void multiply(const Machine& machine, const Tiling& tiling, const kernels::Product& product, Workers& workers) {
+  tiling.run(workers, [&](const Tiling::Task& task, int /*worker*/) { machine.gemm.multiply(part_of(product, task)); });
 }
 
 }  // namespace ferrule::cpu

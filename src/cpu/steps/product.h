@@ -88,6 +88,22 @@ class Tiling {
   bool is_parallel_;
 };
 
+// The product of dense rows with one packed matrix.
+class DenseLoops final : public ProductLoops {
+ public:
+  DenseLoops(const Machine& machine, const kernels::PackedMatrix& weights, int64_t rows, int workers,
+             ScratchLayout scratch);
+
+  void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
+           std::byte* scratch) const override;
+
+ private:
+  const Machine& machine_;
+  kernels::PackedMatrix weights_;
+  Tiling tiling_;
+  std::optional<ScratchPart<>> spread_rows_;
+};
+
 // c = a * b for dense rows, on several threads where that pays. The product's column range is ignored.
 void multiply(const Machine& machine, const Tiling& tiling, const kernels::Product& product, Workers& workers);
 

@@ -33,7 +33,7 @@ class Softmax final : public TunedOperator {
     const int64_t length = x.extent(axis, x.rank());
     if (!flattens_ && length != x.shape[axis]) return nullptr;
     return make_plan("softmax", inputs_at(0), [this, length](const Call& run) {
-      for_each_row(run, length, [&](const float* from, float* to) { rows_.softmax(from, length, {}, to); });
+      for_each_row(run, length, [&](const float* from, float* to) { rows_.softmax(from, length, to); });
     });
   }
 

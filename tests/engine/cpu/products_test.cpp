@@ -24,7 +24,8 @@ TEST_P(Products, EveryTileShape) {
 }
 
 TEST_P(Products, SeveralBlocksOfDepthAndRows) {
-  for (const auto& [rows, depth, columns] : {std::tuple{1, 800, 300}, {3, 385, 140}, {175, 770, 19}, {20, 400, 150}}) {
+  for (const auto& [rows, depth, columns] :
+       {std::tuple{1, 800, 300}, {3, 385, 140}, {175, 770, 19}, {20, 400, 150}, {31, 512, 260}}) {
     start();
     // The residual is an intermediate value, so the product may overwrite it.
     const EdgePtr residual = add("Neg", {input({rows, columns})});
