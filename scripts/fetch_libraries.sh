@@ -61,6 +61,13 @@ apt() {
 }
 apt update --error-on=any
 
+# Some mirrors lack the sources of security updates.
+unpack_source() {
+  apt source --only-source "$1" >/dev/null && return
+  echo "Warning: taking $1 from the point release, without its latest security update" >&2
+  apt source --only-source "$1/$(. /etc/os-release && echo "$VERSION_CODENAME")" >/dev/null
+}
+
 for package in $binaries; do
   apt download "$package"
   dpkg-deb --extract "$package"_*.deb "$folder"
@@ -75,10 +82,10 @@ find "$folder" -name '*.so' -delete
 for package in $sources; do
   echo "Building $package for $target"
   mkdir "$package"
-  (cd "$package" && apt source --only-source "$package" >/dev/null)
+  (cd "$package" && unpack_source "$package")
   source=$(echo "$package"/*/)
   # shellcheck disable=SC2046
-  cmake -S "$source" -B "$package.build" -G Ninja -Wno-dev -Wno-deprecated --no-warn-unused-cli \
+  cmake -S "$source" -B "$package.build" -G Ninja --log-level=ERROR -Wno-dev -Wno-deprecated --no-warn-unused-cli \
     -DCMAKE_TOOLCHAIN_FILE="$toolchain" -DCMAKE_FIND_ROOT_PATH="$folder" -DCMAKE_INSTALL_PREFIX="$folder/usr" \
     -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE="-O2 -DNDEBUG -w" \
     -DBUILD_SHARED_LIBS=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON $(options_of "$package") >log

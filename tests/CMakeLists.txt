@@ -1,4 +1,8 @@
-add_subdirectory(platforms)
+set(ORT_HEADERS ${PROJECT_SOURCE_DIR}/build/ort-headers CACHE PATH "The folder that has onnxruntime_cxx_api.h")
+
+if(FERRULE_BUILD_TOOLS)
+  add_subdirectory(platforms)
+endif()
 if(WIN32)
   return()
 endif()

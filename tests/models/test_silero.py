@@ -5,28 +5,13 @@ import shutil
 import numpy as np
 import pytest
 from peers import Peers
+from streaming import stream
 
 from bench.models import shared_folder
 from bench.speech import read_audio, synthesise
 
 every_rate = pytest.mark.parametrize("rate", [16000, 8000])
 every_rate_shape = pytest.mark.parametrize("rate_shape", [(), (1,)], ids=["scalar", "vector"])
-
-
-def stream(session, audio, rate, rate_shape):
-    step = 512 * rate // 16000
-    if "state" in [value.name for value in session.get_inputs()]:
-        context, states = step // 8, {"state": np.zeros((2, 1, 128), np.float32)}
-    else:
-        context, states = 0, {name: np.zeros((2, 1, 64), np.float32) for name in "hc"}
-    audio = np.pad(audio, (context, 0))
-    probabilities = []
-    for end in range(context + step, len(audio) + 1, step):
-        feed = {"input": audio[None, end - step - context : end], "sr": np.full(rate_shape, rate), **states}
-        probability, *following = session.run(None, feed)
-        states = dict(zip(states, following, strict=True))
-        probabilities.append(probability.item())
-    return np.array(probabilities)
 
 
 def check_stream(model, audio, rate, rate_shape, tolerance):

@@ -1,6 +1,5 @@
 # Tests of libonnxruntime. They are built with ONNX Runtime's own headers, as its users' programs are.
 
-set(ORT_HEADERS ${PROJECT_SOURCE_DIR}/build/ort-headers CACHE PATH "The folder that has onnxruntime_cxx_api.h")
 if(NOT EXISTS ${ORT_HEADERS}/onnxruntime_cxx_api.h)
   message(STATUS "Leaving out tests/ort: `make test` fetches the headers that they need")
   return()
