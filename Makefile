@@ -21,6 +21,7 @@ cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 .PHONY: build demo install test bench sanitize fuzz lint format clean help release-tree dev-tree dev
+.PHONY: dist aarch64 windows test-aarch64 test-windows test-sse2 test-clang test-dist
 
 build: release-tree ## Build the libraries, the command and the examples in build/release
 	$(call cmake_build,release)
@@ -57,6 +58,35 @@ fuzz: $(VENV)/requirements ## Fuzz the model loader and the .npy reader, each fo
 	    build/fuzz/corpus/$$target || exit; \
 	done
 
+dist: build/libraries/native/complete $(VENV)/requirements ## Make the tarball, the wheel and the jar in build/packages
+	$(IN_VENV) scripts/make_packages.sh
+
+aarch64: build/libraries/aarch64/complete ## Cross-compile for Linux on Arm, in build/aarch64
+windows: build/libraries/windows/complete ## Cross-compile for Windows, in build/windows
+aarch64 windows:
+	cmake --preset $@ && $(call cmake_build,$@)
+
+test-aarch64: aarch64 ## Test the Arm build under QEMU, with and without the dot product
+test-windows: windows ## Test the Windows build under Wine
+test-aarch64 test-windows: test-%: $(VENV)/requirements $(ORT_HEADERS)
+	@$(PACKAGES) speech $(if $(filter windows,$*),wine,qemu)
+	$(call cmake_build,$*) --target platform_tests
+	$(IN_VENV) pytest tests/platforms -m emulated -k $*
+
+test-sse2: dev-tree ## Test under QEMU as an x86-64 processor without AVX
+	@$(PACKAGES) speech qemu
+	$(call cmake_build,dev) --target platform_tests
+	$(IN_VENV) pytest tests/platforms -m emulated -k sse2
+
+test-clang: $(VENV)/requirements $(ORT_HEADERS) build/highway-headers ## Build and test with Clang 22 and Highway 1.4
+	@$(PACKAGES) build test clang
+	$(IN_VENV) cmake --preset clang && $(call cmake_build,clang) && ctest --preset clang --parallel $(JOBS)
+	$(IN_VENV) FERRULE_BUILD=build/clang PYTHONPATH=build/clang/python pytest tests/conformance
+
+test-dist: dist ## Run each package in a new Debian root that has no compiler (needs root)
+	@$(PACKAGES) debootstrap
+	$(IN_VENV) pytest tests/install -m dist
+
 lint: dev-tree ## Check formatting, types, the layers and clang-tidy's rules
 	@$(PACKAGES) lint
 	@clang-format-22 --dry-run --Werror $(call sources,'*.h' '*.c' '*.cpp')
@@ -76,7 +106,7 @@ clean: ## Remove everything that was built or downloaded
 	rm -rf build
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
 release-tree:
 	@$(PACKAGES) build
@@ -97,8 +127,12 @@ $(VENV)/requirements: requirements-dev.txt | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet --requirement $<
 	@touch $@
 
-$(ORT_HEADERS): | $(VENV)/requirements
-	$(VENV)/bin/python scripts/fetch_ort_headers.py $@
+build/%-headers: | $(VENV)/requirements
+	$(VENV)/bin/python scripts/fetch_headers.py $* $@
+
+build/libraries/%/complete: scripts/fetch_libraries.sh
+	@$(PACKAGES) build libraries $*
+	rm -rf $(@D) && $< $* $(@D) && touch $@
 
 # Only the model is wanted, not the package's dependency on PyTorch.
 $(SILERO): | $(VENV)/bin/pip

@@ -1,4 +1,4 @@
-# The C++ library, its headers and its CMake package. Nothing installed names the prefix, so the tree can be moved.
+# The C++ library, its headers and its CMake and pkg-config files. None names the prefix, so the tree can be moved.
 
 include(CMakePackageConfigHelpers)
 
@@ -8,3 +8,13 @@ install(DIRECTORY include/ferrule TYPE INCLUDE)
 install(EXPORT ferrule NAMESPACE ferrule:: FILE ferruleConfig.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(ferruleConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/ferruleConfigVersion.cmake DESTINATION ${package_folder})
+
+file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/ferrule.pc.in ferrule.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/ferrule.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(FERRULE_NOTICES AND SKBUILD)
+  install(FILES ${FERRULE_NOTICES} DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python)
+elseif(FERRULE_NOTICES)
+  install(FILES ${FERRULE_NOTICES} TYPE DOC)
+endif()

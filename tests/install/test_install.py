@@ -1,5 +1,7 @@
 """The installed files work on their own, also after the prefix has been moved."""
 
+import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -12,8 +14,8 @@ import onnx
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def run(*command):
-    result = subprocess.run(command, capture_output=True, text=True)
+def run(*command, **variables):
+    result = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **variables})
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -43,6 +45,18 @@ def test_outside_project_builds_and_runs_a_model(prefix, model, tmp_path):
     run("cmake", "-S", project, "-B", tmp_path / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path / "build")
     assert run(tmp_path / "build/hello", model) == "x: float32[n, 3]\n1\n4\n9\n"
+
+
+def test_pkg_config_builds_a_program(prefix, model, tmp_path):
+    [folder] = prefix.glob("lib*/pkgconfig")
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "ferrule", PKG_CONFIG_PATH=str(folder)))
+    run("c++", "-std=c++20", ROOT / "examples/hello/hello.cpp", *flags, "-o", tmp_path / "hello")
+    assert run(tmp_path / "hello", model, LD_LIBRARY_PATH=str(folder.parent)).endswith("1\n4\n9\n")
+
+
+def test_libonnxruntime_is_at_most_15_megabytes(prefix):
+    [path] = prefix.glob("lib*/ferrule/libonnxruntime.so.1")
+    assert path.stat().st_size <= 15e6
 
 
 def test_package_does_not_name_the_checkout(prefix):
