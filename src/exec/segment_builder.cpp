@@ -102,8 +102,8 @@ std::nullopt_t SegmentBuilder::end_with_open_step(size_t index) {
 }
 
 bool SegmentBuilder::can_compute_now(const Step& step) const {
-  if (step.spec->has(kShapeOnly)) return true;
   if (step.spec->has(kRandom)) return false;
+  if (step.spec->has(kShapeOnly)) return true;
   return std::ranges::all_of(step.inputs, [&](SlotId id) {
     if (id == kNoSlot || slot(id).is_known) return true;
     return step.feeds_shape && !layout_.is_pending(id) && slot(id).operand.view.size() <= kMostKeyedElements;

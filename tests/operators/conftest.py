@@ -1,4 +1,6 @@
+import ferrule
 import numpy as np
+import onnx.parser
 import pytest
 
 
@@ -24,3 +26,16 @@ class Seeded:
 @pytest.fixture
 def seeded():
     return Seeded()
+
+
+@pytest.fixture(params=["ORT_DISABLE_ALL", "ORT_ENABLE_ALL"])
+def load(request):
+    """Makes a session, with optimisation off or on, of a model or of a graph in onnx's text form."""
+    options = ferrule.SessionOptions(graph_optimization_level=ferrule.GraphOptimizationLevel[request.param])
+
+    def load_model(model):
+        if isinstance(model, str):
+            model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {model}')
+        return ferrule.InferenceSession(model.SerializeToString(), options)
+
+    return load_model

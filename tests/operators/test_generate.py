@@ -1,4 +1,3 @@
-import ferrule
 import numpy as np
 import pytest
 from harness import HALVES, Case, assert_close, fuzz, ints, is_float, make_model, run_ferrule, run_ort
@@ -52,13 +51,35 @@ def test_a_seed_gives_the_noise_that_it_gives_in_ort(op):
     assert_close(*run_ferrule(case, optimize=True), *run_ort(case))
 
 
-@pytest.mark.parametrize("seed", [{}, {"seed": 3.0}])
-def test_each_run_draws_anew_and_only_a_seed_repeats_a_session(seed):
-    model = make_model(Case("RandomNormal", 22, [], {"shape": [16], **seed}))[0].SerializeToString()
-    first, second = ferrule.InferenceSession(model), ferrule.InferenceSession(model)
-    [noise] = first.run(None, {})
-    assert not np.array_equal(noise, first.run(None, {})[0])
-    assert np.array_equal(noise, second.run(None, {})[0]) == bool(seed)
+HALF = np.full((32, 2), 0.5, np.float32)
+
+
+@pytest.mark.parametrize("seed", [None, 3])
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize(
+    ("op", "inputs"),
+    [
+        ("RandomNormal", []),
+        ("RandomUniform", []),
+        ("RandomNormalLike", [HALF]),
+        ("RandomUniformLike", [HALF]),
+        ("Bernoulli", [HALF]),
+        ("Multinomial", [HALF]),
+        ("Dropout", [HALF, None, np.array(True)]),
+    ],
+)
+def test_each_run_draws_anew_and_only_a_seed_repeats_a_session(load, op, inputs, is_constant, seed):
+    attributes = {} if inputs else {"shape": [64]}
+    if seed:
+        attributes["seed"] = seed if op == "Dropout" else float(seed)
+    model, feed = make_model(Case(op, 22, inputs, attributes))
+    while is_constant and feed:
+        model.graph.input.pop()
+        model.graph.initializer.append(onnx.numpy_helper.from_array(*reversed(feed.popitem())))
+    first, second = load(model), load(model)
+    [noise] = first.run(None, feed)
+    assert not np.array_equal(noise, first.run(None, feed)[0])
+    assert np.array_equal(noise, second.run(None, feed)[0]) == bool(seed)
 
 
 def test_bernoulli_follows_its_probabilities():

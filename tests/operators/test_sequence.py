@@ -12,8 +12,8 @@ from onnx import helper
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 
 
-@pytest.fixture(params=["ORT_DISABLE_ALL", "ORT_ENABLE_ALL"])
-def run(request):
+@pytest.fixture
+def run(load):
     """Runs nodes in onnx's text form. The outputs are y and, if it is there, z."""
 
     def type_of(value):
@@ -27,9 +27,7 @@ def run(request):
         model.graph.input.extend(helper.make_value_info(name, type_of(value)) for name, value in feed.items())
         outputs = sorted({"y", "z"} & {name for node in model.graph.node for name in node.output})
         model.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
-        options = ferrule.SessionOptions()
-        options.graph_optimization_level = getattr(ferrule.GraphOptimizationLevel, request.param)
-        results = ferrule.InferenceSession(model.SerializeToString(), options).run(None, feed)
+        results = load(model).run(None, feed)
         return results[0] if len(results) == 1 else results
 
     return run_nodes
@@ -150,3 +148,9 @@ def test_sequence_map(run, items):
     assert_same(run(f"y = SequenceMap<{ZIP}>(s, x)", s=items, x=X[1]), [item + X[1] for item in items])
     body = "body = b (float[] a) => (int64[] shape, same) { shape = Shape(a) same = Identity(a) }"
     assert_same(run(f"y, z = SequenceMap<{body}>(s)", s=items), [[np.array(item.shape) for item in items], items])
+
+
+def test_each_run_maps_a_sequence_of_its_own_length(load):
+    session = load(f"g (seq(float[]) s) => (y) {{ y = SequenceMap<{ZIP}>(s, s) }}")
+    for length in 1, 3, 0, 2:
+        assert_same(session.run(None, {"s": [X] * length}), [[2 * X] * length])

@@ -113,6 +113,31 @@ def test_a_fork_works_whatever_other_threads_are_doing():
     assert printed == "{0}"
 
 
+def test_a_fork_works_while_another_thread_draws_random_numbers():
+    noise = model("g (float[n] x) => (float[n] y) { y = RandomNormalLike(x) }")
+    printed = python(
+        code=f"""
+        import os, signal, threading, time, numpy as np, ferrule
+        session = ferrule.InferenceSession({noise})
+
+        def work(feed):
+            while True:
+                session.run(None, feed)
+
+        threading.Thread(target=work, args=[dict(x=np.zeros(1_000_000, "f4"))], daemon=True).start()
+        statuses = set()
+        for _ in range(10):
+            time.sleep(0.01)
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                os._exit(0 if session.run(None, dict(x=[0.0]))[0].any() else 1)
+            statuses.add(os.waitpid(child, 0)[1])
+        print(statuses)
+        """
+    )
+    assert printed == "{0}"
+
+
 def test_the_default_thread_count_follows_the_cpus_allowed():
     printed = python(
         code=f"""

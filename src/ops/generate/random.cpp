@@ -1,16 +1,36 @@
 // Operators that draw random numbers. A node's stream starts from its seed when the model loads, and goes on from run
 // to run.
 #include <algorithm>
+#include <atomic>
 #include <cmath>
-#include <mutex>
 #include <random>
 
 #include "base/convert.h"
 #include "ops/table.h"
 #include "ops/tensor/elements.h"
+#include "os/system.h"
 
 namespace ferrule {
 namespace {
+
+// A mutex that the child of a fork() finds free, though a thread of its parent held it. A draw is too long for
+// BriefLock.
+class Turn {
+ public:
+  explicit Turn(std::atomic<unsigned>& holder) : holder_(holder) {
+    const unsigned this_process = os::fork_generation() + 1;
+    while (holder_.exchange(this_process) == this_process) holder_.wait(this_process);
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    holder_ = 0;
+    holder_.notify_one();
+  }
+
+ private:
+  std::atomic<unsigned>& holder_;
+};
 
 template <class Engine>
 class Stream {
@@ -21,7 +41,7 @@ class Stream {
 
   // Runs that overlap take turns.
   void draw(FunctionRef<void(Engine&)> body) const {
-    const std::lock_guard lock(mutex_);
+    const Turn turn(holder_);
     body(engine_);
   }
 
@@ -29,7 +49,7 @@ class Stream {
   static int64_t whole(int64_t seed) { return seed; }
   static int64_t whole(float seed) { return saturate_to<int64_t>(seed); }
 
-  mutable std::mutex mutex_;
+  mutable std::atomic<unsigned> holder_ = 0;
   mutable Engine engine_;
 };
 

@@ -172,7 +172,7 @@ void expand_sequence_map(Node& node) {
     }
     return results;
   };
-  replace_outputs(node, add_loop(outside, internal(outside, "ScanLength", sequences), empties, empties.size(), turn));
+  replace_outputs(node, add_loop(outside, internal(outside, "MapLength", sequences), empties, empties.size(), turn));
 }
 
 constexpr OperatorSpec kSpecs[] = {
