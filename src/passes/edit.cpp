@@ -50,6 +50,11 @@ bool have_same_dims(const EdgePtr& a, const EdgePtr& b) {
   return a->fact.dims && b->fact.dims && surely_equal(*a->fact.dims, *b->fact.dims);
 }
 
+std::optional<Dims> known_elements(const EdgePtr& edge) {
+  const std::optional<Ints> numbers = integers_of(edge);
+  return numbers ? to_dims(*numbers) : edge->fact.elements;
+}
+
 std::optional<Dims> stated_dims(const Node& reshape) {
   std::optional<Dims> dims = reshape.output()->fact.dims;
   const std::optional<Dims>& target = reshape.input(1)->fact.elements;

@@ -28,6 +28,9 @@ bool is_all(const EdgePtr& edge, double value);
 // Whether both have a rank, and the same sizes in every run.
 bool have_same_dims(const EdgePtr& a, const EdgePtr& b);
 
+// The contents of an integer tensor, as far as they are known, symbols included.
+std::optional<Dims> known_elements(const EdgePtr& edge);
+
 // The sizes that a Reshape asks for. Its Fact allows for a size that is 0 and so copies another, but tensors on which
 // that makes a difference are empty.
 std::optional<Dims> stated_dims(const Node& reshape);

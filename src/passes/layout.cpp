@@ -31,8 +31,7 @@ EdgePtr simplify_transpose(const Node& node, const Builder& add) {
 // Where a Reshape's own target has its -1.
 std::optional<size_t> free_axis_of(const Node& view) {
   if (!view.is("Reshape")) return std::nullopt;
-  const std::optional<Ints> numbers = integers_of(view.input(1));
-  const Dims target = numbers ? to_dims(*numbers) : view.input(1)->fact.elements.value_or(Dims());
+  const Dims target = known_elements(view.input(1)).value_or(Dims());
   for (size_t axis = 0; axis < target.size(); ++axis) {
     if (target[axis].is(-1)) return axis;
   }

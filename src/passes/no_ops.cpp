@@ -1,3 +1,4 @@
+// A node is dropped only where it is sure to be valid. Facts describe the runs that succeed, so they alone cannot tell.
 #include "passes/simplify.h"
 
 namespace ferrule::passes {
@@ -27,18 +28,21 @@ EdgePtr skip_cast(const Node& node, const Builder& add) {
   return is_round_trip && holds_all_of(input->fact.dtype, to) ? first->input(0) : nullptr;
 }
 
-// Inputs that surely have no elements along the axis add nothing.
+// Inputs that surely have no elements along the axis, and fit along the others, add nothing.
 EdgePtr skip_concat(const Node& node, const Builder& add) {
   const std::optional<size_t> rank = rank_of(node.output());
-  if (!rank) return node.inputs().size() == 1 ? node.input(0) : nullptr;
+  const auto has_rank = [&](const EdgePtr& input) { return rank_of(input) == rank; };
+  if (!rank || !std::ranges::all_of(node.inputs(), has_rank)) return nullptr;
   const size_t axis = checked_axis(node.attributes.integer("axis", 0), *rank);
-  std::vector<EdgePtr> kept;
-  for (const EdgePtr& input : node.inputs()) {
-    if (!input || !input->fact.has_rank(*rank)) return nullptr;
-    if (!(*input->fact.dims)[axis].is(0)) kept.push_back(input);
-  }
+  const auto has_elements = [&](const EdgePtr& input) { return !(*input->fact.dims)[axis].is(0); };
+  const auto first = std::ranges::find_if(node.inputs(), has_elements);
+  if (first == node.inputs().end()) return nullptr;
+  Dims empty = *(*first)->fact.dims;
+  empty[axis] = 0;
+  std::vector<EdgePtr> kept = node.inputs();
+  std::erase_if(kept, [&](const EdgePtr& input) { return surely_equal(*input->fact.dims, empty); });
   if (kept.size() == 1) return kept.front();
-  return kept.empty() || kept.size() == node.inputs().size() ? nullptr : add("Concat", kept, node.attributes);
+  return kept.size() == node.inputs().size() ? nullptr : add("Concat", kept, node.attributes);
 }
 
 // For floats that is -0, since -0 + 0 is +0.
@@ -55,20 +59,34 @@ EdgePtr skip_arithmetic(const Node& node) {
   return nullptr;
 }
 
+bool is_absent_or_single(const EdgePtr& edge) {
+  return !edge || (edge->fact.dims && product(*edge->fact.dims).is(1));
+}
+
+bool pads_nothing(const Node& node) {
+  const std::optional<Ints> pads = list_argument(node, "pads", 1);
+  return pads && std::ranges::count(*pads, 0) == std::ssize(*pads) && is_absent_or_single(node.input(2));
+}
+
+bool expands_nothing(const Node& node) {
+  const std::optional<Dims> target = known_elements(node.input(1));
+  const Dims& dims = *node.input(0)->fact.dims;
+  const auto fits = [](const Dim& wanted, const Dim& size) { return wanted.is(1) || surely_equal(wanted, size); };
+  return target && target->size() <= dims.size() && std::equal(target->rbegin(), target->rend(), dims.rbegin(), fits);
+}
+
 bool passes_first_input(const Node& node) {
   if (node.is("Identity")) return true;
-  if (node.is("Dropout")) return !node.input(2) || number_of(node.input(2)) == 0.0;
   if (is_one_of(node, {"Sum", "Mean", "Min", "Max"})) return node.inputs().size() == 1;
-  if (node.is("Pad")) {
-    const std::optional<Ints> pads = list_argument(node, "pads", 1);
-    return pads && std::ranges::count(*pads, 0) == std::ssize(*pads);
+  if (node.is("Dropout")) {
+    return is_absent_or_single(node.input(1)) && (!node.input(2) || number_of(node.input(2)) == 0.0);
   }
-  if (node.is("Slice")) {
-    if (node.input(4) && !is_all(node.input(4), 1)) return false;
-  } else if (!is_view(node) && !is_one_of(node, {"Expand", "Tile", "Split"})) {
-    return false;
-  }
-  return have_same_dims(node.input(0), node.output());
+  if (!node.input(0) || !have_same_dims(node.input(0), node.output())) return false;
+  if (node.is("Pad")) return pads_nothing(node);
+  if (node.is("Expand")) return expands_nothing(node);
+  if (node.is("Tile")) return is_all(node.input(1), 1);
+  if (node.is("Slice")) return !node.input(4) || is_all(node.input(4), 1);
+  return is_view(node) || node.is("Split");
 }
 
 }  // namespace

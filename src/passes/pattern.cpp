@@ -107,6 +107,8 @@ class Matcher {
     Node* node = local_producer(edge);
     if (node == nullptr || node->op_type != pattern.type) return false;
     if (!node->domain.empty() && node->domain != kInternalDomain) return false;
+    // Every operand of a variadic operator counts.
+    if (node->spec->inputs.most == kVariadic && node->inputs().size() != pattern.parts.size()) return false;
     const bool commutes = node->inputs().size() == 2 && is_one_of(*node, {"Add", "Mul", "Max"});
     return within(*node, [&] {
       return inputs(pattern, *node, 0, false, rest) || (commutes && inputs(pattern, *node, 0, true, rest));

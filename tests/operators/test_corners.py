@@ -153,3 +153,22 @@ def test_answer(name, optimize):
 def test_refusal(given, message, optimize):
     with pytest.raises(ferrule.errors.Error, match=message):
         run_ferrule(given, optimize)
+
+
+@pytest.mark.parametrize(
+    ("declared", "node", "other", "message"),
+    [
+        ("float[3] x, int64[1] s", "Expand(x, s)", ints([5]), "cannot broadcast"),
+        ("float[0] x, int64[1] s", "Tile(x, s)", ints([-1]), "must not be negative"),
+        ("float[2, n] x, float[0, m] s", "Concat<axis = 0>(x, s)", zeros(0, 5), "must be equal"),
+        ("float[] x, float s", "Concat<axis = 2>(x)", zeros(), "out of range"),
+        ("float[] x, float s", "Pad(x, none)", zeros(), "expected 4 pads"),
+        ("float[3] x, float[n] s", "Pad(x, none, s)", zeros(2), "one element"),
+        ("float[3] x, float[n] s", "Dropout(x, s)", zeros(2), "one element"),
+    ],
+)
+def test_an_invalid_node_is_refused_though_it_would_change_nothing(load, declared, node, other, message):
+    session = load(f"g ({declared}) => (y) <int64[2] none = {{0, 0}}> {{ y = {node} }}")
+    shape = [size if isinstance(size, int) else 3 for size in session.get_inputs()[0].shape or [2, 3]]
+    with pytest.raises(ferrule.errors.Error, match=message):
+        session.run(None, {"x": zeros(*shape), "s": other})

@@ -104,3 +104,19 @@ def test_optimizer(draw):
     return draw.case(
         [np.array(0.5, np.float32), ints(draw.randint(0, 3)), *tensors], attributes, outputs=(lists - 1) * len(shapes)
     )
+
+
+def test_a_written_out_norm_keeps_a_third_operand_of_max(load):
+    session = load("""g (float[1, 2] x) => (y)
+    <int64[1] last = {-1}, float zero = {0}, float floor = {3}, float one = {1}> {
+        mean = ReduceMean(x, last)
+        squares = Mul(x, x)
+        mean_square = ReduceMean(squares, last)
+        squared_mean = Mul(mean, mean)
+        variance = Sub(mean_square, squared_mean)
+        bounded = Max(variance, zero, floor)
+        stable = Add(bounded, one)
+        deviation = Sqrt(stable)
+        centered = Sub(x, mean)
+        y = Div(centered, deviation) }""")
+    assert session.run(None, {"x": [[1, 3]]})[0].tolist() == [[-0.5, 0.5]]
