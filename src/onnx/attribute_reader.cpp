@@ -1,6 +1,7 @@
 #include "onnx/attribute_reader.h"
 
 #include "onnx/fields.h"
+#include "onnx/type_reader.h"
 
 namespace ferrule::onnx {
 namespace {

@@ -1,6 +1,7 @@
+#include "onnx/external_files.h"
+
 #include <algorithm>
 
-#include "onnx/tensor_reader.h"
 #include "os/file.h"
 
 namespace ferrule::onnx {
@@ -38,6 +39,7 @@ Source& ExternalFiles::open(const std::string& location) {
   require(real.empty() || is_inside(real, os::real_path(folder_)) || is_inside(real, real_folder_),
           "it is a link that leads outside the model's folder, which is not allowed");
   location_ = location;
+  opened_.insert(location);
   return source_.emplace(real.empty() ? path : real);
 }
 

@@ -6,6 +6,7 @@
 #include "onnx/attribute_reader.h"
 #include "onnx/fields.h"
 #include "onnx/survey.h"
+#include "onnx/type_reader.h"
 #include "onnx/upgrade.h"
 
 namespace ferrule::onnx {
@@ -188,19 +189,25 @@ class Importer {
     add_initializers(outline, scope);
     for (const ValueOutline& input : outline.inputs) {
       EdgePtr& edge = scope.edges[input.name];
-      if (!edge) edge = graph.add_input(input.name, declared_fact(input));
+      if (edge) continue;
+      const Type type = declared_type(input);
+      edge = graph.add_input(input.name, Fact::of_type(without_shapes(type)));
+      // A Loop gives the turn's number and the condition as scalars, or as lists of one to a body that asks for that.
+      const bool is_control = graph.owner()->is("Loop") && graph.inputs().size() <= 2;
+      if (is_control && type.shape().size() == 1) edge->fact.dims = Dims{1};
     }
     add_nodes_and_outputs(outline, scope, graph, depth);
     // SequenceMap's results have an element type even where its body never runs.
     for (size_t index = 0; graph.owner()->is("SequenceMap") && index < outline.outputs.size(); ++index) {
       Edge& output = *graph.outputs()[index];
-      if (output.graph() == &graph && !output.fact.is_typed()) output.fact = declared_fact(outline.outputs[index]);
+      if (output.graph() != &graph || output.fact.is_typed()) continue;
+      output.fact = Fact::of_type(without_shapes(declared_type(outline.outputs[index])));
     }
   }
 
-  Fact declared_fact(const ValueOutline& value) {
+  Type declared_type(const ValueOutline& value) {
     charge(value.name.size() + value.type.size);
-    return Fact::of_type(without_shapes(read_type({source_, value.type})));
+    return read_type({source_, value.type});
   }
 
   void add_nodes(const GraphOutline& outline, Scope& scope, Graph& graph, int depth) {

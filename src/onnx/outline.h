@@ -74,8 +74,4 @@ ModelOutline read_outline(Source& source);
 // Puts the nodes of the graph and its subgraphs in an order in which they can run, and keeps one that already is.
 void sort_nodes(GraphOutline& graph);
 
-// `adjust` may change a dimension, given its denotation. Kinds of type that ferrule lacks give Kind::None.
-using AdjustDimension = FunctionRef<void(Dimension& dimension, std::string_view denotation)>;
-Type read_type(Message message, AdjustDimension adjust = [](Dimension&, std::string_view) {});
-
 }  // namespace ferrule::onnx

@@ -6,6 +6,7 @@
 
 #include "base/limits.h"
 #include "onnx/fields.h"
+#include "onnx/type_reader.h"
 
 namespace ferrule::onnx {
 namespace {

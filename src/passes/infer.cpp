@@ -123,8 +123,12 @@ class Inferrer {
     require(body.inputs().size() == carried + 2 && body.outputs().size() > std::max(carried, node.outputs().size()),
             "the body has {} inputs and {} outputs, which do not fit the node's", body.inputs().size(),
             body.outputs().size());
-    body.inputs()[0]->fact = Fact::of_tensor(DType::Int64, {});
-    body.inputs()[1]->fact = {.dtype = DType::Bool, .dims = node.input(1) ? node.input(1)->fact.dims : Dims()};
+    const auto set_control = [&](size_t index, DType dtype, bool is_given_as_list) {
+      Fact& fact = body.inputs()[index]->fact;
+      fact = Fact::of_tensor(dtype, is_given_as_list || fact.has_rank(1) ? Shape{1} : Shape());
+    };
+    set_control(0, DType::Int64, false);
+    set_control(1, DType::Bool, rank_of(node.input(1)) == 1U);
     LoopState& state = loops_[&node];
     state.carried.resize(carried);
     while (!try_body(node, body, state)) give_up_more(state);

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "onnx/wire.h"
+
+namespace ferrule::onnx {
+
+// The files beside a model that hold its large tensors.
+class ExternalFiles {
+ public:
+  // With an empty path, it refuses all external data.
+  static ExternalFiles in_folder(const std::filesystem::path& folder);
+  static ExternalFiles beside(const std::filesystem::path& file);
+
+  // Valid until the next call.
+  Source& open(const std::string& location);
+  // The locations that have been opened.
+  std::vector<std::string> opened() const { return {opened_.begin(), opened_.end()}; }
+
+ private:
+  ExternalFiles(std::filesystem::path folder, std::filesystem::path real_folder)
+      : folder_(std::move(folder)), real_folder_(std::move(real_folder)) {}
+
+  std::filesystem::path folder_;
+  // Where the model really is. Download caches keep a model and its data there, and hand out links to both.
+  std::filesystem::path real_folder_;
+  // One file is open at a time, since a model may have one for each of thousands of tensors.
+  std::string location_;
+  std::optional<Source> source_;
+  std::set<std::string> opened_;
+};
+
+}  // namespace ferrule::onnx
