@@ -119,14 +119,11 @@ void follow_arithmetic(Node& node, const Shape& shape, const Arithmetic& arithme
   const StridedWalk walk = StridedWalk::broadcasting(shapes, shape);
   Dims results;
   Dims operands(inputs.size());
-  for (int64_t row = 0; row < walk.row_count(); ++row) {
-    for (int64_t column = 0; column < walk.row_length(); ++column) {
-      for (size_t index = 0; index < inputs.size(); ++index) {
-        const int64_t offset = walk.row_offset(index, row) + column * walk.row_stride(index);
-        operands[index] = inputs[index][static_cast<size_t>(offset)];
-      }
-      results.push_back(arithmetic.apply(operands));
+  for (int64_t position = 0; position < shape.element_count(); ++position) {
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      operands[index] = inputs[index][static_cast<size_t>(walk.offset(index, position))];
     }
+    results.push_back(arithmetic.apply(operands));
   }
   set_elements(*node.output(), std::move(results));
 }

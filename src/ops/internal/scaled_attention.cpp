@@ -11,6 +11,7 @@
 
 #include "ops/broadcast.h"
 #include "ops/internal/matrix_stack.h"
+#include "ops/linalg/matmul.h"
 #include "ops/table.h"
 
 namespace ferrule {
@@ -20,11 +21,8 @@ namespace {
 enum Role : size_t { kQuery, kKey, kValue, kMask, kResult, kRoles };
 
 Dims matrix_product(const Dims& a, const Dims& b) {
-  require(a.size() >= 2 && b.size() >= 2 && maybe_equal(a.back(), b[b.size() - 2]),
-          "cannot multiply matrices of the shapes {} and {}", a, b);
-  Dims result = broadcast(Dims(a.begin(), a.end() - 2), Dims(b.begin(), b.end() - 2));
-  result.insert(result.end(), {a[a.size() - 2], b.back()});
-  return result;
+  require(a.size() >= 2 && b.size() >= 2, "expected matrices, found the shapes {} and {}", a, b);
+  return matmul_dims(a, b);
 }
 
 using Stacks = std::array<MatrixStack, kRoles>;
@@ -86,9 +84,7 @@ class ScaledAttention final : public Operator {
       for (int64_t item = first; item < last; ++item) {
         const int64_t matrix = item / queries;
         const int64_t query = item % queries;
-        const auto start = [&](Role role) {
-          return walk.row_offset(role, matrix / walk.row_length()) + matrix % walk.row_length() * walk.row_stride(role);
-        };
+        const auto start = [&](Role role) { return walk.offset(role, matrix); };
         const auto row_start = [&](Role role) { return start(role) + stacks[role].offset(query, 0); };
         score(stacks, inputs[kQuery] + row_start(kQuery), inputs[kKey] + start(kKey), inputs[kMask] + row_start(kMask),
               weights);

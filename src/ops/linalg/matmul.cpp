@@ -61,11 +61,7 @@ void multiply_stacks(const Stack& a, const Stack& b, const TensorView& y, Worker
   dispatch(TypeList<float, double, std::uint32_t, std::uint64_t>{}, computed, [&]<class T>(T) {
     const auto multiply = [&](int64_t first, int64_t last, Workers& team) {
       for (int64_t index = first; index < last; ++index) {
-        const auto source = [&](size_t tensor) {
-          return walk.row_offset(tensor, index / walk.row_length()) +
-                 index % walk.row_length() * walk.row_stride(tensor);
-        };
-        multiply_add<T>(sizes, a.matrix<T>(source(0)), b.matrix<T>(source(1)),
+        multiply_add<T>(sizes, a.matrix<T>(walk.offset(0, index)), b.matrix<T>(walk.offset(1, index)),
                         {static_cast<T*>(y.memory) + index * sizes.rows * sizes.columns, sizes.columns}, team);
       }
     };

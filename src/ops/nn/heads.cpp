@@ -15,13 +15,6 @@ Heads::Heads(const TensorView& view, int64_t heads)
       head_stride(view.rank() == 3 ? size : length * size),
       token_stride(view.shape[view.rank() - 1]) {}
 
-Heads Heads::some(int64_t first, int64_t heads) const {
-  Heads part = *this;
-  part.memory = address(0, first, 0);
-  part.count = heads;
-  return part;
-}
-
 Heads Heads::span(int64_t first, int64_t tokens) const {
   Heads part = *this;
   part.memory = address(0, 0, first);

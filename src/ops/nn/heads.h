@@ -11,8 +11,6 @@ struct Heads {
   // Takes a tensor of that shape, or one of [batch, length, count * size] with a positive `heads`.
   Heads(const TensorView& view, int64_t heads);
 
-  // Heads [first, first + heads) alone, such as the keys of a packed projection.
-  Heads some(int64_t first, int64_t heads) const;
   // Tokens [first, first + tokens) alone.
   Heads span(int64_t first, int64_t tokens) const;
 

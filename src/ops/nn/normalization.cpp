@@ -76,21 +76,21 @@ struct Normalization {
     const int64_t length = walk.row_length();
     const int64_t steps[] = {walk.row_stride(0), walk.row_stride(1), walk.row_stride(2)};
     dispatch(FloatTypes{}, y.dtype, [&]<class T>(T) {
-      workers.for_ranges(walk.row_count(), static_cast<double>(length),
-                         [&](int64_t first, int64_t last, int /*worker*/) {
-                           for (int64_t row = first; row < last; ++row) {
-                             const T* in = x.data<T>() + row * length;
-                             T* out = y.data<T>() + row * length;
-                             const double* means = mean.data<double>() + walk.row_offset(0, row);
-                             const double* factors = inverse_deviation.data<double>() + walk.row_offset(0, row);
-                             const double* scales = scale.data<double>() + walk.row_offset(1, row);
-                             const double* biases = bias.data<double>() + walk.row_offset(2, row);
-                             for (int64_t i = 0; i < length; ++i) {
-                               const double normalized = (in[i] - means[i * steps[0]]) * factors[i * steps[0]];
-                               out[i] = static_cast<T>(normalized * scales[i * steps[1]] + biases[i * steps[2]]);
-                             }
-                           }
-                         });
+      const auto apply_to_rows = [&](int64_t first, int64_t last, int /*worker*/) {
+        for (int64_t row = first; row < last; ++row) {
+          const T* in = x.data<T>() + row * length;
+          T* out = y.data<T>() + row * length;
+          const double* means = mean.data<double>() + walk.row_offset(0, row);
+          const double* factors = inverse_deviation.data<double>() + walk.row_offset(0, row);
+          const double* scales = scale.data<double>() + walk.row_offset(1, row);
+          const double* biases = bias.data<double>() + walk.row_offset(2, row);
+          for (int64_t i = 0; i < length; ++i) {
+            const double normalized = (in[i] - means[i * steps[0]]) * factors[i * steps[0]];
+            out[i] = static_cast<T>(normalized * scales[i * steps[1]] + biases[i * steps[2]]);
+          }
+        }
+      };
+      workers.for_ranges(walk.row_count(), static_cast<double>(length), apply_to_rows);
     });
   }
 };
@@ -282,21 +282,21 @@ class LocalResponseNormalization final : public FloatOperator {
     const int64_t channels = x.shape[1];
     const int64_t pixels = x.extent(2, x.rank());
     dispatch(FloatTypes{}, x.dtype, [&]<class T>(T) {
-      call.workers().for_ranges(x.extent(0, 2), 30 * static_cast<double>(pixels),
-                                [&](int64_t first, int64_t last, int /*worker*/) {
-                                  for (int64_t plane = first; plane < last; ++plane) {
-                                    const int64_t before = std::min((size_ - 1) / 2, plane % channels);
-                                    const int64_t after = std::min(size_ / 2, channels - 1 - plane % channels);
-                                    const T* in = x.data<T>() + plane * pixels;
-                                    T* out = call.output().data<T>() + plane * pixels;
-                                    for (int64_t i = 0; i < pixels; ++i) {
-                                      double sum = 0;
-                                      for (int64_t at = i - before * pixels; at <= i + after * pixels; at += pixels)
-                                        sum += double{in[at]} * in[at];
-                                      out[i] = static_cast<T>(in[i] * std::pow(bias_ + factor_ * sum, -beta_));
-                                    }
-                                  }
-                                });
+      const auto normalize_planes = [&](int64_t first, int64_t last, int /*worker*/) {
+        for (int64_t plane = first; plane < last; ++plane) {
+          const int64_t before = std::min((size_ - 1) / 2, plane % channels);
+          const int64_t after = std::min(size_ / 2, channels - 1 - plane % channels);
+          const T* in = x.data<T>() + plane * pixels;
+          T* out = call.output().data<T>() + plane * pixels;
+          for (int64_t i = 0; i < pixels; ++i) {
+            double sum = 0;
+            for (int64_t at = i - before * pixels; at <= i + after * pixels; at += pixels)
+              sum += double{in[at]} * in[at];
+            out[i] = static_cast<T>(in[i] * std::pow(bias_ + factor_ * sum, -beta_));
+          }
+        }
+      };
+      call.workers().for_ranges(x.extent(0, 2), 30 * static_cast<double>(pixels), normalize_planes);
     });
   }
 

@@ -1,6 +1,5 @@
-#include "ops/nn/rotary.h"
-
 #include "ops/nn/checks.h"
+#include "ops/nn/heads.h"
 #include "ops/table.h"
 
 namespace ferrule {
@@ -39,13 +38,36 @@ class RotaryEmbedding final : public Operator {
     const Heads x(call.input(0), heads_);
     const int64_t* positions = call.has_input(3) ? call.input(3).data<int64_t>() : nullptr;
     const int64_t item_stride = call.input(positions != nullptr ? 3 : 1).shape[0] == 1 ? 0 : x.length;
-    rotate(x, {call.output(), heads_}, {call.input(1), call.input(2), is_interleaved_},
-           [&](int64_t item, int64_t token) {
-             return positions != nullptr ? positions[item * item_stride + token] : item * item_stride + token;
-           });
+    const Heads y(call.output(), heads_);
+    const TensorView& table = call.input(1);
+    const int64_t pairs = table.shape[table.rank() - 1];
+    for (int64_t index = 0; index < x.batch * x.length; ++index) {
+      const int64_t item = index / x.length;
+      const int64_t token = index % x.length;
+      const int64_t place = item * item_stride + token;
+      const int64_t start = pairs * (positions != nullptr ? checked_index(positions[place], table.shape[0]) : place);
+      for (int64_t head = 0; head < x.count; ++head) {
+        const float* from = x.matrix<const float>(item, head, token).data;
+        float* to = y.matrix<float>(item, head, token).data;
+        turn(from, table.data<float>() + start, call.input(2).data<float>() + start, pairs, to);
+        std::copy(from + 2 * pairs, from + x.size, to + 2 * pairs);
+      }
+    }
   }
 
  private:
+  // A pair is two neighbours, or else an element from each half.
+  void turn(const float* x, const float* cosines, const float* sines, int64_t pairs, float* y) const {
+    const int64_t step = is_interleaved_ ? 2 : 1;
+    const int64_t partner = is_interleaved_ ? 1 : pairs;
+    for (int64_t pair = 0; pair < pairs; ++pair) {
+      const float real = x[pair * step];
+      const float imaginary = x[pair * step + partner];
+      y[pair * step] = real * cosines[pair] - imaginary * sines[pair];
+      y[pair * step + partner] = real * sines[pair] + imaginary * cosines[pair];
+    }
+  }
+
   int64_t heads_;
   int64_t turned_size_;
   bool is_interleaved_;
@@ -57,34 +79,4 @@ constexpr OperatorSpec kSpecs[] = {
 const Registration registration(kSpecs);
 
 }  // namespace
-
-void rotate(const Heads& from, const Heads& to, const Rotation& rotation,
-            FunctionRef<int64_t(int64_t, int64_t)> row_of) {
-  if (from.count == 0 || from.length == 0 || from.size == 0) return;
-  const TensorView& table = rotation.cosines;
-  const int64_t pairs = table.shape[table.rank() - 1];
-  const int64_t rows = table.extent(0, table.rank() - 1);
-  require(2 * pairs <= from.size, "cannot turn {} pairs in a head of {} elements", pairs, from.size);
-  const int64_t step = rotation.is_interleaved ? 2 : 1;
-  const int64_t partner = rotation.is_interleaved ? 1 : pairs;
-  for (int64_t index = 0; index < from.batch * from.length; ++index) {
-    const int64_t item = index / from.length;
-    const int64_t token = index % from.length;
-    const int64_t row = checked_index(row_of(item, token), rows);
-    const float* cosines = table.data<float>() + row * pairs;
-    const float* sines = rotation.sines.data<float>() + row * pairs;
-    for (int64_t head = 0; head < from.count; ++head) {
-      const float* x = from.matrix<const float>(item, head, token).data;
-      float* y = to.matrix<float>(item, head, token).data;
-      for (int64_t pair = 0; pair < pairs; ++pair) {
-        const float real = x[pair * step];
-        const float imaginary = x[pair * step + partner];
-        y[pair * step] = real * cosines[pair] - imaginary * sines[pair];
-        y[pair * step + partner] = real * sines[pair] + imaginary * cosines[pair];
-      }
-      for (int64_t i = 2 * pairs; i < from.size; ++i) y[i] = x[i];
-    }
-  }
-}
-
 }  // namespace ferrule

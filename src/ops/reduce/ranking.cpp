@@ -112,12 +112,12 @@ class TopK final : public Operator {
     const AroundAxis from(call.input(0), axis);
     const AroundAxis to(call.output(), axis);
     constexpr double kCostOfRankingOne = 8;
-    call.workers().for_ranges(from.line_count(), kCostOfRankingOne * from.length,
-                              [&](int64_t first, int64_t last, int) {
-                                const std::shared_ptr<void> memory = allocate_buffer(from.length * sizeof(Entry));
-                                for (int64_t line = first; line < last; ++line)
-                                  rank_line(call, from, to, line, static_cast<Entry*>(memory.get()));
-                              });
+    const auto rank_lines = [&](int64_t first, int64_t last, int /*worker*/) {
+      const std::shared_ptr<void> entries = allocate_buffer(from.length * sizeof(Entry));
+      for (int64_t line = first; line < last; ++line)
+        rank_line(call, from, to, line, static_cast<Entry*>(entries.get()));
+    };
+    call.workers().for_ranges(from.line_count(), kCostOfRankingOne * from.length, rank_lines);
   }
 
  private:

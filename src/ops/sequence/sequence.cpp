@@ -2,6 +2,7 @@
 #include "base/convert.h"
 #include "base/limits.h"
 #include "ops/table.h"
+#include "ops/tensor/arguments.h"
 
 namespace ferrule {
 namespace {
@@ -43,25 +44,17 @@ size_t position_of(const Call& call, size_t input, size_t size, int64_t last) {
   return static_cast<size_t>(position < 0 ? position + count : position);
 }
 
-// The tensor as [outer, size of the axis, inner].
-struct AroundAxis {
-  int64_t outer;
-  int64_t length;
-  int64_t inner;
-
-  AroundAxis(const TensorView& view, size_t axis)
-      : outer(view.extent(0, axis)), length(view.shape[axis]), inner(view.extent(axis + 1, view.rank())) {}
-
-  // Calls copy(in_whole, in_part, count) for each run of a part that covers [start, start + part_length) of the axis.
-  void for_each_run(const TensorView& whole, const TensorView& part, int64_t start, int64_t part_length,
-                    FunctionRef<void(std::byte*, std::byte*, int64_t)> copy) const {
-    const auto width = static_cast<int64_t>(element_size(whole.dtype));
-    const int64_t count = part_length * inner;
-    for (int64_t index = 0; count > 0 && index < outer; ++index) {
-      copy(whole.bytes() + (index * length + start) * inner * width, part.bytes() + index * count * width, count);
-    }
+// Calls copy(in_whole, in_part, count) for each run of a part that covers [start, start + length) of the whole's axis.
+void for_each_run(const TensorView& whole, size_t axis, const TensorView& part, int64_t start, int64_t length,
+                  FunctionRef<void(std::byte*, std::byte*, int64_t)> copy) {
+  const AroundAxis around(whole, axis);
+  const auto width = static_cast<int64_t>(element_size(whole.dtype));
+  const int64_t count = length * around.inner;
+  for (int64_t index = 0; count > 0 && index < around.outer; ++index) {
+    copy(whole.bytes() + (index * around.length + start) * around.inner * width, part.bytes() + index * count * width,
+         count);
   }
-};
+}
 
 // For operators whose output's type says all that is known of it.
 class SequenceOperator : public Operator {
@@ -186,15 +179,14 @@ class SplitToSequence final : public Operator {
   void run(const Call& call) const override {
     const TensorView& input = call.input(0);
     const size_t axis = checked_axis(axis_, input.rank());
-    const AroundAxis around(input, axis);
     std::vector<Value> items;
     int64_t start = 0;
-    for (const int64_t length : lengths(call, around.length)) {
+    for (const int64_t length : lengths(call, input.shape[axis])) {
       Ints sizes = input.shape.to_vector();
       sizes[axis] = length;
       if (drops_axis_) sizes.erase(sizes.begin() + static_cast<int64_t>(axis));
       const Tensor item = allocate_tensor(input.dtype, sizes);
-      around.for_each_run(input, item, start, length, [&](std::byte* whole, std::byte* part, int64_t count) {
+      for_each_run(input, axis, item, start, length, [&](std::byte* whole, std::byte* part, int64_t count) {
         copy_elements(input.dtype, whole, part, count);
       });
       items.emplace_back(item);
@@ -265,11 +257,10 @@ class ConcatFromSequence final : public Operator {
       sizes[axis] = checked_add(sizes[axis], adds_axis_ ? 1 : shape[axis]);
     }
     const Tensor output = allocate_tensor(first.dtype(), sizes);
-    const AroundAxis around(output, axis);
     int64_t start = 0;
     for (const Value& item : items) {
       const int64_t length = adds_axis_ ? 1 : item.shape()[axis];
-      around.for_each_run(output, item.tensor(), start, length, [&](std::byte* whole, std::byte* part, int64_t count) {
+      for_each_run(output, axis, item.tensor(), start, length, [&](std::byte* whole, std::byte* part, int64_t count) {
         copy_elements(first.dtype(), part, whole, count);
       });
       start += length;

@@ -92,23 +92,23 @@ class Dft final : public Operator {
         call.has_input(kLength) ? to_integers(call.input(kLength))[0] : (gives_real() ? y : x).shape[axis];
     const int64_t given = std::min(x.shape[axis], gives_real() ? length / 2 + 1 : length);
     const int64_t inner = x.extent(axis + 1, x.rank() - 1);
-    for_each_line(x.extent(0, axis) * inner, length, call.workers(),
-                  [&](int64_t line, const Fft& fft, Complex* values) {
-                    const auto start_in = [&](const TensorView& tensor) {
-                      return line / inner * tensor.shape[axis] * inner + line % inner;
-                    };
-                    Line{x, start_in(x), inner, given}.load(values);
-                    std::fill(values + given, values + length, Complex{});
-                    for (int64_t k = 1; gives_real() && 2 * k < length; ++k) values[length - k] = values[k].conjugate();
-                    fft.transform(values);
-                    if (is_inverse_) {
-                      // The inverse is the forward transform read backwards.
-                      std::reverse(values + 1, values + length);
-                      const double factor = 1 / static_cast<double>(length);
-                      for (int64_t k = 0; k < length; ++k) values[k] = values[k] * factor;
-                    }
-                    Line{y, start_in(y), inner, y.shape[axis]}.store(values);
-                  });
+    const auto transform = [&](int64_t line, const Fft& fft, Complex* values) {
+      const auto start_in = [&](const TensorView& tensor) {
+        return line / inner * tensor.shape[axis] * inner + line % inner;
+      };
+      Line{x, start_in(x), inner, given}.load(values);
+      std::fill(values + given, values + length, Complex{});
+      for (int64_t k = 1; gives_real() && 2 * k < length; ++k) values[length - k] = values[k].conjugate();
+      fft.transform(values);
+      if (is_inverse_) {
+        // The inverse is the forward transform read backwards.
+        std::reverse(values + 1, values + length);
+        const double factor = 1 / static_cast<double>(length);
+        for (int64_t k = 0; k < length; ++k) values[k] = values[k] * factor;
+      }
+      Line{y, start_in(y), inner, y.shape[axis]}.store(values);
+    };
+    for_each_line(x.extent(0, axis) * inner, length, call.workers(), transform);
   }
 
  private:
