@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 import ferrule
 import onnx_tests
 import pytest
-from expectations import EXCEPTIONS, check, exception_for
+from expectations import EXCEPTIONS, assert_same, check, exception_for
+from onnx.reference import ReferenceEvaluator
 
 TESTS = {f"{kind}-{name}": path for kind in onnx_tests.KINDS for name, path in onnx_tests.suite(kind).items()}
 
@@ -35,3 +36,14 @@ def test_exceptions_name_real_tests():
 def test_an_optimised_session_passes_99_percent_of_the_node_tests():
     names = [name for name in TESTS if name.startswith("node-")]
     assert sum(exception_for(name, is_plain=False) is None for name in names) >= 0.99 * len(names)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in TESTS if exception_for(name, True) and not exception_for(name, False)]
+)
+def test_what_fails_only_as_written_gives_the_reference_evaluators_values(name):
+    test = onnx_tests.load(TESTS[name])
+    options = ferrule.SessionOptions(graph_optimization_level=ferrule.GraphOptimizationLevel.ORT_DISABLE_ALL)
+    evaluator = ReferenceEvaluator(test.model)
+    for (found, _), (inputs, _) in zip(run(test, options), test.data_sets, strict=True):
+        assert_same(found, evaluator.run(None, dict(zip(evaluator.input_names, inputs, strict=True))), 0, 0)
