@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 import shutil
 import signal
 import sys
@@ -57,6 +58,18 @@ class TestLocal:
         assert result.dtypes[2:] == [("y", "array<float>"), ("total", "float")]
         assert [(r.id, r.y, r.total) for r in result.collect()] == [(i, [i, 2, 1.5], i + 3.5) for i in range(200)]
         assert predict(frame.where("id < 0"), AFFINE, inputs={"x": "s.v"}).collect() == []
+
+    def test_the_manuals_example(self, spark, tmp_path, monkeypatch):
+        page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+        [code] = re.findall(r"```python\n(from ferrule.spark .*?)```", page, re.DOTALL)
+        monkeypatch.chdir(tmp_path)
+        Path("minilm.onnx").write_bytes(
+            model("""g (int64[b, n] input_ids) => (float[b, n] last_hidden_state) {
+                last_hidden_state = Cast<to = 1>(input_ids) }""")
+        )
+        names = {"tokens": spark.createDataFrame([([1, 2],)], "ids array<int>")}
+        exec(code, names)
+        assert names["embedded"].first().embedding == [1, 2]
 
     def test_rows_of_different_lengths_keep_their_places(self, spark):
         rows = [(list(range(n % 4)), [2] * (n % 4)) for n in range(20)]
