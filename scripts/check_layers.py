@@ -18,6 +18,7 @@ LAYERS: dict[str, list[str]] = {
     "exec": ["ops"],
     "kernels": ["base"],
     "cpu": ["exec", "kernels"],
+    "wrap": ["onnx", "passes"],
     "session": ["onnx", "passes", "cpu"],
     "ort": ["os"],
     "cli": ["os"],

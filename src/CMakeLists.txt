@@ -27,6 +27,7 @@ ferrule_layer(passes ferrule_ops)
 ferrule_layer(exec ferrule_ops)
 ferrule_layer(kernels ferrule_base highway_headers)
 ferrule_layer(cpu ferrule_exec ferrule_kernels)
+ferrule_layer(wrap ferrule_onnx ferrule_passes)
 ferrule_layer(session ferrule_onnx ferrule_passes ferrule_cpu)
 
 # Highway's small functions must be inlined, even in sanitizer builds, or the kernels crawl. Sums are rounded as written.
@@ -70,7 +71,7 @@ add_subdirectory(ort)
 if(FERRULE_SANITIZE)
   target_precompile_headers(ferrule_base PRIVATE <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex>
                             <optional> <ranges> <span> <stop_token> <unordered_map> <variant> <vector>)
-  foreach(layer graph ops onnx passes exec cpu session ort_objects)
+  foreach(layer graph ops onnx passes exec cpu wrap session ort_objects)
     target_precompile_headers(ferrule_${layer} REUSE_FROM ferrule_base)
   endforeach()
 endif()

@@ -7,3 +7,4 @@
 #include "ferrule/tensor.h"
 #include "ferrule/value.h"
 #include "ferrule/value_file.h"
+#include "ferrule/wrap.h"

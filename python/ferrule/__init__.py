@@ -30,6 +30,7 @@ from ferrule._ort_value import OrtValue
 from ferrule._session import InferenceSession, ModelMetadata
 from ferrule._stand_in import replace_onnxruntime
 from ferrule._types import NodeArg
+from ferrule._wrap import wrap
 
 __version__ = _core.version()
 
@@ -60,4 +61,5 @@ __all__ = [
     "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "wrap",
 ]

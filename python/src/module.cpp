@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 
 #include "ferrule/session.h"
+#include "ferrule/wrap.h"
 #include "gil.h"
 #include "values.h"
 
@@ -151,6 +152,17 @@ nb::list run(const Session& session, const nb::list& names, const nb::dict& feed
   return results;
 }
 
+void wrap_model(nb::handle model, nb::handle destination, const nb::list& pre, const nb::list& post, nb::handle input,
+                nb::handle output) {
+  WrapOptions options{.input = from_text(input), .output = from_text(output)};
+  for (const nb::handle step : pre) options.pre.push_back(from_text(step));
+  for (const nb::handle step : post) options.post.push_back(from_text(step));
+  const std::filesystem::path from = to_path(model);
+  const std::filesystem::path to = to_path(destination);
+  const ReleasedGil released;
+  wrap(from, to, options);
+}
+
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
@@ -177,6 +189,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
       .def("describe", describe_model)
       .def("run", run, "names"_a, "feed"_a, "convert"_a, "stop"_a.none(), "destinations"_a.none(), "steps"_a.none());
   module.def("load", load, "model"_a, "is_path"_a, "settings"_a, "stop"_a.none());
+  module.def("wrap", wrap_model);
   module.def("version", [] { return to_text(version()); });
   module.def("instruction_set", [] { return to_text(instruction_set()); });
 }

@@ -27,5 +27,6 @@ struct Command {
 Command inspect_command();
 Command run_command();
 Command bench_command();
+Command wrap_command();
 
 }  // namespace ferrule::cli

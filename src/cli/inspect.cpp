@@ -104,12 +104,6 @@ Table overview(const ModelInfo& model) {
   return rows;
 }
 
-void print_values(std::string_view title, const List<ValueInfo>& values) {
-  Table rows;
-  for (const ValueInfo& value : values) rows.push_back({value.name, to_string(value.type)});
-  print_table(title, rows);
-}
-
 void print_model(const ModelInfo& model) {
   print_table("Model", overview(model));
   print_values("Inputs", model.inputs);

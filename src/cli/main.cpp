@@ -56,7 +56,7 @@ int parse_and_run(int argc, char** argv) {
   app.footer(kFooter);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(28);
-  for (const Command& command : {inspect_command(), run_command(), bench_command()}) {
+  for (const Command& command : {inspect_command(), run_command(), bench_command(), wrap_command()}) {
     CLI::App* parser = app.add_subcommand(command.name, command.summary)->footer(command.details);
     parser->callback(command.run);
     for (const Option& option : command.options) {

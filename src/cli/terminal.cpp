@@ -68,6 +68,12 @@ void print_table(std::string_view title, const Table& rows) {
   }
 }
 
+void print_values(std::string_view title, const List<ValueInfo>& values) {
+  Table rows;
+  for (const ValueInfo& value : values) rows.push_back({value.name, to_string(value.type)});
+  print_table(title, rows);
+}
+
 Progress::Progress(std::string activity) : activity_(std::move(activity)) {
   if (os::errors_go_to_terminal()) thread_ = std::jthread([this](const std::stop_token& stop) { draw_until(stop); });
 }

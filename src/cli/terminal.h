@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/npy/message.h"
+#include "ferrule/model_info.h"
 
 namespace ferrule::cli {
 
@@ -18,6 +19,7 @@ using Table = std::vector<std::vector<std::string>>;
 
 // A title, then the rows, indented and aligned. Prints nothing where there are no rows.
 void print_table(std::string_view title, const Table& rows);
+void print_values(std::string_view title, const List<ValueInfo>& values);
 
 // While it lives, shows what is going on and for how long, if stderr is a terminal and the work is not over at once.
 class Progress {

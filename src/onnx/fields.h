@@ -18,6 +18,7 @@ enum : std::uint32_t {
   kGraph = 7,
   kOpsetImport = 8,
   kMetadata = 14,
+  kTraining = 20,
   kFunction = 25,
 };
 }
@@ -35,8 +36,14 @@ enum : std::uint32_t {
   kDocString = 10,
   kInput = 11,
   kOutput = 12,
+  kValueInfo = 13,
+  kQuantizationNote = 14,
   kSparseInitializer = 15,
 };
+}
+
+namespace training_field {
+enum : std::uint32_t { kInitialization = 1, kAlgorithm = 2 };
 }
 
 namespace function_field {

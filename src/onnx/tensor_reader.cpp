@@ -94,8 +94,7 @@ Tensor read_raw(Source& source, Extent extent, const Header& header) {
   return tensor;
 }
 
-Tensor read_external(ExternalFiles& files, const Header& header) {
-  Source& file = files.open(header.location);
+Extent external_extent(Source& file, const Header& header) {
   // Some exporters write a length of 0 for "as long as the tensor".
   const Extent extent{header.offset, header.length.value_or(0) > 0 ? *header.length : stored_bytes(header)};
   if (extent.offset > file.size() || extent.size > file.size() - extent.offset) {
@@ -103,7 +102,12 @@ Tensor read_external(ExternalFiles& files, const Header& header) {
          recognize_other_content(file).value_or("the file is truncated, or belongs to another model"), extent.size,
          extent.offset, file.size());
   }
-  return read_raw(file, extent, header);
+  return extent;
+}
+
+Tensor read_external(ExternalFiles& files, const Header& header) {
+  Source& file = files.open(header.location);
+  return read_raw(file, external_extent(file, header), header);
 }
 
 std::uint32_t list_field_of(DType dtype) {
@@ -200,6 +204,12 @@ void scatter(const TensorView& values, const TensorView& indices, const TensorVi
 }
 
 }  // namespace
+
+ExternalPlace find_external_data(Message tensor, ExternalFiles& files) {
+  const Header header = read_header(tensor);
+  return {header.location, with_context([&] { return "external data file " + quote(header.location); },
+                                        [&] { return external_extent(files.open(header.location), header); })};
+}
 
 std::string read_tensor_name(Source& source, StoredTensor stored) {
   Message message(source, stored.is_sparse ? read_sparse_header({source, stored.extent}).values : stored.extent);

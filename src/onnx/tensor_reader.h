@@ -6,6 +6,14 @@
 
 namespace ferrule::onnx {
 
+struct ExternalPlace {
+  std::string location;
+  Extent extent;
+};
+
+// Where a TensorProto's external data is, once it is known to be there.
+ExternalPlace find_external_data(Message tensor, ExternalFiles& files);
+
 // Where a tensor is in its file.
 struct StoredTensor {
   Extent extent;

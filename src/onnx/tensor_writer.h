@@ -4,7 +4,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/file.h"
-#include "base/tensor.h"
+#include "graph/attributes.h"
 
 namespace ferrule::onnx {
 
@@ -23,6 +23,7 @@ struct DataFile {
 void write_tensor(MessageWriter& message, std::string_view name, const TensorView& tensor,
                   DataFile* data_file = nullptr);
 void write_type(MessageWriter& message, const Type& type);
+void write_attribute(MessageWriter& message, const std::string& name, const Attribute& attribute);
 
 void write_text(MessageWriter& message, std::uint32_t field, std::string_view text);
 void write_property(MessageWriter& message, std::uint32_t field, std::string_view key, std::string_view value);

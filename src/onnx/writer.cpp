@@ -32,39 +32,6 @@ void write_attribute_header(MessageWriter& message, const std::string& name, std
   message.add_enum(attribute_field::kType, static_cast<int>(std::ranges::find(kOfType, field) - kOfType));
 }
 
-void write_attribute(MessageWriter& message, const std::string& name, const Attribute& attribute) {
-  using namespace attribute_field;
-  // In the order of Attribute's alternatives.
-  constexpr std::uint32_t kFields[] = {kInt, kFloat, kString, kTensor, kTypeProto, kInts, kFloats, kStrings, kTensors};
-  static_assert(std::size(kFields) == std::variant_size_v<Attribute>);
-  const std::uint32_t field = kFields[attribute.index()];
-  write_attribute_header(message, name, field);
-  const auto add = [&]<class T>(const T& value) {
-    if constexpr (std::is_same_v<T, int64_t>) {
-      message.add_int64(field, value);
-    } else if constexpr (std::is_same_v<T, float>) {
-      message.add_float(field, value);
-    } else if constexpr (std::is_same_v<T, std::string>) {
-      message.add_bytes(field, value);
-    } else if constexpr (std::is_same_v<T, Tensor>) {
-      MessageWriter inner(message, field);
-      write_tensor(inner, "", value);
-    } else {
-      MessageWriter inner(message, field);
-      write_type(inner, value);
-    }
-  };
-  std::visit(
-      [&]<class T>(const T& value) {
-        if constexpr (std::ranges::range<T> && !std::is_same_v<T, std::string>) {
-          for (const auto& element : value) add(element);
-        } else {
-          add(value);
-        }
-      },
-      attribute);
-}
-
 void write_value_info(MessageWriter& graph, std::uint32_t field, const std::string& name, const Type& type) {
   MessageWriter value(graph, field);
   value.add_string(value_info_field::kName, name);
@@ -256,6 +223,39 @@ void write_files(const Model& model, const std::filesystem::path& path, size_t i
 }
 
 }  // namespace
+
+void write_attribute(MessageWriter& message, const std::string& name, const Attribute& attribute) {
+  using namespace attribute_field;
+  // In the order of Attribute's alternatives.
+  constexpr std::uint32_t kFields[] = {kInt, kFloat, kString, kTensor, kTypeProto, kInts, kFloats, kStrings, kTensors};
+  static_assert(std::size(kFields) == std::variant_size_v<Attribute>);
+  const std::uint32_t field = kFields[attribute.index()];
+  write_attribute_header(message, name, field);
+  const auto add = [&]<class T>(const T& value) {
+    if constexpr (std::is_same_v<T, int64_t>) {
+      message.add_int64(field, value);
+    } else if constexpr (std::is_same_v<T, float>) {
+      message.add_float(field, value);
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      message.add_bytes(field, value);
+    } else if constexpr (std::is_same_v<T, Tensor>) {
+      MessageWriter inner(message, field);
+      write_tensor(inner, "", value);
+    } else {
+      MessageWriter inner(message, field);
+      write_type(inner, value);
+    }
+  };
+  std::visit(
+      [&]<class T>(const T& value) {
+        if constexpr (std::ranges::range<T> && !std::is_same_v<T, std::string>) {
+          for (const auto& element : value) add(element);
+        } else {
+          add(value);
+        }
+      },
+      attribute);
+}
 
 void write_model(const Model& model, const std::filesystem::path& path, size_t inline_bytes) {
   with_context([&] { return "cannot write " + quote_path(path); }, [&] { write_files(model, path, inline_bytes); });
