@@ -7,14 +7,18 @@
 namespace ferrule {
 namespace {
 
-constinit std::mutex mutex;
+// It is never destroyed, since tensors may be freed while the process exits.
+std::mutex& mutex() {
+  static auto* const only = new std::mutex;
+  return *only;
+}
 
 void lock() {
-  mutex.lock();
+  mutex().lock();
 }
 
 void unlock() {
-  mutex.unlock();
+  mutex().unlock();
 }
 
 [[maybe_unused]] const bool is_registered = os::around_fork(lock, unlock);

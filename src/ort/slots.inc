@@ -464,7 +464,7 @@ SLOT(Absent, OrtStatus*, DeviceEpIncompatibilityDetails_GetNotes, (const OrtDevi
 SLOT(Absent, OrtStatus*, DeviceEpIncompatibilityDetails_GetErrorCode, (const OrtDeviceEpIncompatibilityDetails*,
      int32_t*))
 SLOT(Absent, void, ReleaseDeviceEpIncompatibilityDetails, (OrtDeviceEpIncompatibilityDetails*))
-SLOT(Absent, OrtStatus*, GetCompatibilityInfoFromModel, (const char*, const char*, OrtAllocator*, char**))
+SLOT(Absent, OrtStatus*, GetCompatibilityInfoFromModel, (const PathChar*, const char*, OrtAllocator*, char**))
 SLOT(Absent, OrtStatus*, GetCompatibilityInfoFromModelBytes, (const void*, size_t, const char*, OrtAllocator*, char**))
 SLOT(Absent, OrtStatus*, CreateEnvWithOptions, (const OrtEnvCreationOptions*, OrtEnv**))
 SLOT(Absent, OrtStatus*, Session_GetEpGraphAssignmentInfo, (const OrtSession*, const OrtEpAssignedSubgraph* const**,
