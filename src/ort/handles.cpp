@@ -37,10 +37,6 @@ uint64_t bits_of(const void* handle) {
   return reinterpret_cast<std::uintptr_t>(handle);
 }
 
-HandleKind kind_of(const void* handle) {
-  return static_cast<HandleKind>(bits_of(handle) >> kKindShift);
-}
-
 Slot* find(uint64_t index) {
   Chunk* chunk = chunks[index / kChunkSlots].load(std::memory_order_acquire);
   return chunk != nullptr ? &(*chunk)[index % kChunkSlots] : nullptr;
@@ -150,6 +146,10 @@ void unpin(Slot* slot) noexcept {
 
 const std::shared_ptr<void>& object_in(const Slot* slot) noexcept {
   return slot->object;
+}
+
+HandleKind kind_of(const void* handle) noexcept {
+  return static_cast<HandleKind>(bits_of(handle) >> kKindShift);
 }
 
 bool is_handle(const void* pointer) noexcept {

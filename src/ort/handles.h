@@ -53,6 +53,7 @@ Slot* pin(HandleKind kind, const void* handle) noexcept;
 void unpin(Slot* slot) noexcept;
 const std::shared_ptr<void>& object_in(const Slot* slot) noexcept;
 
+HandleKind kind_of(const void* handle) noexcept;
 bool is_handle(const void* pointer) noexcept;
 // Says why `handle` is not an open handle of that kind.
 [[noreturn]] void refuse_handle(HandleKind kind, const void* handle);

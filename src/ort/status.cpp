@@ -27,9 +27,13 @@ OrtStatus* out_of_memory() {
   return reinterpret_cast<OrtStatus*>(&marker);
 }
 
-OrtErrorCode code_for(const Error& error) {
-  const auto mentions = [&](std::string_view text) { return std::string_view(error.what()).find(text) != text.npos; };
-  switch (error.code()) {
+}  // namespace
+
+OrtErrorCode code_for(const std::exception& failure) {
+  const auto* error = dynamic_cast<const Error*>(&failure);
+  if (error == nullptr) return OrtErrorCode::RuntimeException;
+  const auto mentions = [&](std::string_view text) { return std::string_view(error->what()).find(text) != text.npos; };
+  switch (error->code()) {
     case ErrorCode::InvalidArgument:
     case ErrorCode::OutOfRange: return OrtErrorCode::InvalidArgument;
     case ErrorCode::MissingInput:
@@ -48,8 +52,6 @@ OrtErrorCode code_for(const Error& error) {
   }
   return OrtErrorCode::Fail;
 }
-
-}  // namespace
 
 void refuse(const std::string& message, OrtErrorCode code) {
   throw CallError(code, message);
@@ -71,12 +73,10 @@ OrtStatus* status_of_exception(const char* slot) noexcept {
     } catch (const CallError& error) {
       return CreateStatus(error.code(), (std::string(slot) + ": " + error.what()).c_str());
     }
-  } catch (const Error& error) {
-    return CreateStatus(code_for(error), error.what());
   } catch (const std::bad_alloc&) {
     return out_of_memory();
   } catch (const std::exception& error) {
-    return CreateStatus(OrtErrorCode::RuntimeException, error.what());
+    return CreateStatus(code_for(error), error.what());
   } catch (...) {
     return CreateStatus(OrtErrorCode::Fail, "a callback threw an exception");
   }
