@@ -12,6 +12,7 @@ SILERO := build/silero/silero_vad/data/silero_vad.onnx
 SAMPLE := build/sample.wav
 ORT_HEADERS := build/ort-headers
 PACKAGES := scripts/install_packages.sh
+MAVEN := mvn --batch-mode --quiet --file java
 IN_VENV := PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
 
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
@@ -20,7 +21,7 @@ cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
 # Ninja does the parallel work, and apt-get cannot run twice at once.
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: build demo install test bench sanitize fuzz lint format clean help release-tree dev-tree dev
+.PHONY: build demo install test bench sanitize fuzz lint format clean help release-tree dev-tree dev java jdk
 .PHONY: dist aarch64 windows test-aarch64 test-windows test-sse2 test-clang test-dist
 
 build: release-tree ## Build the libraries, the command and the examples in build/release
@@ -33,10 +34,12 @@ demo: release-tree $(SILERO) $(if $(AUDIO),,$(SAMPLE)) ## Print the speech segme
 install: build ## Install under PREFIX (by default /usr/local)
 	cmake --install build/release --prefix "$(PREFIX:~/%=$(HOME)/%)"
 
-test: dev $(SILERO) ## Build in build/dev, and run the C++ and Python tests
+java: jdk release-tree ## Build build/release/java/ferrule.jar, which `make build` does only where there is a JDK
+	$(call cmake_build,release) --target ferrule_jar
+
+test: dev $(SILERO) ## Build in build/dev, and run the C++, Python and Java tests
 	@$(PACKAGES) speech
 	@command -v npm >/dev/null || $(PACKAGES) node
-	@{ command -v javac && command -v mvn; } >/dev/null || $(PACKAGES) java
 	ctest --preset dev --parallel $(JOBS)
 	$(IN_VENV) FERRULE_BUILD=build/dev PYTHONPATH=build/dev/python pytest tests
 
@@ -90,20 +93,22 @@ test-dist: dist ## Run each package in a new Debian root that has no compiler (n
 lint: dev-tree ## Check formatting, types, the layers and clang-tidy's rules
 	@$(PACKAGES) lint
 	@clang-format-22 --dry-run --Werror $(call sources,'*.h' '*.c' '*.cpp')
+	$(MAVEN) fmt:check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy --strict $(call sources,'*.py' '*.pyi' ':!tests')
 	$(VENV)/bin/python scripts/check_layers.py
 	@printf '%s\n' $(call sources,'*.cpp') | xargs -P $(JOBS) -n 1 clang-tidy-22 -p build/dev --quiet
 
-format: $(VENV)/requirements ## Format the C++ and Python sources
+format: jdk $(VENV)/requirements ## Format the C++, Java and Python sources
 	@$(PACKAGES) lint
 	@clang-format-22 -i $(call sources,'*.h' '*.c' '*.cpp')
+	$(MAVEN) fmt:format
 	$(VENV)/bin/ruff check --select I --fix
 	$(VENV)/bin/ruff format
 
 clean: ## Remove everything that was built or downloaded
-	rm -rf build
+	rm -rf build java/target java/bench/target
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -112,7 +117,10 @@ release-tree:
 	@$(PACKAGES) build
 	cmake --preset release
 
-dev-tree: $(VENV)/requirements $(ORT_HEADERS)
+jdk:
+	@{ command -v javac && command -v mvn; } >/dev/null || $(PACKAGES) java
+
+dev-tree: jdk $(VENV)/requirements $(ORT_HEADERS)
 	@$(PACKAGES) build test
 	$(IN_VENV) cmake --preset dev
 

@@ -1,0 +1,220 @@
+package ai.onnxruntime;
+
+import ai.onnxruntime.OrtException.OrtErrorCode;
+import ai.onnxruntime.OrtSession.SessionOptions;
+import ferrule.internal.Handle;
+import ferrule.internal.Library;
+import ferrule.internal.Native;
+import java.io.File;
+import java.nio.ByteBuffer;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
+
+/** Makes sessions. There is one, whose name and log level the first call chooses. */
+public final class OrtEnvironment implements AutoCloseable {
+  public static final String DEFAULT_NAME = "ort-java";
+
+  private static final OrtLoggingLevel DEFAULT_LEVEL = OrtLoggingLevel.ORT_LOGGING_LEVEL_WARNING;
+
+  private static volatile OrtEnvironment instance;
+
+  private final Handle handle;
+  private final String name;
+  private final OrtLoggingLevel logLevel;
+
+  private OrtEnvironment(OrtLoggingLevel logLevel, String name, int threads) {
+    Library.load();
+    this.handle =
+        Handle.permanent(
+            Native.newEnvironment(logLevel.getValue(), name, threads), "OrtEnvironment");
+    this.name = name;
+    this.logLevel = logLevel;
+  }
+
+  public static OrtEnvironment getEnvironment() {
+    return instance != null ? instance : getEnvironment(DEFAULT_LEVEL, DEFAULT_NAME);
+  }
+
+  public static OrtEnvironment getEnvironment(String name) {
+    return getEnvironment(DEFAULT_LEVEL, name);
+  }
+
+  public static OrtEnvironment getEnvironment(OrtLoggingLevel logLevel) {
+    return getEnvironment(logLevel, DEFAULT_NAME);
+  }
+
+  public static synchronized OrtEnvironment getEnvironment(
+      OrtLoggingLevel loggingLevel, String name) {
+    if (instance == null) {
+      instance = new OrtEnvironment(loggingLevel, name, 0);
+    }
+    return instance;
+  }
+
+  /** Also sets the threads of the sessions that disable their own. It must be the first call. */
+  public static synchronized OrtEnvironment getEnvironment(
+      OrtLoggingLevel loggingLevel, String name, ThreadingOptions threadOptions) {
+    if (instance != null) {
+      throw new IllegalStateException(
+          "Cannot set the threads of an OrtEnvironment that already exists");
+    }
+    threadOptions.checkOpen();
+    instance = new OrtEnvironment(loggingLevel, name, threadOptions.threads);
+    return instance;
+  }
+
+  public OrtSession createSession(String modelPath) throws OrtException {
+    try (var defaults = new SessionOptions()) {
+      return createSession(modelPath, defaults);
+    }
+  }
+
+  public OrtSession createSession(String modelPath, SessionOptions options) throws OrtException {
+    long size = new File(modelPath).length();
+    return OrtSession.adopt(Native.loadFile(handle, modelPath, options.handle), size);
+  }
+
+  public OrtSession createSession(byte[] modelArray) throws OrtException {
+    return createSession(ByteBuffer.wrap(modelArray));
+  }
+
+  public OrtSession createSession(byte[] modelArray, SessionOptions options) throws OrtException {
+    return createSession(ByteBuffer.wrap(modelArray), options);
+  }
+
+  public OrtSession createSession(ByteBuffer modelBuffer) throws OrtException {
+    try (var defaults = new SessionOptions()) {
+      return createSession(modelBuffer, defaults);
+    }
+  }
+
+  /** Reads what remains in the buffer, which is not needed afterwards. */
+  public OrtSession createSession(ByteBuffer modelBuffer, SessionOptions options)
+      throws OrtException {
+    int size = modelBuffer.remaining();
+    if (size == 0) {
+      throw new OrtException(OrtErrorCode.ORT_INVALID_ARGUMENT, "The model has no bytes");
+    }
+    try (OnnxTensor bytes = OnnxTensor.createTensor(this, modelBuffer, new long[] {size})) {
+      return OrtSession.adopt(
+          Native.loadBytes(handle, bytes.memory.forReading(), options.handle), size);
+    }
+  }
+
+  public boolean isTrainingEnabled() {
+    return false;
+  }
+
+  /** Has no effect: ferrule has no telemetry. */
+  public void setTelemetry(boolean sendTelemetry) throws OrtException {}
+
+  /** The newest release of ONNX Runtime that ferrule stands in for. */
+  public String getVersion() {
+    return "1." + Native.apiVersion() + ".0";
+  }
+
+  public static EnumSet<OrtProvider> getAvailableProviders() {
+    return EnumSet.of(OrtProvider.CPU);
+  }
+
+  public List<OrtEpDevice> getEpDevices() throws OrtException {
+    return List.of(new OrtEpDevice(getVersion()));
+  }
+
+  /** Always throws. */
+  public void registerExecutionProviderLibrary(String registrationName, String libraryPath)
+      throws OrtException {
+    throw new OrtException(
+        OrtErrorCode.ORT_FAIL,
+        "Failed to load library " + libraryPath + ": ferrule loads no providers");
+  }
+
+  /** Always throws. */
+  public void unregisterExecutionProviderLibrary(String registrationName) throws OrtException {
+    throw new OrtException(
+        OrtErrorCode.ORT_FAIL, "No provider is registered as " + registrationName);
+  }
+
+  public OrtCompiledModelCompatibility getModelCompatibilityForEpDevices(
+      List<OrtEpDevice> epDevices, String modelCompatibilityInfo) throws OrtException {
+    OrtEpDevice.checkSome(epDevices);
+    return OrtCompiledModelCompatibility.EP_NOT_APPLICABLE;
+  }
+
+  /** Has no effect: the environment lasts as long as its class. */
+  @Override
+  public void close() {}
+
+  @Override
+  public String toString() {
+    return "OrtEnvironment(name="
+        + name
+        + ",logLevel="
+        + logLevel
+        + ",version="
+        + getVersion()
+        + ")";
+  }
+
+  /** Whether a provider can run a model that was compiled ahead of time. */
+  public enum OrtCompiledModelCompatibility {
+    EP_NOT_APPLICABLE,
+    EP_SUPPORTED_OPTIMAL,
+    EP_SUPPORTED_PREFER_RECOMPILATION,
+    EP_UNSUPPORTED;
+
+    public int getValue() {
+      return ordinal();
+    }
+
+    public static OrtCompiledModelCompatibility mapFromInt(int value) {
+      return Enums.find(EP_UNSUPPORTED, compatibility -> compatibility.getValue() == value);
+    }
+  }
+
+  /** The threads of sessions that have none of their own. Only the intra-op count has an effect. */
+  public static final class ThreadingOptions implements AutoCloseable {
+    private final AtomicBoolean isClosed = new AtomicBoolean();
+    private volatile int threads;
+
+    public ThreadingOptions() {}
+
+    public void setGlobalIntraOpNumThreads(int numThreads) throws OrtException {
+      threads = checkedCount(numThreads);
+    }
+
+    public void setGlobalInterOpNumThreads(int numThreads) throws OrtException {
+      checkedCount(numThreads);
+    }
+
+    public void setGlobalSpinControl(boolean allowSpinning) throws OrtException {
+      checkOpen();
+    }
+
+    public void setGlobalDenormalAsZero() throws OrtException {
+      checkOpen();
+    }
+
+    private int checkedCount(int count) {
+      checkOpen();
+      if (count < 0) {
+        throw new IllegalArgumentException("Expected 0 threads or more, found " + count);
+      }
+      return count;
+    }
+
+    private void checkOpen() {
+      if (isClosed.get()) {
+        throw new IllegalStateException("Trying to use a closed ThreadingOptions");
+      }
+    }
+
+    @Override
+    public void close() {
+      if (isClosed.getAndSet(true)) {
+        throw new IllegalStateException("Trying to close an already closed ThreadingOptions");
+      }
+    }
+  }
+}

@@ -1,0 +1,20 @@
+package ai.onnxruntime.providers;
+
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtProvider;
+
+/** Settings of the CUDA provider. The constructors throw, as on a CPU-only ONNX Runtime. */
+public final class OrtCUDAProviderOptions extends StringConfigProviderOptions {
+  public OrtCUDAProviderOptions() throws OrtException {
+    this(0);
+  }
+
+  public OrtCUDAProviderOptions(int deviceId) throws OrtException {
+    super(OrtProvider.CUDA);
+  }
+
+  @Override
+  public OrtProvider getProvider() {
+    return OrtProvider.CUDA;
+  }
+}

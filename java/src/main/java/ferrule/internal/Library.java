@@ -1,0 +1,108 @@
+package ferrule.internal;
+
+import ai.onnxruntime.OrtEnvironment;
+import ai.onnxruntime.OrtSession;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Locale;
+
+/** Loads the native library, once it is sure that no other jar supplies a part of the API. */
+public final class Library {
+  /** The native library refuses classes of another release. */
+  static final String VERSION = "0.1.0";
+
+  private static final String PATH_PROPERTY = "ferrule.native.path";
+
+  private static volatile boolean isLoaded;
+
+  private Library() {}
+
+  /**
+   * Every way into native code starts here. It is no static initialiser, so that each attempt
+   * reports the real cause.
+   */
+  public static void load() {
+    if (!isLoaded) {
+      loadOnce();
+    }
+  }
+
+  private static synchronized void loadOnce() {
+    if (isLoaded) {
+      return;
+    }
+    List.of(OrtEnvironment.class, OrtSession.class).forEach(Library::checkIsOurs);
+    String path = System.getProperty(PATH_PROPERTY);
+    try {
+      if (path != null) {
+        System.load(Path.of(path).toAbsolutePath().toString());
+      } else {
+        loadFromJar();
+      }
+      // Only ferrule's library, of this release, has made this method callable.
+      Native.version();
+    } catch (IOException | UnsatisfiedLinkError e) {
+      String advice =
+          path != null
+              ? PATH_PROPERTY + " is " + path
+              : "It is unpacked into java.io.tmpdir, unless " + PATH_PROPERTY + " names a copy";
+      var error =
+          new UnsatisfiedLinkError(
+              "Cannot load the native library of "
+                  + origin(Library.class)
+                  + ": "
+                  + e
+                  + ". "
+                  + advice);
+      error.initCause(e);
+      throw error;
+    }
+    isLoaded = true;
+  }
+
+  /** A class is known by its contents, since two jars may have been merged into one. */
+  private static void checkIsOurs(Class<?> type) {
+    if (Arrays.stream(type.getDeclaredFields()).noneMatch(f -> f.getType() == Handle.class)) {
+      throw new IllegalStateException(
+          String.format(
+              "%s comes from %s, which hides ferrule's in %s. Take ONNX Runtime's jar off the class"
+                  + " path, or put it after ferrule's.",
+              type.getName(), origin(type), origin(Library.class)));
+    }
+  }
+
+  private static Object origin(Class<?> type) {
+    var source = type.getProtectionDomain().getCodeSource();
+    return source != null ? source.getLocation() : type.getClassLoader();
+  }
+
+  /** The JVM lets only one class loader have a file, so each gets a copy of its own. */
+  private static void loadFromJar() throws IOException {
+    String name = System.mapLibraryName("ferrule4j");
+    try (InputStream library =
+        Library.class.getResourceAsStream("/ferrule/native/" + platform() + "/" + name)) {
+      if (library == null) {
+        throw new UnsatisfiedLinkError("the jar was not built for " + platform());
+      }
+      Path folder = Files.createTempDirectory("ferrule").toAbsolutePath();
+      Path file = folder.resolve(name);
+      try {
+        Files.copy(library, file);
+        System.load(file.toString());
+      } finally {
+        Files.deleteIfExists(file);
+        Files.delete(folder);
+      }
+    }
+  }
+
+  private static String platform() {
+    String system = System.getProperty("os.name").toLowerCase(Locale.ROOT);
+    String processor = System.getProperty("os.arch").replaceAll("^(amd64|x86_64)$", "x64");
+    return system.replace("mac os x", "darwin") + "-" + processor;
+  }
+}

@@ -1,0 +1,31 @@
+package ferrule.internal;
+
+import ai.onnxruntime.OnnxJavaType;
+import ai.onnxruntime.OnnxTensor;
+import ai.onnxruntime.OrtException;
+import java.lang.invoke.MethodHandles;
+
+/** Lets the package ferrule reach a tensor's memory, without adding to ONNX Runtime's API. */
+public interface TensorAccess {
+  /** Native code that works on a tensor. */
+  interface Use {
+    void accept(Handle tensor) throws OrtException;
+  }
+
+  /** A tensor of zeros. */
+  OnnxTensor allocate(OnnxJavaType type, long[] shape) throws OrtException;
+
+  void use(OnnxTensor tensor, boolean writes, Use use) throws OrtException;
+
+  static TensorAccess get() {
+    Library.load();
+    try {
+      return (TensorAccess)
+          MethodHandles.privateLookupIn(OnnxTensor.class, MethodHandles.lookup())
+              .findStaticVarHandle(OnnxTensor.class, "ACCESS", TensorAccess.class)
+              .get();
+    } catch (ReflectiveOperationException e) {
+      throw new AssertionError(e);
+    }
+  }
+}

@@ -1,0 +1,2 @@
+/** What ferrule adds to ONNX Runtime's API. */
+package ferrule;
