@@ -1,11 +1,12 @@
 #pragma once
 
+#include "kernels/depthwise.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/integer.h"
 #include "kernels/nbits.h"
+#include "kernels/pools.h"
 #include "kernels/rows.h"
-#include "kernels/windows.h"
 #include "kernels/winograd.h"
 
 namespace ferrule::cpu {
@@ -13,20 +14,23 @@ namespace ferrule::cpu {
 // The kernels of one instruction set.
 struct Machine {
   explicit Machine(kernels::Isa isa)
-      : elementwise(kernels::elementwise_kernels(isa)),
+      : depthwise(kernels::depthwise_kernels(isa)),
+        elementwise(kernels::elementwise_kernels(isa)),
         gemm(kernels::gemm_kernels(isa)),
         integer(kernels::integer_kernels(isa)),
         nbits(kernels::nbits_kernels(isa)),
+        pools(kernels::pool_kernels(isa)),
         rows(kernels::rows_kernels(isa)),
-        windows(kernels::windows_kernels(isa)),
+
         winograd(kernels::winograd_kernels(isa)) {}
 
+  const kernels::DepthwiseKernels& depthwise;
   const kernels::ElementwiseKernels& elementwise;
   const kernels::GemmKernels& gemm;
   const kernels::IntegerKernels& integer;
   const kernels::BlockKernels& nbits;
+  const kernels::PoolKernels& pools;
   const kernels::RowKernels& rows;
-  const kernels::WindowKernels& windows;
   const kernels::WinogradKernels& winograd;
 
   // The layout of a packed matrix, still without its memory.

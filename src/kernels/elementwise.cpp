@@ -22,7 +22,7 @@ HWY_INLINE Vec leaky_relu(Vec x, Vec slope) {
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
 HWY_INLINE Vec gelu_tanh(Vec x) {
-  return hn::Mul(x, sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), 0.0713548163F, 1.59576912F))));
+  return times_sigmoid(x, hn::Mul(x, polynomial(hn::Mul(x, x), -0.0713548163F * kLog2E, -1.59576912F * kLog2E)));
 }
 
 // tanh(log(1 + e)) is n / (n + 2) for n = e * (e + 2). From 20 on that is 1.
@@ -52,7 +52,7 @@ HWY_INLINE Vec apply(Unary function, Vec x, Vec alpha, Vec beta, Vec gamma) {
     case Unary::Sigmoid: return sigmoid(x);
     case Unary::Sqrt: return hn::Sqrt(x);
     case Unary::Square: return hn::Mul(x, x);
-    case Unary::Swish: return hn::Mul(x, sigmoid(hn::Mul(x, alpha)));
+    case Unary::Swish: return times_sigmoid(x, hn::Mul(x, hn::Mul(alpha, splat(-kLog2E))));
     case Unary::Tanh: break;
   }
   return tanh(x);

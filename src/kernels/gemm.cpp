@@ -1,5 +1,7 @@
 #include "kernels/gemm.h"
 
+#include <algorithm>
+
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -29,6 +31,7 @@ struct Tile : TileOutput {
   const float* a;
   int64_t a_stride;
   const float* const* taps;
+  const float* zeros;
   int64_t tap_stride;
   int64_t run;
   int64_t first_offset;  // within the first tap
@@ -79,7 +82,7 @@ HWY_INLINE void accumulate_taps(Tile& tile, Vec (&sums)[kRows][kVectors]) {
   const float* const* taps = tile.taps;
   for (int64_t left = tile.depth, offset = tile.first_offset; left > 0; taps += tile.tap_stride, offset = 0) {
     const int64_t steps = HWY_MIN(tile.run - offset, left);
-    if (taps[0] != nullptr) {
+    if (!std::all_of(taps, taps + kRows, [&](const float* tap) { return tap == tile.zeros; })) {
       const float* a[kRows];
       FERRULE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = taps[r] + tile.a_offset + offset;
       accumulate(a, b, steps, tile, sums);
@@ -153,6 +156,7 @@ void multiply(const Product& product) {
   Tile tile{};
   tile.a_stride = product.spread_rows != nullptr ? b.spread_stride() : a.stride;
   tile.tap_stride = a.count;
+  tile.zeros = a.zeros;
   tile.run = a.run;
   tile.a_offset = a.offset;
   tile.prefetch_step =

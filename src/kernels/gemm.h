@@ -33,8 +33,9 @@ struct Rows {
   const float* data = nullptr;
   int64_t stride = 0;
 
-  // taps[tap * count + row] is where a run starts. A tap whose pointers are all null is skipped.
+  // taps[tap * count + row] is where a run starts. A tile skips a tap where all its rows point to `zeros`.
   const float* const* taps = nullptr;
+  const float* zeros = nullptr;
   int64_t run = 0;
 
   int64_t offset = 0;  // added to every row or tap

@@ -16,6 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kLog2E = 1.44269504F;
 // Adding this rounds to an integer, which is then in the low bits of the sum.
 constexpr float kRounder = 0x1.8p23F;
 
@@ -42,20 +43,20 @@ HWY_INLINE Vec exp_fraction(Vec x, Vec n) {
 // e^x for x <= 88, with results below the smallest normal float flushed to 0. Relative error 3e-7.
 HWY_INLINE Vec exp_bounded(Vec x) {
   x = at_least(x, splat(-88.0F));
-  const Vec rounded = hn::MulAdd(x, splat(1.44269504F), splat(kRounder));
+  const Vec rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
   return hn::Mul(exp_fraction(x, hn::Sub(rounded, splat(kRounder))), power_of_two(rounded));
 }
 
 // e^x everywhere. Scaling in two halves reaches both infinity and the subnormal numbers.
 HWY_INLINE Vec exp(Vec x) {
   x = at_most(at_least(x, splat(-105.0F)), splat(90.0F));
-  const Vec n = hn::Sub(hn::MulAdd(x, splat(1.44269504F), splat(kRounder)), splat(kRounder));
+  const Vec n = hn::Sub(hn::MulAdd(x, splat(kLog2E), splat(kRounder)), splat(kRounder));
   const Vec half = hn::MulAdd(n, splat(0.5F), splat(kRounder));
   const Vec rest = hn::Add(hn::Sub(n, hn::Sub(half, splat(kRounder))), splat(kRounder));
   return hn::Mul(hn::Mul(exp_fraction(x, n), power_of_two(half)), power_of_two(rest));
 }
 
-// 2^x for x in [-127, 127]; -127 gives 0. The exponent's bias is added along with the rounding.
+// 2^x for x in [-127, 128], whose ends give 0 and infinity. The exponent's bias is added along with the rounding.
 HWY_INLINE Vec exp2_bounded(Vec x) {
   const Vec rounded = hn::Add(x, splat(kRounder + 127));
   const Vec r = hn::Sub(x, hn::Sub(rounded, splat(kRounder + 127)));
@@ -81,6 +82,11 @@ HWY_INLINE Vec log(Vec x) {
 HWY_INLINE Vec sigmoid(Vec x) {
   const Vec e = exp_bounded(hn::Neg(hn::Abs(x)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, zero()), e, splat(1.0F)), hn::Add(e, splat(1.0F)));
+}
+
+// x * sigmoid(u), given u * -log2(e). The relative error grows to 6e-8 * |u| in the tail, where the result is tiny.
+HWY_INLINE Vec times_sigmoid(Vec x, Vec exponent) {
+  return hn::Div(x, hn::Add(exp2_bounded(at_most(at_least(exponent, splat(-127.0F)), splat(128.0F))), splat(1.0F)));
 }
 
 // Relative error 4e-7. Near 0 the quotient would cancel, so a polynomial takes over.

@@ -46,7 +46,6 @@ float sum(const float* x, int64_t count) {
 }
 
 float exponentiate(const float* x, int64_t count, const SoftmaxRow& options, float* y) {
-  constexpr float kLog2E = 1.44269504F;
   const float* mask = options.mask;
   // A NaN may be missed here, but it reaches the total below.
   const auto peak_of = [&](const auto& score) FERRULE_INLINE {
@@ -137,9 +136,46 @@ Range range(const float* x, int64_t count) {
   return {hn::GetLane(hn::MinOfLanes(Floats(), lows)), hn::GetLane(hn::MaxOfLanes(Floats(), highs))};
 }
 
+// A row's last piece overlaps the one before, so that all have one size.
+template <int64_t kPiece = HWY_MAX(kLanes, 4)>
+void copy(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
+  if constexpr (kPiece > 1) {
+    if (columns < kPiece) return copy<kPiece / 2>(from, from_stride, rows, columns, to, to_stride);
+  }
+  const auto copy_piece = [](const float* source, float* target) FERRULE_INLINE {
+    if constexpr (kPiece == kLanes && kLanes > 1) return Whole().store(Whole().load(source), target);
+    std::memcpy(target, source, kPiece * sizeof(float));
+  };
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* source = from + row * from_stride;
+    float* target = to + row * to_stride;
+    for (int64_t i = 0; i + kPiece < columns; i += kPiece) copy_piece(source + i, target + i);
+    copy_piece(source + columns - kPiece, target + columns - kPiece);
+  }
+}
+
+// The transposition of two to four rows, as of a picture's planes, into dense columns. Gives the count that it did.
+template <int kRows>
+int64_t interleave(const float* from, int64_t stride, int64_t columns, float* to) {
+  int64_t i = 0;
+  for (; kLanes > 1 && i + kLanes <= columns; i += kLanes) {
+    const auto row = [&](int index) FERRULE_INLINE { return Whole().load(from + index * stride + i); };
+    if constexpr (kRows == 2) hn::StoreInterleaved2(row(0), row(1), Floats(), to + i * kRows);
+    if constexpr (kRows == 3) hn::StoreInterleaved3(row(0), row(1), row(2), Floats(), to + i * kRows);
+    if constexpr (kRows == 4) hn::StoreInterleaved4(row(0), row(1), row(2), row(3), Floats(), to + i * kRows);
+  }
+  return i;
+}
+
 // In squares of a few cache lines a side, so that both sides use whole lines.
 void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
   constexpr int64_t kSide = 32;
+  if (rows == to_stride && rows >= 2 && rows <= 4) {
+    const int64_t done = (rows == 2   ? interleave<2>
+                          : rows == 3 ? interleave<3>
+                                      : interleave<4>)(from, from_stride, columns, to);
+    return transpose_block(from + done, from_stride, rows, columns - done, to + done * rows, to_stride);
+  }
   const int64_t width = rows < 4 ? 8 * kSide : kSide;
   for (int64_t row = 0; row < rows; row += kSide) {
     for (int64_t column = 0; column < columns; column += width) {
@@ -149,7 +185,7 @@ void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t col
   }
 }
 
-constexpr RowKernels kTable{exponentiate, softmax, normalize, sum, sum_columns, blend, range, transpose};
+constexpr RowKernels kTable{exponentiate, softmax, normalize, sum, sum_columns, blend, range, copy<>, transpose};
 
 }  // namespace
 }  // namespace ferrule::kernels::HWY_NAMESPACE

@@ -41,7 +41,8 @@ struct RowKernels {
   void (*blend)(const float* x, const int64_t* offsets, const float* weights, int64_t taps, int64_t columns, float* y);
   // The smallest and the largest of the elements and zero. NaN is ignored.
   Range (*range)(const float* x, int64_t count);
-  // Bit for bit, so it serves any 32-bit type. The two blocks do not overlap.
+  // These two work bit for bit, so they serve any 32-bit type. The blocks do not overlap.
+  void (*copy)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride);
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                     int64_t to_stride);
 };

@@ -144,6 +144,13 @@ struct Finisher {
     if (residual != nullptr) sum = hn::Add(sum, access.load(residual + offset));
     access.store(at_most(at_least(sum, low), high), output + offset);
   }
+  // The first `count` of several sums, `pitch` apart.
+  template <int kCount, class Access>
+  HWY_INLINE void store(Vec (&sums)[kCount], int64_t count, int64_t offset, int64_t pitch, Access access) const {
+    FERRULE_UNROLL for (int i = 0; i < kCount; ++i, offset += pitch) {
+      if (i < count) store(sums[i], offset, access);
+    }
+  }
 };
 
 }  // namespace ferrule::kernels::HWY_NAMESPACE

@@ -121,6 +121,7 @@ class LayoutChooser {
   void visit(Node& node) {
     if (!node.op || node.outputs().empty() || !is_float(node.output())) return;
     if (node.is("Transpose")) return merge_transposes(node);
+    if (node.is("Reshape")) return move_shuffle(node);
     if (const size_t rank = channels_last_rank(node)) {
       Twin twin{node, node.inputs()};
       twin.header.domain = kChannelsLast;
@@ -149,6 +150,27 @@ class LayoutChooser {
     const EdgePtr source = inner->input(0);
     const bool cancels = std::ranges::is_sorted(both) && rank_of(source) == both.size();
     replace_edge(node.output(), cancels ? source : Builder(node)("Transpose", {source}, {{"perm", both}}));
+  }
+
+  // A shuffle splits the channels into groups, swaps those two axes, and joins them again.
+  static void move_shuffle(Node& join) {
+    const Node* swap = producer_of(join.input(0), "Transpose");
+    const Node* split = swap != nullptr ? producer_of(swap->input(0), "Reshape") : nullptr;
+    const EdgePtr source = split != nullptr ? channels_last_source(split->input(0), 4) : nullptr;
+    if (!source || permutation_of(*swap) != Ints{0, 2, 1, 3, 4} || !split->input(0)->fact.has_rank(4)) return;
+    const Dims& image = *split->input(0)->fact.dims;
+    const Dims& groups = *split->output()->fact.dims;
+    const auto is_positive = [](const Dim& size) { return size.is_number() && size.number() > 0; };
+    if (!is_positive(groups[1]) || !is_positive(groups[2]) || !join.output()->fact.dims ||
+        !surely_equal(image, *join.output()->fact.dims) ||
+        !surely_equal(image, {groups[0], groups[1] * groups[2], groups[3], groups[4]})) {
+      return;
+    }
+    const Builder add(join);
+    const EdgePtr parts = add("Reshape", {source, integers_edge({0, 0, 0, groups[1].number(), groups[2].number()})});
+    const EdgePtr swapped = add("Transpose", {parts}, {{"perm", Ints{0, 1, 2, 4, 3}}});
+    const EdgePtr shuffled = add("Reshape", {swapped, integers_edge({0, 0, 0, image[1].number()})});
+    replace_edge(join.output(), add("Transpose", {shuffled}, {{"perm", to_channels_first(4)}}));
   }
 
   EdgePtr channels_last(const EdgePtr& edge, size_t rank, Node& user) {

@@ -149,6 +149,8 @@ void lower_products(Graph& graph, Lowering& lowering) {
       lower_block_dense(*node, lowering);
     }
   }
+  for_each_node(graph, [&](Node& node) { fuse_separable(node, lowering.machine); });
+  graph.sweep();
 }
 
 }  // namespace ferrule::cpu

@@ -7,6 +7,11 @@
 namespace ferrule::cpu {
 
 class ConvolutionOperator : public ProductOperator {
+ public:
+  Geometry geometry(const Shape& input) const { return {window_, input, spatial_sizes(weight_shape_)}; }
+  // Null unless the convolution is a product of the pixels with one matrix, whatever the image's size.
+  virtual const kernels::PackedMatrix* pointwise_weights() const { return nullptr; }
+
  protected:
   ConvolutionOperator(const Node& node, std::string_view kernel, const Fusion& fusion, Lowering& lowering)
       : ProductOperator(node, kernel, fusion, lowering),
@@ -14,7 +19,6 @@ class ConvolutionOperator : public ProductOperator {
         weight_shape_(node.input(1)->constant()->shape()),
         groups_(node.attributes.integer("group", 1)) {}
 
-  Geometry geometry(const Shape& input) const { return {window_, input, spatial_sizes(weight_shape_)}; }
   int64_t filters() const { return weight_shape_[0]; }
   int64_t group_channels() const { return weight_shape_[1]; }
   int64_t taps() const { return weight_shape_.element_count() / filters() / group_channels(); }

@@ -3,7 +3,7 @@
 namespace ferrule::cpu {
 namespace {
 
-// A row of the product is an output pixel, and its taps are the input pixels under the window. No patches are copied.
+// A row of the product is an output pixel, and its taps are the input pixels under the window.
 class DirectLoops final : public ProductLoops {
  public:
   // `weights` is the first group's; the others follow it.
@@ -19,8 +19,12 @@ class DirectLoops final : public ProductLoops {
         tiling_(geometry.output_pixels(), weights, workers, groups) {
     if (is_pointwise_) return;
     merge_window_rows(scratch);
-    tap_count_ = weights.depth / run_;
-    taps_ = scratch.add<const float*>(tap_count_ * tiling_.most_rows(), workers);
+    // Following a pointer costs more than copying a short tap does.
+    if (run_ > geometry.channels && run_ <= 32 && weights.depth <= weights.kDeepestBlock) {
+      patches_ = scratch.add(weights.depth * tiling_.most_rows(), workers);
+    } else {
+      taps_ = scratch.add<const float*>(weights.depth / run_ * tiling_.most_rows(), workers);
+    }
     zeros_ = scratch.add(run_ * groups);
   }
 
@@ -33,8 +37,12 @@ class DirectLoops final : public ProductLoops {
       kernels::Rows rows{.count = task.rows, .stride = geometry_.channels, .run = run_};
       if (is_pointwise_) {
         rows.data = input + task.first_row * geometry_.channels;
+      } else if (patches_) {
+        rows.data = copy_patches(input, zeros_.in(scratch), task, patches_->in(scratch, worker));
+        rows.stride = weights_.depth;
       } else {
-        rows.taps = locate_taps(input, zeros_.in(scratch), task, taps_.in(scratch, worker));
+        rows.zeros = zeros_.in(scratch);
+        rows.taps = locate_taps(input, rows.zeros, task, taps_.in(scratch, worker));
       }
       kernels::PackedMatrix weights = weights_;
       for (int64_t group = 0; group < groups_; ++group, weights.data += weights.size(), rows.offset += run_) {
@@ -77,32 +85,45 @@ class DirectLoops final : public ProductLoops {
     return padded;
   }
 
-  const float* const* locate_taps(const float* input, const float* zeros, const Tiling::Task& task,
-                                  const float** taps) const {
+  // Calls body(row, count, tap, line, x) for each row of the window over each stretch of one row of the output.
+  template <class Body>
+  void for_each_stretch(const Tiling::Task& task, const Body& body) const {
     const auto& [images, channels, depth, height, width] = geometry_;
-    // A stretch of one row of the output at a time.
     for (int64_t row = 0, count = 0; row < task.rows; row += count) {
       const Geometry::Place place = geometry_.place_of(task.first_row + row);
       count = std::min(width.output - place.x, task.rows - row);
-      const float** to = taps + row;
-      for (int64_t tap_z = 0; tap_z < depth.kernel; ++tap_z) {
-        for (int64_t tap_y = 0; tap_y < height.kernel; ++tap_y) {
-          const int64_t line = geometry_.line_under(place, tap_z, tap_y);
-          for (int64_t tap_x = 0; tap_x < width.kernel; ++tap_x, to += task.rows) {
-            for (int64_t i = 0, x = width.position(place.x, tap_x); i < count; ++i, x += width.stride) {
-              to[i] = line >= 0 && x >= 0 && x < width.input ? input + (line + x) * channels : zeros;
-            }
-          }
+      for (int64_t tap_z = 0, tap = 0; tap_z < depth.kernel; ++tap_z) {
+        for (int64_t tap_y = 0; tap_y < height.kernel; ++tap_y, tap += width.kernel) {
+          body(row, count, tap, geometry_.line_under(place, tap_z, tap_y), place.x);
         }
       }
     }
-    // On tiny images some taps only ever see padding, and their weights need not be read.
-    for (const float** tap = taps; tap < taps + tap_count_ * task.rows; tap += task.rows) {
-      if (std::all_of(tap, tap + task.rows, [&](const float* start) { return start == zeros; })) {
-        std::fill_n(tap, task.rows, nullptr);
+  }
+
+  const float* const* locate_taps(const float* input, const float* zeros, const Tiling::Task& task,
+                                  const float** taps) const {
+    const WindowAxis width = geometry_.width;
+    const int64_t channels = geometry_.channels;
+    for_each_stretch(task, [&](int64_t row, int64_t count, int64_t tap, int64_t line, int64_t first) {
+      for (int64_t tap_x = 0; tap_x < width.kernel; ++tap_x) {
+        const float** to = taps + (tap + tap_x) * task.rows + row;
+        for (int64_t i = 0, x = width.position(first, tap_x); i < count; ++i, x += width.stride) {
+          to[i] = line >= 0 && x >= 0 && x < width.input ? input + (line + x) * channels : zeros;
+        }
       }
-    }
+    });
     return taps;
+  }
+
+  const float* copy_patches(const float* input, const float* zeros, const Tiling::Task& task, float* patches) const {
+    const WindowAxis& width = geometry_.width;
+    const int64_t depth = weights_.depth;
+    for_each_stretch(task, [&](int64_t row, int64_t count, int64_t tap, int64_t line, int64_t first) {
+      const float* from = line >= 0 ? input + (line + width.position(first, 0)) * geometry_.channels : zeros;
+      const int64_t stride = line >= 0 && count > 1 ? width.stride * geometry_.channels : 0;
+      machine_.rows.copy(from, stride, count, run_, patches + row * depth + tap * run_, depth);
+    });
+    return patches;
   }
 
   const Machine& machine_;
@@ -113,7 +134,7 @@ class DirectLoops final : public ProductLoops {
   int64_t run_;
   bool is_pointwise_;
   Tiling tiling_;
-  int64_t tap_count_ = 1;
+  std::optional<ScratchPart<>> patches_;
   std::optional<ScratchPart<>> padded_;
   ScratchPart<const float*> taps_;
   ScratchPart<> zeros_;
@@ -127,7 +148,13 @@ class DirectConvolution final : public ConvolutionOperator {
     pack_weights(node, lowering, "direct", checked_multiply(weights_.size(), groups()),
                  [&](const float* weights, float* packed) { pack(weights, packed); });
     weights_.data = packed();
+    const auto is_all = [&](std::string_view name, int64_t value) {
+      return std::ranges::all_of(node.attributes.integers(name), [&](int64_t entry) { return entry == value; });
+    };
+    is_pointwise_ = taps() == 1 && groups() == 1 && is_all("strides", 1) && is_all("pads", 0);
   }
+
+  const kernels::PackedMatrix* pointwise_weights() const override { return is_pointwise_ ? &weights_ : nullptr; }
 
  private:
   void pack(const float* weights, float* packed) const {
@@ -150,13 +177,14 @@ class DirectConvolution final : public ConvolutionOperator {
   std::unique_ptr<ProductLoops> loops(const Shape& input, const Shape& /*output*/, int workers,
                                       ScratchLayout scratch) const override {
     const Geometry windows = geometry(input);
-    if (windows.is_pointwise() && groups() == 1) {
+    if (is_pointwise_) {
       return std::make_unique<DenseLoops>(machine_, weights_, windows.output_pixels(), workers, scratch);
     }
     return std::make_unique<DirectLoops>(machine_, windows, weights_, groups(), workers, scratch);
   }
 
   kernels::PackedMatrix weights_;
+  bool is_pointwise_;
 };
 
 }  // namespace

@@ -21,6 +21,26 @@ Shape Geometry::output_shape(size_t rank, int64_t output_channels) const {
   return sizes;
 }
 
+kernels::WindowRow Geometry::row_at(int64_t y, const float* image, int64_t rows, float* output) const {
+  const int64_t row_size = width.input * channels;
+  const int64_t first_tap = height.first_tap(y);
+  const int64_t window_rows = height.last_tap(y) - first_tap;
+  const int64_t top = window_rows > 0 ? height.position(y, first_tap) % rows : 0;
+  return {.input = image + top * row_size,
+          .input_row_stride = window_rows > 1 ? height.dilation * row_size : 0,
+          .window_rows = window_rows,
+          .input_width = width.input,
+          .channels = channels,
+          .window_width = width.kernel,
+          .stride = width.stride,
+          .dilation = width.dilation,
+          .pad = width.pad_begin,
+          .output = output,
+          .output_width = width.output,
+          .wrapped_row = ceil_divide(rows - top, height.dilation),
+          .wrap = rows * row_size};
+}
+
 void Geometry::for_each_row(const float* input, float* output, Workers& workers,
                             FunctionRef<void(const kernels::WindowRow&, int64_t)> body) const {
   const int64_t input_row = width.input * channels;
@@ -30,20 +50,8 @@ void Geometry::for_each_row(const float* input, float* output, Workers& workers,
   workers.for_ranges(images * height.output, cost, [&](int64_t first, int64_t last, int /*worker*/) {
     for (int64_t index = first; index < last; ++index) {
       const int64_t y = index % height.output;
-      const int64_t first_tap = height.first_tap(y);
-      const int64_t window_rows = height.last_tap(y) - first_tap;
-      const int64_t top = window_rows > 0 ? index / height.output * height.input + height.position(y, first_tap) : 0;
-      body({.input = input + top * input_row,
-            .input_row_stride = window_rows > 1 ? height.dilation * input_row : 0,
-            .window_rows = window_rows,
-            .input_width = width.input,
-            .channels = channels,
-            .window_width = width.kernel,
-            .stride = width.stride,
-            .dilation = width.dilation,
-            .pad = width.pad_begin,
-            .output = output + index * output_row,
-            .output_width = width.output},
+      body(row_at(y, input + index / height.output * height.input * input_row, height.input,
+                  output + index * output_row),
            y);
     }
   });

@@ -44,6 +44,8 @@ struct Geometry {
   }
   Shape output_shape(size_t rank, int64_t output_channels) const;
 
+  // The windows of output row `y`, for at most two spatial axes. Row i of the input is row i % `rows` of `image`.
+  kernels::WindowRow row_at(int64_t y, const float* image, int64_t rows, float* output) const;
   // Calls body(row, y) for each row of the output of at most two spatial axes, which has the input's channels.
   void for_each_row(const float* input, float* output, Workers& workers,
                     FunctionRef<void(const kernels::WindowRow&, int64_t y)> body) const;

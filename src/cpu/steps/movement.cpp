@@ -76,12 +76,15 @@ class Copy {
   bool is_dense() const { return plane_.from_column == width_ && plane_.to_column == width_; }
 
   void copy_plane(const std::byte* from, std::byte* to, const Plane& plane, const kernels::RowKernels& kernels) const {
-    // Shorter rows are not worth a call each.
-    if (is_dense() && plane.columns > 4) {
+    // Short rows are not worth a call each.
+    if (is_dense() && width_ == 4 && plane.columns < 256) {
+      kernels.copy(reinterpret_cast<const float*>(from), plane.from_row / 4, plane.rows, plane.columns,
+                   reinterpret_cast<float*>(to), plane.to_row / 4);
+    } else if (is_dense() && plane.columns > 4) {
       for (int64_t row = 0; row < plane.rows; ++row) {
         std::memcpy(to + row * plane.to_row, from + row * plane.from_row, static_cast<size_t>(plane.columns * width_));
       }
-    } else if (width_ == 4 && plane.from_row == 4 && plane.to_column == 4 && plane.columns > 3) {
+    } else if (width_ == 4 && plane.from_row == 4 && plane.to_column == 4 && (plane.columns > 3 || plane.rows >= 16)) {
       kernels.transpose(reinterpret_cast<const float*>(from), plane.from_column / 4, plane.columns, plane.rows,
                         reinterpret_cast<float*>(to), plane.to_row / 4);
     } else {

@@ -1,4 +1,4 @@
-// MaxPool and AveragePool with the channels last.
+// MaxPool, AveragePool and LRN with the channels last.
 #include "cpu/steps/geometry.h"
 #include "cpu/steps/steps.h"
 
@@ -15,11 +15,11 @@ class Pool final : public PackedOperator {
 
   std::unique_ptr<Plan> plan(const Call& call) const override {
     const Geometry geometry(window_, call.input(0).shape, window_.kernel_shape());
-    const kernels::WindowKernels& windows = machine_.windows;
+    const kernels::PoolKernels& pools = machine_.pools;
     if (takes_max_) {
-      return make_plan("max pool", 0, [geometry, &windows](const Call& run) {
+      return make_plan("max pool", 0, [geometry, &pools](const Call& run) {
         geometry.for_each_row(floats(run.input(0)), floats(run.output()), run.workers(),
-                              [&](const kernels::WindowRow& row, int64_t /*y*/) { windows.max_pool(row); });
+                              [&](const kernels::WindowRow& row, int64_t /*y*/) { pools.max(row); });
       });
     }
     Tensor column_scales = allocate_tensor(DType::Float32, {geometry.width.output});
@@ -27,7 +27,7 @@ class Pool final : public PackedOperator {
     return make_plan("average pool", 0, [this, geometry, column_scales](const Call& run) {
       geometry.for_each_row(floats(run.input(0)), floats(run.output()), run.workers(),
                             [&](const kernels::WindowRow& row, int64_t y) {
-                              machine_.windows.sum_pool(row, scale(geometry.height, y), column_scales.data<float>());
+                              machine_.pools.sum(row, scale(geometry.height, y), column_scales.data<float>());
                             });
     });
   }
@@ -35,9 +35,7 @@ class Pool final : public PackedOperator {
  private:
   // One over the number of taps that count. With ceil_mode, those past the declared padding never do.
   float scale(const WindowAxis& axis, int64_t out) const {
-    const int64_t padded =
-        std::min(axis.kernel, ceil_divide(axis.input + axis.pad_end - axis.position(out, 0), axis.dilation));
-    const int64_t taps = counts_padding_ ? padded : axis.last_tap(out) - axis.first_tap(out);
+    const int64_t taps = counts_padding_ ? axis.padded_taps(out) : axis.last_tap(out) - axis.first_tap(out);
     return 1 / static_cast<float>(std::max<int64_t>(taps, 1));
   }
 
@@ -46,9 +44,58 @@ class Pool final : public PackedOperator {
   bool counts_padding_;
 };
 
+class ResponsePlan final : public Plan {
+ public:
+  ResponsePlan(const Machine& machine, kernels::LocalResponse options, const Call& call)
+      : Plan("local response"), machine_(machine), options_(options), channels_(call.input(0).shape.end()[-1]) {
+    // A wider window sees no more.
+    options_.size = std::min(options.size, 2 * channels_);
+    squares_ = ScratchLayout(*this).add(channels_ + options_.size, call.workers().count());
+    in_place = inputs_at(0);
+  }
+
+  void run(const Call& call, std::byte* scratch) const override {
+    const auto run_pixels = [&](int64_t first, int64_t last, int worker) {
+      float* squares = squares_.in(scratch, worker);
+      std::fill_n(squares, channels_ + options_.size, 0.0F);
+      for (int64_t at = first * channels_; at < last * channels_; at += channels_) {
+        machine_.pools.local_response(floats(call.input(0)) + at, channels_, options_, squares,
+                                      floats(call.output()) + at);
+      }
+    };
+    call.workers().for_ranges(call.output().size() / channels_, 4 * static_cast<double>(channels_), run_pixels);
+  }
+
+ private:
+  const Machine& machine_;
+  kernels::LocalResponse options_;
+  int64_t channels_;
+  ScratchPart<> squares_;
+};
+
+class LocalResponse final : public PackedOperator {
+ public:
+  LocalResponse(const Node& node, const Machine& machine)
+      : PackedOperator(node, machine), options_(local_response_of(node)) {}
+
+  std::unique_ptr<Plan> plan(const Call& call) const override {
+    return std::make_unique<ResponsePlan>(machine_, options_, call);
+  }
+
+ private:
+  kernels::LocalResponse options_;
+};
+
 }  // namespace
 
+kernels::LocalResponse local_response_of(const Node& node) {
+  const auto size = node.attributes.get<int64_t>("size");
+  return {size, node.attributes.real("alpha", 1e-4F) / static_cast<float>(size), node.attributes.real("bias", 1),
+          node.attributes.real("beta", 0.75F)};
+}
+
 Tuned tune_pool(Node& node, Lowering& lowering) {
+  if (node.is("LRN", kChannelsLast)) return std::make_shared<LocalResponse>(node, lowering.machine);
   if (!node.is("MaxPool", kChannelsLast) && !node.is("AveragePool", kChannelsLast)) return nullptr;
   return std::make_shared<Pool>(node, lowering.machine);
 }

@@ -40,6 +40,10 @@ class ProductOperator : public PackedOperator {
   void infer_shapes(const Inference& node) const final;
   std::unique_ptr<Plan> plan(const Call& call) const final;
 
+  const std::string& kernel() const { return kernel_; }
+  // It lacks the residual.
+  const kernels::Epilogue& epilogue() const { return epilogue_; }
+
  protected:
   // The product_shape of a matrix product.
   static Shape with_columns(const Shape& input, int64_t columns);

@@ -22,6 +22,11 @@ Tuned tune_softmax(Node& node, Lowering& lowering);
 // The rank of a convolution or a pool that has a channels-last kernel; 0 for any other node.
 size_t channels_last_rank(const Node& node);
 
+kernels::LocalResponse local_response_of(const Node& node);
+
+// Joins a tuned depthwise convolution and the pointwise ones beside it, where that pays. The others are left unused.
+void fuse_separable(Node& node, const Machine& machine);
+
 // Whether a MatMulNBits has constant weights of a kind that there are kernels for.
 bool has_block_kernel(const Node& node);
 

@@ -7,6 +7,14 @@
 namespace ferrule::cpu {
 namespace {
 
+void clamp_and_activate(const Machine& machine, const kernels::Epilogue& epilogue, const kernels::Target& block) {
+  if (epilogue.clamps()) {
+    machine.elementwise.unary(kernels::Unary::Clamp)({block.data, block.row_stride}, block,
+                                                     {epilogue.low, epilogue.high});
+  }
+  epilogue.activate(block);
+}
+
 // The geometry is that of the convolution which this is the transpose of, so its input is this one's output.
 class TransposedLoops final : public ProductLoops {
  public:
@@ -70,9 +78,7 @@ class TransposedLoops final : public ProductLoops {
             targets);
       }
     }
-    if (epilogue.clamps())
-      machine_.elementwise.unary(kernels::Unary::Clamp)({output, pixel}, row, {epilogue.low, epilogue.high});
-    epilogue.activate(row);
+    clamp_and_activate(machine_, epilogue, row);
   }
 
   const Machine& machine_;
@@ -84,6 +90,72 @@ class TransposedLoops final : public ProductLoops {
   Tiling tiling_;
   ScratchPart<> shares_;
   ScratchPart<> zeros_;
+};
+
+// Where the windows tile the output, as an upsampling layer's do, each output pixel has one share. So a stretch
+// of an input row goes straight to its place, while its shares are in the cache.
+class TiledLoops final : public ProductLoops {
+ public:
+  static bool suits(const Geometry& geometry, const kernels::PackedMatrix& weights, int64_t groups) {
+    const auto is_tiled = [](const WindowAxis& axis) {
+      return axis.kernel == axis.stride && (axis.dilation == 1 || axis.kernel == 1) && axis.pad_begin == 0 &&
+             axis.input == axis.output * axis.stride;
+    };
+    return groups == 1 && is_tiled(geometry.height) && is_tiled(geometry.width) && geometry.width.output >= 12 &&
+           weights.size() <= 64 << 10;
+  }
+
+  TiledLoops(const Machine& machine, const Geometry& geometry, const kernels::PackedMatrix& weights, int workers,
+             ScratchLayout scratch)
+      : machine_(machine),
+        geometry_(geometry),
+        weights_(weights),
+        biases_(scratch.add(weights.columns)),
+        shares_(scratch.add(Tiling::kMostRows * weights.columns, workers)) {}
+
+  void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
+           std::byte* scratch) const override {
+    const int64_t pixels = geometry_.width.output;
+    const int64_t height = geometry_.height.kernel;
+    const int64_t width = weights_.columns / height;
+    const int64_t filters = width / geometry_.width.kernel;
+    float* biases = epilogue.bias != nullptr ? biases_.in(scratch) : nullptr;
+    if (biases != nullptr) machine_.rows.copy(epilogue.bias, 0, weights_.columns / filters, filters, biases, filters);
+    const auto run_rows = [&](int64_t first, int64_t last, int worker) {
+      float* shares = shares_.in(scratch, worker);
+      for (int64_t pixel = first * pixels, count = 0; pixel < last * pixels; pixel += count) {
+        count = std::min(Tiling::kMostRows, pixels - pixel % pixels);
+        machine_.gemm.multiply({{count, input + pixel * weights_.depth, weights_.depth},
+                                weights_,
+                                shares,
+                                weights_.columns,
+                                {.bias = biases}});
+        for (int64_t tap_y = 0; tap_y < height; ++tap_y) {
+          const int64_t offset = ((pixel / pixels * height + tap_y) * pixels + pixel % pixels) * width;
+          finish(shares + tap_y * width, {output + offset, width, count, width}, epilogue.at(offset, 0));
+        }
+      }
+    };
+    workers.for_ranges(geometry_.images * geometry_.height.output, static_cast<double>(pixels * weights_.size()) / 8,
+                       run_rows);
+  }
+
+ private:
+  void finish(const float* shares, const kernels::Target& target, const kernels::Epilogue& epilogue) const {
+    if (epilogue.residual != nullptr) {
+      machine_.elementwise.binary(kernels::Binary::Add)({shares, weights_.columns},
+                                                        {epilogue.residual, target.row_stride}, target);
+    } else {
+      machine_.rows.copy(shares, weights_.columns, target.rows, target.columns, target.data, target.row_stride);
+    }
+    clamp_and_activate(machine_, epilogue, {target.data, 0, 1, target.rows * target.columns});
+  }
+
+  const Machine& machine_;
+  Geometry geometry_;
+  kernels::PackedMatrix weights_;
+  ScratchPart<> biases_;
+  ScratchPart<> shares_;
 };
 
 class TransposedConvolution final : public ProductOperator {
@@ -130,8 +202,11 @@ class TransposedConvolution final : public ProductOperator {
 
   std::unique_ptr<ProductLoops> loops(const Shape& input, const Shape& output, int workers,
                                       ScratchLayout scratch) const override {
-    return std::make_unique<TransposedLoops>(machine_, Geometry(output, axes(input)), weights_, groups_, workers,
-                                             scratch);
+    const Geometry geometry(output, axes(input));
+    if (TiledLoops::suits(geometry, weights_, groups_)) {
+      return std::make_unique<TiledLoops>(machine_, geometry, weights_, workers, scratch);
+    }
+    return std::make_unique<TransposedLoops>(machine_, geometry, weights_, groups_, workers, scratch);
   }
 
   TransposedWindow window_;

@@ -1,4 +1,5 @@
 #include "engine/cpu/tuned_test.h"
+#include "kernels/depthwise.h"
 
 namespace ferrule::testing {
 namespace {
@@ -45,18 +46,90 @@ TEST_P(Images, TapsThatSpanBlocksOfDepthOrSeeOnlyPadding) {
 
 TEST_P(Images, Depthwise) {
   for (const int64_t size : {2, 3, 5, 7}) {
-    for (int round = 0; round < 8; ++round) {
+    for (int round = 0; round < 14; ++round) {
       start();
       const int64_t channels = pick({3, 16, 21});
       const Attributes attributes{{"group", channels},
                                   {"strides", Ints(2, 1 + round % 2)},
                                   {"pads", pick_list(4, 0, size)},
-                                  {"dilations", Ints(2, round == 7 ? 2 : 1)}};
+                                  {"dilations", Ints(2, round >= 7 ? pick(2, std::max<int64_t>(12 / size, 2)) : 1)}};
       const EdgePtr image = input({pick(1, 2), channels, 13, pick({13, 14, 45})});
       expect_tuned("depthwise+add+relu",
                    {finished(add("Conv", {image, weights({channels, 1, size, size}), weights({channels})}, attributes),
                              "Relu")});
     }
+  }
+}
+
+TEST_P(Images, NarrowGroups) {
+  for (int round = 0; round < 40; ++round) {
+    start();
+    const auto [size, groups] = std::pair{pick({2, 4, 8, 16}), pick({2, 3, 8})};
+    const Attributes attributes{{"group", groups}, {"strides", pick_list(2, 1, 2)}, {"pads", pick_list(4, 0, 2)}};
+    const EdgePtr image = input({pick(1, 2), groups * size, 5, pick({3, 14, 33})});
+    const EdgePtr result =
+        add("Conv", {image, weights({groups * size, size, pick(1, 3), 3}), weights({groups * size})}, attributes);
+    const bool fits = size <= kernels::depthwise_kernels(GetParam()).widest_group;
+    expect_tuned(fits ? "grouped conv+add+relu" : "conv", {finished(result, "Relu")});
+  }
+}
+
+// Wide rows make short bands, so the ring of expanded rows wraps many times.
+TEST_P(Images, DepthwiseBetweenPointwiseConvolutions) {
+  for (int round = 0; round < 18; ++round) {
+    start();
+    const bool has_residual = round % 3 == 0;
+    const auto [expands, projects] = std::pair{round % 3 != 1, round % 3 != 2};
+    const auto [size, channels] = std::pair{pick({3, 5}), pick({24, 35})};
+    Attributes attributes = has_residual ? Attributes{{"pads", Ints(4, size / 2)}} : random_window(2);
+    attributes.set("group", channels);
+    const int64_t inputs = expands ? 2 : channels;
+    // A residual must be known to fit, and an image of a known size is fused only if it is large.
+    const EdgePtr image = has_residual ? input({pick(1, 2), inputs, 21, 200})
+                                       : input(noise({pick(1, 2), inputs, pick(9, 20), pick({9, 100, 200})}), true);
+    EdgePtr result =
+        expands ? add("Swish", {add("Conv", {image, weights({channels, 2, 1, 1}), weights({channels})})}) : image;
+    result = add("Relu", {add("Conv", {result, weights({channels, 1, size, size}), weights({channels})}, attributes)});
+    if (projects) result = add("Conv", {result, weights({2, channels, 1, 1}), weights({2})});
+    if (has_residual) result = add("Add", {result, image});
+    expect_tuned(has_residual ? "conv+swish, depthwise+relu, conv+add|"
+                 : expands    ? "conv+swish, depthwise+relu|"
+                              : "depthwise+relu, conv|",
+                 {result});
+  }
+}
+
+TEST_P(Images, LocalResponse) {
+  for (int round = 0; round < 20; ++round) {
+    start();
+    const Attributes attributes{
+        {"size", pick({1, 2, 5, 60})}, {"alpha", 3.0F}, {"beta", round % 2 == 0 ? 0.75F : 0.4F}, {"bias", 2.0F}};
+    expect_tuned("local response", {add("LRN", {input({2, pick({1, 3, 16, 45}), 3, 2})}, attributes)});
+  }
+}
+
+TEST_P(Images, AChannelShuffleStaysChannelsLast) {
+  for (const int64_t groups : {2, 3, 4, 5}) {
+    start();
+    const int64_t channels = groups * 19;
+    const EdgePtr features = add("Conv", {input({2, 3, 6, 5}), weights({channels, 3, 1, 1})});
+    const EdgePtr swapped = add("Transpose", {add("Reshape", {features, integers_edge({2, groups, 19, 6, 5})})},
+                                {{"perm", Ints{0, 2, 1, 3, 4}}});
+    const EdgePtr shuffled = add("Reshape", {swapped, integers_edge({2, channels, 6, 5})});
+    expect_tuned("conv|copy|conv|", {add("Conv", {shuffled, weights({4, channels, 1, 1})})});
+  }
+}
+
+TEST_P(Images, TransposedConvolutionsThatTileTheirOutput) {
+  for (int round = 0; round < 16; ++round) {
+    start();
+    const Ints kernel = pick_list(static_cast<size_t>(pick(1, 2)), 1, 3);
+    const int64_t filters = pick({1, 3, 17});
+    const Ints sizes = joined(Ints(kernel.size() - 1, 3), {pick({12, 170})});
+    const EdgePtr result =
+        add("ConvTranspose", {input(joined({2, 5}, sizes)), weights(joined({5, filters}, kernel)), weights({filters})},
+            {{"strides", kernel}});
+    expect_tuned("transposed conv", {round % 2 == 0 ? finished(result, "Relu") : add("Sigmoid", {result})});
   }
 }
 

@@ -1,8 +1,7 @@
-// Kernels that slide a window over a channels-last image and keep the channels apart: depthwise convolution and
-// pooling.
+// A window that slides over a channels-last image.
 #pragma once
 
-#include "kernels/epilogue.h"
+#include "kernels/isa.h"
 
 namespace ferrule::kernels {
 
@@ -21,16 +20,12 @@ struct WindowRow {
 
   float* output = nullptr;
   int64_t output_width = 0;
-};
 
-struct WindowKernels {
-  // The weights are [window_rows][window_width][channels].
-  void (*depthwise)(const WindowRow& row, const float* weights, const Epilogue& epilogue);
-  void (*max_pool)(const WindowRow& row);
-  // Each sum is multiplied by row_scale * column_scales[x].
-  void (*sum_pool)(const WindowRow& row, float row_scale, const float* column_scales);
-};
+  // The image may be a ring: from this row of the window on, the input lies so much earlier.
+  int64_t wrapped_row = 0;
+  int64_t wrap = 0;
 
-const WindowKernels& windows_kernels(Isa isa);
+  const float* line(int64_t y) const { return input + (y * input_row_stride - (y >= wrapped_row ? wrap : 0)); }
+};
 
 }  // namespace ferrule::kernels
