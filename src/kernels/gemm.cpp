@@ -45,6 +45,15 @@ struct Tile : TileOutput {
   int64_t prefetch_step;
 };
 
+HWY_INLINE void add_product(Vec& sum, Vec a, Vec b) {
+#if HWY_TARGET == HWY_AVX2
+  // One register is to spare, and GCC spills as soon as it may reorder the steps or move a sum.
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 template <int kRows, int kVectors>
 HWY_INLINE void accumulate(const float* const (&a)[kRows], const float* b, int64_t steps, Tile& tile,
                            Vec (&sums)[kRows][kVectors]) {
@@ -59,7 +68,7 @@ HWY_INLINE void accumulate(const float* const (&a)[kRows], const float* b, int64
     b += kPanelWidth;
     FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
       const Vec value = splat(a[r][k]);
-      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(value, weights[v], sums[r][v]);
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) add_product(sums[r][v], value, weights[v]);
     }
   };
   constexpr bool kIsOnePanel = kVectors <= kPanelVectors;
