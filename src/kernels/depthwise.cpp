@@ -66,18 +66,19 @@ struct Shuffled {
 // Seven sums and up to seven weights fit 16 registers, and seven divides the usual widths, from 7 to 112.
 constexpr int kPixels = 7;
 
-// kPixels outputs from `x` on. Each input is loaded once for a row of the window, and serves all that it touches.
-// Neighbouring pixels are `pitch` apart, in the input and the output.
-template <int kWidth, int kStride, bool kIsInside, class Group>
-HWY_INLINE void convolve_pixels(const WindowRow& row, int64_t pitch, int64_t x, const float* weights, Group group,
-                                const Finisher& finisher) {
+// kPixels outputs from `x` and `channel` on. Each input is loaded once for a row of the window, and serves all that it
+// touches. Neighbouring pixels are `pitch` apart, in the input and the output. Usually all the pixels exist, the
+// vectors are whole, and at most half a window lies in the padding on either side.
+template <int kWidth, int kStride, bool kIsUsual, class Group>
+HWY_INLINE void convolve_pixels(const WindowRow& row, int64_t pitch, int64_t x, int64_t channel, const float* weights,
+                                Group group, const Finisher& finisher) {
   constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
   const int64_t channels = row.channels;
   const int64_t left = x * kStride - row.pad;
   const int64_t first = -left;
   const int64_t last = row.input_width - left;
   const int64_t pixels = row.output_width - x;
-  const auto convolve = [&](int64_t channel, auto access) FERRULE_INLINE {
+  const auto convolve = [&](auto access) FERRULE_INLINE {
     Vec sums[kPixels];
     FERRULE_UNROLL for (Vec& sum : sums) sum = finisher.start(channel, access);
     const float* tap = weights + channel;
@@ -89,7 +90,8 @@ HWY_INLINE void convolve_pixels(const WindowRow& row, int64_t pitch, int64_t x, 
         FERRULE_UNROLL for (int i = 0; i < kWidth; ++i, tap += channels) taps[i] = access.load(tap);
         int64_t offset = left * pitch;
         FERRULE_UNROLL for (int column = 0; column < kColumns; ++column, offset += pitch) {
-          if (!kIsInside && (column < first || column >= last)) continue;
+          const bool may_be_padding = !kIsUsual || column < kWidth / 2 || column >= kColumns - kWidth / 2;
+          if (may_be_padding && (column < first || column >= last)) continue;
           const Vec input = load(line + offset, access);
           FERRULE_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
             const int i = column - pixel * kStride;
@@ -98,13 +100,11 @@ HWY_INLINE void convolve_pixels(const WindowRow& row, int64_t pitch, int64_t x, 
         }
       }
     }
-    finisher.store(sums, kIsInside ? kPixels : pixels, x * pitch + channel, pitch, access);
+    finisher.store(sums, kIsUsual ? kPixels : pixels, x * pitch + channel, pitch, access);
   };
-  int64_t channel = 0;
-  for (; channel + kLanes <= channels; channel += kLanes) convolve(channel, Whole());
-  // The callers leave a narrower last vector to the form for edges, which halves the code.
-  if constexpr (!kIsInside && !std::is_same_v<Group, Broadcast>) {
-    if (channel < channels) convolve(channel, Partial{channels - channel});
+  for (; channel + kLanes <= channels; channel += kLanes) convolve(Whole());
+  if constexpr (!kIsUsual && !std::is_same_v<Group, Broadcast>) {
+    if (channel < channels) convolve(Partial{channels - channel});
   }
 }
 
@@ -113,13 +113,16 @@ HWY_NOINLINE void convolve_row(const WindowRow row, int64_t pitch, const float* 
                                const Epilogue& epilogue) {
   const Finisher finisher(epilogue, row.output);
   for (int64_t x = 0; x < row.output_width; x += kPixels) {
+    // The last pixels go together with some that are done already, unless those have overwritten their residual.
+    if (epilogue.residual == nullptr && row.output_width >= kPixels) x = HWY_MIN(x, row.output_width - kPixels);
     const int64_t left = x * kStride - row.pad;
-    if (left >= 0 && left + (kPixels - 1) * kStride + kWidth <= row.input_width && x + kPixels <= row.output_width &&
-        row.channels % kLanes == 0) {
-      convolve_pixels<kWidth, kStride, true>(row, pitch, x, weights, group, finisher);
-    } else {
-      convolve_pixels<kWidth, kStride, false>(row, pitch, x, weights, group, finisher);
+    const int64_t right = left + (kPixels - 1) * kStride + kWidth;
+    int64_t done = 0;
+    if (left >= -kWidth / 2 && right <= row.input_width + kWidth / 2 && x + kPixels <= row.output_width) {
+      convolve_pixels<kWidth, kStride, true>(row, pitch, x, 0, weights, group, finisher);
+      done = row.channels / kLanes * kLanes;
     }
+    if (done < row.channels) convolve_pixels<kWidth, kStride, false>(row, pitch, x, done, weights, group, finisher);
   }
 }
 

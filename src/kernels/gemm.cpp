@@ -1,7 +1,5 @@
 #include "kernels/gemm.h"
 
-#include <algorithm>
-
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -21,8 +19,7 @@ constexpr int kPrefetchesPerTurn = kPanelWidth * kStepsPerTurn > 32 ? 2 : 1;
 
 // Few rows take several panels at once, so that at least 8 sums are under way and hide the latency of each.
 constexpr int panels_for(int rows) {
-  // On NEON, 3 x 8 sums, 8 vectors of B and an element of A are one register too many.
-  return rows == 1 ? 8 / kPanelVectors : rows <= (HWY_ARCH_ARM_A64 ? 2 : 3) ? 2 : 1;
+  return rows == 1 ? 8 / kPanelVectors : rows * kPanelVectors < 8 || rows == 2 ? 2 : 1;
 }
 
 // One block of depth, for a strip of as many columns as fit the registers. It moves down a tile at a time.
@@ -61,24 +58,35 @@ HWY_INLINE void accumulate(const float* const (&a)[kRows], const float* b, int64
   const int64_t prefetch_step = tile.prefetch_step;
   const char* prefetch = tile.prefetch;
   const auto add_step = [&](int64_t k) FERRULE_INLINE {
-    Vec weights[kVectors];
-    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      weights[v] = Whole().load(b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes);
+    const auto weight = [&](int v) FERRULE_INLINE {
+      return Whole().load(b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes);
+    };
+    // Whichever of the two sides is smaller waits in registers.
+    if constexpr (kVectors > kPanelVectors) {
+      Vec values[kRows];
+      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) values[r] = splat(a[r][k]);
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const Vec weights = weight(v);
+        FERRULE_UNROLL for (int r = 0; r < kRows; ++r) add_product(sums[r][v], values[r], weights);
+      }
+    } else {
+      Vec weights[kVectors];
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = weight(v);
+      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vec value = splat(a[r][k]);
+        FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) add_product(sums[r][v], value, weights[v]);
+      }
     }
     b += kPanelWidth;
-    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
-      const Vec value = splat(a[r][k]);
-      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) add_product(sums[r][v], value, weights[v]);
-    }
   };
   constexpr bool kIsOnePanel = kVectors <= kPanelVectors;
   constexpr int kSteps = kIsOnePanel ? kStepsPerTurn : 1;
   int64_t k = 0;
   for (; k + kSteps <= steps; k += kSteps) {
     FERRULE_UNROLL for (int p = 0; p < kPrefetchesPerTurn && kIsOnePanel; ++p) {
-      __builtin_prefetch(prefetch, 0, 2);
-      prefetch += prefetch_step;
+      __builtin_prefetch(prefetch + p * kCacheLine, 0, 2);
     }
+    prefetch += prefetch_step;
     FERRULE_UNROLL for (int i = 0; i < kSteps; ++i) add_step(k + i);
   }
   for (; kSteps > 1 && k < steps; ++k) add_step(k);
@@ -91,7 +99,9 @@ HWY_INLINE void accumulate_taps(Tile& tile, Vec (&sums)[kRows][kVectors]) {
   const float* const* taps = tile.taps;
   for (int64_t left = tile.depth, offset = tile.first_offset; left > 0; taps += tile.tap_stride, offset = 0) {
     const int64_t steps = HWY_MIN(tile.run - offset, left);
-    if (!std::all_of(taps, taps + kRows, [&](const float* tap) { return tap == tile.zeros; })) {
+    bool is_padding = true;
+    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) is_padding = is_padding && taps[r] == tile.zeros;
+    if (!is_padding) {
       const float* a[kRows];
       FERRULE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = taps[r] + tile.a_offset + offset;
       accumulate(a, b, steps, tile, sums);
@@ -104,8 +114,6 @@ HWY_INLINE void accumulate_taps(Tile& tile, Vec (&sums)[kRows][kVectors]) {
 
 template <int kRows, int kVectors>
 HWY_NOINLINE void run_tiles(Tile& tile, int64_t count) {
-  const Partial last{tile.last_lanes};
-  const bool is_whole = tile.last_lanes == kLanes || kVectors > kPanelVectors;
   for (; count > 0; --count) {
     prefetch_tile<kRows, kVectors>(tile);
     Vec sums[kRows][kVectors];
@@ -120,6 +128,9 @@ HWY_NOINLINE void run_tiles(Tile& tile, int64_t count) {
       accumulate(a, tile.b, tile.depth, tile, sums);
       tile.a += kRows * tile.a_stride;
     }
+    // Read afresh, or its mask would be kept in a register that the sums need.
+    const Partial last{static_cast<volatile int64_t&>(tile.last_lanes)};
+    const bool is_whole = last.count == kLanes || kVectors > kPanelVectors;
     // The bias comes last: a sum that started from a large one would round every small product coarsely.
     if (tile.bias != nullptr) {
       FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -169,7 +180,7 @@ void multiply(const Product& product) {
   tile.run = a.run;
   tile.a_offset = a.offset;
   tile.prefetch_step =
-      HWY_MIN(kCacheLine, ceil_divide(kPanelWidth * 4 * kStepsPerTurn, kPrefetchesPerTurn * tile_count));
+      HWY_MIN(kCacheLine * kPrefetchesPerTurn, ceil_divide(kPanelWidth * 4 * kStepsPerTurn, tile_count));
   tile.c_stride = product.c_stride;
   tile.low = epilogue.low;
   tile.high = epilogue.high;

@@ -147,8 +147,14 @@ struct Finisher {
   // The first `count` of several sums, `pitch` apart.
   template <int kCount, class Access>
   HWY_INLINE void store(Vec (&sums)[kCount], int64_t count, int64_t offset, int64_t pitch, Access access) const {
-    FERRULE_UNROLL for (int i = 0; i < kCount; ++i, offset += pitch) {
-      if (i < count) store(sums[i], offset, access);
+    if (residual != nullptr) {
+      FERRULE_UNROLL for (int i = 0; i < kCount; ++i) {
+        if (i < count) sums[i] = hn::Add(sums[i], access.load(residual + offset + i * pitch));
+      }
+    }
+    float* to = output + offset;
+    FERRULE_UNROLL for (int i = 0; i < kCount; ++i, to += pitch) {
+      if (i < count) access.store(at_most(at_least(sums[i], low), high), to);
     }
   }
 };
