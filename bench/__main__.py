@@ -3,10 +3,12 @@
 import argparse
 import dataclasses
 import fnmatch
+import importlib.util
 import json
 import os
 import platform
 import re
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +17,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from bench import arithmetic, measure, models
+from bench import arithmetic, driver, measure, models
 from bench.driver import DriverError, Job
 from bench.rows import ROWS, Row
 
@@ -39,6 +41,11 @@ def matching_rows(pattern: str) -> list[Row]:
 def library(text: str) -> Path:
     if text == "ort":
         return next((Path(onnxruntime.__file__).parent / "capi").glob("libonnxruntime.so.*"))
+    if text == "openvino":
+        package = importlib.util.find_spec("openvino")
+        if package is None or package.origin is None:
+            raise argparse.ArgumentTypeError("OpenVINO is not installed: pip install -r bench/requirements.txt")
+        return next(Path(package.origin).parent.glob("libs/libopenvino_c.so*"))
     return Path(text).resolve()
 
 
@@ -55,17 +62,21 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=positive, default=21, help="pairs of bursts (default: 21)")
     add("--startup", action="store_true", help="also measure the time to the first result, and peak memory")
     add("--json", action="store_true", help="print JSON in place of the table")
-    default_build = os.environ.get("FERRULE_BUILD") or models.ROOT / "build" / "dev"
-    add("--build", type=Path, default=default_build, help="the build folder (default: FERRULE_BUILD, or build/dev)")
+    add(
+        "--build",
+        type=Path,
+        default=driver.default_build(),
+        help="the build folder (default: FERRULE_BUILD, or build/dev)",
+    )
     add(
         "--baseline",
         type=library,
         default="ort",
-        help="the library to compare with (default: 'ort', the installed one)",
+        help="the library to compare with: a path, or the installed 'ort' (default) or 'openvino'",
     )
     add("--candidate", type=library, help="the library to measure: a path or 'ort' (default: the build's)")
     arguments = parser.parse_args()
-    arguments.candidate = arguments.candidate or arguments.build / "lib" / "ferrule" / "libonnxruntime.so.1"
+    arguments.candidate = arguments.candidate or driver.library_in(arguments.build)
     arguments.driver, arguments.peak = (arguments.build / "bin" / name for name in ("bench_driver", "bench_peak"))
     for path in (arguments.driver, arguments.peak, arguments.baseline, arguments.candidate):
         if not path.exists():
@@ -171,6 +182,8 @@ def main() -> int:
             print_row(result)
     if arguments.json:
         print(json.dumps(report, indent=2))
+    elif len(speeds := [result["seconds"]["ratio"] for result in report["rows"] if "seconds" in result]) > 1:
+        print(f"\nmean speed {statistics.fmean(speeds):.2f}x, geometric mean {statistics.geometric_mean(speeds):.2f}x")
     return int(any("failed" in result for result in report["rows"]))
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,21 @@ from typing import Any
 
 import numpy as np
 
+from bench.models import ROOT
 from bench.rows import Array, Feed
 from onnx import helper
+
+
+def default_build() -> Path:
+    return Path(os.environ.get("FERRULE_BUILD") or ROOT / "build" / "dev")
+
+
+def library_in(build: Path) -> Path:
+    return build / "lib" / "ferrule" / "libonnxruntime.so.1"
+
+
+def is_openvino(library: Path) -> bool:
+    return library.name.startswith("libopenvino_c.")
 
 
 class DriverError(Exception):
@@ -95,7 +109,10 @@ class Driver:
 
 @contextlib.contextmanager
 def start(library: Path, job: Job, profile_prefix: Path | None = None) -> Iterator[Driver]:
-    command: list[str | Path] = [job.program, library, job.model, str(job.threads), profile_prefix or ""]
+    program: list[str | Path] = [job.program]
+    if is_openvino(library):
+        program = [sys.executable, Path(__file__).with_name("openvino_driver.py")]
+    command: list[str | Path] = [*program, library, job.model, str(job.threads), profile_prefix or ""]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             yield Driver(library, process)

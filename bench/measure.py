@@ -85,16 +85,21 @@ def compare(row: Row, libraries: list[Path], job: Job, rounds: int) -> Compariso
     return Comparison(seconds, agreement.relative_error(found, expected), row.tolerance)
 
 
+def start_once(library: Path, job: Job) -> tuple[float, int]:
+    """Seconds from loading the library to the first result, and peak bytes, in a fresh process."""
+    with driver.start(library, job) as fresh:
+        seconds = fresh.load(job.feed)
+        # A runtime may still change its memory plan in the second run.
+        fresh.burst(0)
+        return seconds, fresh.peak_memory()
+
+
 def startup(libraries: list[Path], job: Job) -> tuple[Paired, Paired]:
-    """Seconds from loading the library to the first result, and peak bytes, in fresh processes."""
     peaks: list[list[float]] = [[], []]
 
     def sample(side: int) -> float:
-        with driver.start(libraries[side], job) as fresh:
-            seconds = fresh.load(job.feed)
-            # Both runtimes may still change their memory plan in the second run.
-            fresh.burst(0)
-            peaks[side].append(fresh.peak_memory())
+        seconds, peak = start_once(libraries[side], job)
+        peaks[side].append(peak)
         return seconds
 
     seconds = Paired.of(alternate(STARTUP_ROUNDS, sample))

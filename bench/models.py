@@ -137,7 +137,9 @@ RECIPES: dict[str, Recipe] = {
     "regnet": made_by("others", "from_timm", name="regnety_004"),
     "resnext": made_by("others", "from_timm", name="resnext50_32x4d", opset=11),
     "swin": made_by("others", "from_timm", name="swin_tiny_patch4_window7_224"),
-    "deeplab": made_by("others", "from_torchvision", name="deeplabv3_mobilenet_v3_large", opset=11, weights_backbone=None),
+    "deeplab": made_by(
+        "others", "from_torchvision", name="deeplabv3_mobilenet_v3_large", opset=11, weights_backbone=None
+    ),
     "shufflenet-v2": made_by("others", "from_torchvision", name="shufflenet_v2_x1_0", opset=10),
     "distilbert": made_by("others", "text_encoder", name="distilbert/distilbert-base-uncased", opset=14),
     "e5": made_by("others", "text_encoder", name="intfloat/e5-small-v2", dynamo=True),

@@ -88,7 +88,10 @@ ROWS = [
     Row("trees", "trees", lambda random, batch: {"X": random.random((batch, 30), np.float32)}),
     Row("sam-float", "sam", image(1024, 1024), has_batch=False),
     Row("sam-int8", "sam-int8", image(1024, 1024), has_batch=False, quantized_from="sam"),
-    *(Row(f"other-{name}", name, image(224, 224), has_batch=False, tolerance=1e-3) for name in OTHER_IMAGE_MODELS.split()),
+    *(
+        Row(f"other-{name}", name, image(224, 224), has_batch=False, tolerance=1e-3)
+        for name in OTHER_IMAGE_MODELS.split()
+    ),
     *(Row(f"other-{name}", name, sentence(64, has_types=False)) for name in ("distilbert", "e5", "t5-encoder")),
     Row("other-ocr-detector", "ocr-detector", image(480, 640, "x")),
     Row("other-ocr-direction", "ocr-direction", image(48, 192, "x")),

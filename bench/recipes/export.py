@@ -35,7 +35,10 @@ def export(
     opset: int = 17,
     dynamo: bool = False,
 ) -> None:
-    """`dynamo` chooses between PyTorch's two exporters; `opset` is the older one's. Free axes must not have size 1 in `inputs`."""
+    """`dynamo` chooses between PyTorch's two exporters; `opset` is for the older one.
+
+    Free axes must not have size 1 in `inputs`.
+    """
     free = free or {}
     options: dict[str, Any] = {"opset_version": opset, "dynamic_axes": free}
     if dynamo:

@@ -39,7 +39,14 @@ def text_encoder(target: Path, name: str, opset: int = 17, dynamo: bool = False)
     inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
     free = dict.fromkeys(inputs, TOKEN_AXES)
     export(
-        target, model, inputs, ["encoded"], call=lambda *values: model(*values)[0], free=free, opset=opset, dynamo=dynamo
+        target,
+        model,
+        inputs,
+        ["encoded"],
+        call=lambda *values: model(*values)[0],
+        free=free,
+        opset=opset,
+        dynamo=dynamo,
     )
 
 
@@ -51,7 +58,9 @@ def from_caffe2(target: Path, name: str) -> None:
     for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
         shape = constants.pop(node.input[0])
         # Lists may be variances, so they are positive.
-        values = random.normal(0, np.prod(shape[1:]) ** -0.5, shape) if len(shape) > 1 else random.uniform(0.5, 1, shape)
+        values = (
+            random.normal(0, np.prod(shape[1:]) ** -0.5, shape) if len(shape) > 1 else random.uniform(0.5, 1, shape)
+        )
         constants[node.output[0]] = values.astype(np.float32)
         graph.node.remove(node)
     image = next(value for value in graph.input if value.type.tensor_type.shape.dim[-1].dim_value == 224)
