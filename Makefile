@@ -61,7 +61,7 @@ fuzz: $(VENV)/requirements ## Fuzz the model loader and the .npy reader, each fo
 	    build/fuzz/corpus/$$target || exit; \
 	done
 
-dist: build/libraries/native/complete $(VENV)/requirements ## Make the tarball, the wheel and the jar in build/packages
+dist: jdk build/libraries/native/complete $(VENV)/requirements ## Make the tarball, the wheel and the jar in build/packages
 	$(IN_VENV) scripts/make_packages.sh
 
 aarch64: build/libraries/aarch64/complete ## Cross-compile for Linux on Arm, in build/aarch64

@@ -17,6 +17,9 @@ string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
 string(REGEX REPLACE "^(x86_64|amd64)$" x64 processor ${CMAKE_SYSTEM_PROCESSOR})
 string(REPLACE arm64 aarch64 processor ${processor})
 set(resources ${CMAKE_CURRENT_BINARY_DIR}/resources)
+if(FERRULE_NOTICES)
+  configure_file(${FERRULE_NOTICES} ${resources}/META-INF/NOTICES.txt COPYONLY)
+endif()
 
 file(GLOB native_sources CONFIGURE_DEPENDS src/main/cpp/*.cpp)
 add_library(ferrule_jni SHARED ${native_sources} $<TARGET_OBJECTS:ferrule_ort_objects>)
@@ -52,7 +55,7 @@ add_custom_command(
 add_custom_command(
   OUTPUT ferrule.jar
   COMMAND ${jar} ferrule.jar --manifest ${manifest} -C classes . -C ${resources} .
-  DEPENDS classes.stamp ferrule_jni ${manifest}
+  DEPENDS classes.stamp ferrule_jni ${manifest} ${FERRULE_NOTICES}
   VERBATIM)
 add_custom_target(ferrule_jar ALL DEPENDS ferrule.jar)
 

@@ -19,6 +19,7 @@ cmake --install build/dist --strip --prefix "build/dist/$name"
 # The packages appear together, or not at all.
 draft=$(mktemp -d "$PWD/build/dist/packages.XXXXXX")
 tar --create --gzip --file "$draft/$name.tar.gz" --directory build/dist --owner 0 --group 0 --sort name "$name"
+cp build/dist/java/ferrule.jar "$draft/ferrule-$version.jar"
 
 # With the compiler that CMake picks, ccache has the engine's objects already.
 CXX=${CXX:-c++} pip wheel --quiet --no-deps --wheel-dir "$draft" -C build-dir=build/dist-wheel \

@@ -1,6 +1,7 @@
 """The same answers on other platforms. Nothing here is timed: an emulator's speed says nothing."""
 
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -61,6 +62,15 @@ def test_kernels(name):
     report = PLATFORMS[name].run("engine_tests", "--gtest_brief=1", "--gtest_filter=Cpu*")
     print(report)
     assert "[  PASSED  ] 0 tests" not in report
+
+
+@pytest.mark.parametrize(("name", "way"), [("aarch64_plain", "WithWidening"), ("aarch64_dotprod", "WithDotProduct")])
+def test_the_processor_decides_how_bytes_are_multiplied(name, way, tmp_path, monkeypatch):
+    # QEMU then names each function that it translates.
+    monkeypatch.setenv("QEMU_LOG", "in_asm")
+    monkeypatch.setenv("QEMU_LOG_FILENAME", str(tmp_path / "log"))
+    PLATFORMS[name].run("engine_tests", "--gtest_filter=Cpu*Int8SumsDoNotSaturate*")
+    assert set(re.findall("WithWidening|WithDotProduct", (tmp_path / "log").read_text())) == {way}
 
 
 @pytest.mark.parametrize("is_plain", [False, True], ids=["optimized", "plain"])
