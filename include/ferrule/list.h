@@ -42,6 +42,8 @@ class List {
   void end() const&& = delete;
 
  private:
+  friend struct TensorAccess;
+
   std::shared_ptr<const T> first_;
   std::size_t size_ = 0;
 };

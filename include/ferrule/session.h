@@ -68,6 +68,8 @@ class FERRULE_API Session {
   ModelInfo info() const;
   List<ValueInfo> inputs() const;
   List<ValueInfo> outputs() const;
+  // The files that external data was read from, as the model names them: relative to its folder.
+  List<std::string> external_data_files() const;
 
   // Gives every output, in the model's order. Outputs share memory with nothing else.
   NamedValues run(const NamedValues& inputs, const RunOptions& options = {}) const;

@@ -14,6 +14,12 @@ namespace ferrule {
 // Like Tensor(dtype, shape), but numbers are left uninitialised.
 Tensor allocate_tensor(DType dtype, const Shape& shape);
 
+// A one-dimensional copy of the values.
+template <class T>
+Tensor list_tensor(const std::vector<T>& values) {
+  return Tensor::from({std::ssize(values)}, values);
+}
+
 // A tensor that someone else keeps alive: what kernels read and write. Like std::span, a const one can be written
 // through; kernels write only their outputs.
 struct TensorView {
@@ -84,6 +90,15 @@ struct TensorAccess {
     tensor.shape_ = shape;
     tensor.memory_ = std::move(memory);
     return tensor;
+  }
+
+  static const std::shared_ptr<const Value>& memory(const List<Value>& items) { return items.first_; }
+  // As Value::sequence, for items that are known to be of one type.
+  static Value adopt(List<Value> items) {
+    Value sequence;
+    sequence.kind_ = Kind::Sequence;
+    sequence.items_ = std::move(items);
+    return sequence;
   }
 };
 

@@ -57,6 +57,19 @@ Type Fact::type() const {
   return Type::tensor(dtype, std::move(dimensions));
 }
 
+Type without_shapes(const Type& type) {
+  const bool has_dtype = element_size(type.dtype()) > 0;
+  switch (type.kind()) {
+    case Kind::Tensor:
+    case Kind::SparseTensor: return has_dtype ? Type::tensor(type.dtype()) : Type();
+    case Kind::Map: return has_dtype ? Type::map(type.dtype(), without_shapes(type.element())) : Type();
+    case Kind::Sequence: return Type::sequence(without_shapes(type.element()));
+    case Kind::Optional: return Type::optional(without_shapes(type.element()));
+    case Kind::None: break;
+  }
+  return {};
+}
+
 std::string to_string(const Fact& fact) {
   if (!fact.is_tensor()) return to_string(fact.container);
   return to_string(fact.dtype) + (fact.dims ? to_string(*fact.dims) : "[...]");

@@ -31,6 +31,9 @@ struct Fact {
   Type type() const;
 };
 
+// The kinds and element types alone. A part whose element type is undeclared becomes Kind::None.
+Type without_shapes(const Type& type);
+
 // "float32[1, s4]"
 std::string to_string(const Fact& fact);
 

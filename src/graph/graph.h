@@ -117,11 +117,17 @@ std::string to_string(const Node& node);
 class Graph {
  public:
   std::string name;
+  // What a loop's body says of its outputs, if anything. It counts only where no turn is made, and no Fact tells.
+  std::vector<Type> declared_outputs;
 
   explicit Graph(Node* owner = nullptr) : owner_(owner), result_(*this, {.op_type = "Return", .domain = "ferrule"}) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
   ~Graph();
+
+  Type declared_output(size_t index) const {
+    return index < declared_outputs.size() ? declared_outputs[index] : Type();
+  }
 
   // The node that this is a subgraph of, or null.
   Node* owner() const { return owner_; }

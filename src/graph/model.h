@@ -15,6 +15,7 @@ struct Model {
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();
   // The initializers of the optional inputs.
   std::map<std::string, Tensor> defaults;
+  std::vector<std::string> external_data_files{};
 };
 
 }  // namespace ferrule

@@ -1,5 +1,7 @@
 #include "graph/query.h"
 
+#include <numeric>
+
 #include "base/convert.h"
 
 namespace ferrule {
@@ -53,6 +55,17 @@ Ints inverse(const Ints& perm) {
   for (size_t axis = 0; axis < perm.size(); ++axis)
     result[static_cast<size_t>(perm[axis])] = static_cast<int64_t>(axis);
   return result;
+}
+
+Ints identity_permutation(size_t rank) {
+  Ints perm(rank);
+  std::iota(perm.begin(), perm.end(), 0);
+  return perm;
+}
+
+void check_permutation(const Ints& perm, std::string_view name) {
+  require(perm.size() <= Shape::kMaxRank && std::ranges::is_permutation(perm, identity_permutation(perm.size())),
+          "{} must be a permutation of the axes, found {}", name, perm);
 }
 
 }  // namespace ferrule

@@ -23,6 +23,9 @@ std::optional<Ints> permutation_of(const Node& transpose);
 // The one permutation that does `first` and then `second`.
 Ints compose(const Ints& first, const Ints& second);
 Ints inverse(const Ints& perm);
+Ints identity_permutation(size_t rank);
+// Fails unless it is one. The error calls it `name`.
+void check_permutation(const Ints& perm, std::string_view name);
 
 // As Transpose orders axes. An empty `perm` changes nothing.
 template <class T>

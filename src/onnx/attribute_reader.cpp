@@ -14,11 +14,6 @@ T gather(Message& message, std::uint32_t field, const Add& add) {
   return value;
 }
 
-template <class T>
-Tensor list_tensor(const std::vector<T>& values) {
-  return Tensor::from({std::ssize(values)}, values);
-}
-
 }  // namespace
 
 Attribute read_attribute(Source& source, TensorReader& tensors, const AttributeOutline& attribute) {

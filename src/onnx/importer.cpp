@@ -59,20 +59,6 @@ void check_input_type(const Type& type) {
   }
 }
 
-// A run need not keep to the shapes that a subgraph declares, or those inside a container, so they cannot be facts.
-// Unknown where a part is undeclared.
-Type without_shapes(const Type& type) {
-  const bool has_dtype = element_size(type.dtype()) > 0;
-  if (type.kind() == Kind::None) return {};
-  if (type.kind() == Kind::Tensor || type.kind() == Kind::SparseTensor) {
-    return has_dtype ? Type::tensor(type.dtype()) : Type();
-  }
-  const Type element = without_shapes(type.element());
-  if (element.kind() == Kind::None) return {};
-  if (type.kind() == Kind::Map) return has_dtype ? Type::map(type.dtype(), element) : Type();
-  return type.kind() == Kind::Sequence ? Type::sequence(element) : Type::optional(element);
-}
-
 void check_subgraph(const Node& node, std::string_view name, size_t inputs, size_t outputs) {
   const Graph& graph = node.subgraph(name);
   require(graph.inputs().size() == inputs && graph.outputs().size() == outputs,
@@ -134,6 +120,7 @@ class Importer {
  private:
   static EdgePtr add_input(Graph& graph, const ValueInfo& input) {
     with_context([&] { return "input " + quote(input.name); }, [&] { check_input_type(input.type); });
+    // A run need not keep to the shapes inside a container, or to those that a subgraph declares, so they are no facts.
     const bool is_tensor = input.type.kind() == Kind::Tensor || input.type.kind() == Kind::SparseTensor;
     return graph.add_input(input.name, Fact::of_type(is_tensor ? input.type : without_shapes(input.type)));
   }

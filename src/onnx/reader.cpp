@@ -15,7 +15,9 @@ Model read(Source& source, ExternalFiles external_files, const SessionOptions& o
     GraphOutline& body = function.body;
     with_context([&] { return "function " + quote(body.name); }, [&] { sort_nodes(body); });
   }
-  return import_model(source, external_files, outline, found.info, options);
+  Model model = import_model(source, external_files, outline, found.info, options);
+  model.external_data_files = external_files.opened();
+  return model;
 }
 
 }  // namespace

@@ -62,8 +62,7 @@ class ValueReader {
       if (message.field() == map_field::kValues) items = read_items(message.message(), type, depth);
     }
     require(kKeyTypes.contains(key_type), "a map's keys must be integers or strings, found {}", key_type);
-    const Tensor keys = key_type == DType::String ? Tensor::from({std::ssize(texts)}, texts)
-                                                  : converted(Tensor::from({std::ssize(numbers)}, numbers), key_type);
+    const Tensor keys = key_type == DType::String ? list_tensor(texts) : converted(list_tensor(numbers), key_type);
     DType dtype = items.empty() ? type.element().dtype() : items.front().tensor().dtype();
     if (dtype == DType::Undefined) dtype = DType::Float32;
     const Tensor values(dtype, {std::ssize(items)});

@@ -21,7 +21,7 @@ Node& Builder::node(std::string_view op_type, const std::vector<EdgePtr>& inputs
 }
 
 EdgePtr integers_edge(const Ints& values) {
-  return Edge::constant(Tensor::from({std::ssize(values)}, values));
+  return Edge::constant(list_tensor(values));
 }
 
 void infer_outputs(Node& node) {

@@ -1,7 +1,6 @@
 #include "passes/edit.h"
 
 #include <cstring>
-#include <numeric>
 
 #include "base/convert.h"
 
@@ -77,12 +76,6 @@ std::optional<Ints> sure_target(const Dims& from, const Dims& to, std::optional<
   }
   const bool is_sure = rest.empty() || (rest.size() == 1 && (copied.empty() || rest.front() == free_axis));
   return is_sure ? std::optional(target) : std::nullopt;
-}
-
-Ints identity_permutation(size_t rank) {
-  Ints perm(rank);
-  std::iota(perm.begin(), perm.end(), 0);
-  return perm;
 }
 
 }  // namespace ferrule::passes

@@ -39,6 +39,4 @@ std::optional<Dims> stated_dims(const Node& reshape);
 // size that may be 0, unless the caller knows that `free_axis` is worked out that way already.
 std::optional<Ints> sure_target(const Dims& from, const Dims& to, std::optional<size_t> free_axis = std::nullopt);
 
-Ints identity_permutation(size_t rank);
-
 }  // namespace ferrule::passes

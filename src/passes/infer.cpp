@@ -9,15 +9,6 @@
 namespace ferrule::passes {
 namespace {
 
-Type without_shapes(const Type& type) {
-  switch (type.kind()) {
-    case Kind::Tensor: return Type::tensor(type.dtype());
-    case Kind::Sequence: return Type::sequence(without_shapes(type.element()));
-    case Kind::Optional: return Type::optional(without_shapes(type.element()));
-    default: return type;
-  }
-}
-
 Fact type_alone(const Fact& fact) {
   return {.dtype = fact.dtype, .container = without_shapes(fact.container)};
 }

@@ -128,7 +128,7 @@ EdgePtr fold_affine(const Node& node, size_t position, const Builder& add) {
   if (!weights) return nullptr;
   Attributes attributes = layer->attributes;
   attributes.erase("beta");
-  const Tensor new_bias = converted(Tensor::from({std::ssize(*bias)}, *bias), DType::Float32);
+  const Tensor new_bias = converted(list_tensor(*bias), DType::Float32);
   return add.like(*layer, {layer->input(0), weights, Edge::constant(new_bias)}, std::move(attributes));
 }
 

@@ -46,6 +46,7 @@ class Session::Impl {
 
   Impl(Model model, const SessionOptions& options, int threads, std::shared_ptr<MemoryBudget> budget)
       : info_(model.info),
+        external_data_files_(model.external_data_files),
         inputs_(all_inputs(info_), "input"),
         outputs_(info_.outputs.to_vector(), "output"),
         optimizes_(options.optimize),
@@ -64,6 +65,7 @@ class Session::Impl {
   }
 
   const ModelInfo& info() const { return info_; }
+  const List<std::string>& external_data_files() const { return external_data_files_; }
 
   void run(std::span<const NamedValue> inputs, std::span<NamedValue> outputs, const RunOptions& options) {
     const BudgetScope scope(budget_);
@@ -89,6 +91,7 @@ class Session::Impl {
   }
 
   ModelInfo info_;
+  const List<std::string> external_data_files_;
   const Signature inputs_;
   const Signature outputs_;
   const bool optimizes_;
@@ -118,6 +121,10 @@ List<ValueInfo> Session::inputs() const {
 
 List<ValueInfo> Session::outputs() const {
   return impl_->info().outputs;
+}
+
+List<std::string> Session::external_data_files() const {
+  return impl_->external_data_files();
 }
 
 NamedValues Session::run(const NamedValues& inputs, const RunOptions& options) const {

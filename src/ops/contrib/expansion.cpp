@@ -1,7 +1,8 @@
 #include "ops/contrib/expansion.h"
 
 #include <algorithm>
-#include <numeric>
+
+#include "graph/query.h"
 
 namespace ferrule::contrib {
 
@@ -79,8 +80,7 @@ EdgePtr Expansion::move_axis(const EdgePtr& x, int64_t from, int64_t to, std::st
   if (!x->fact.dims) return (*this)("Einsum", {x}, {{"equation", std::string(equation)}});
   const size_t rank = x->fact.dims->size();
   const auto moved = static_cast<int64_t>(checked_axis(from, rank));
-  Ints perm(rank);
-  std::iota(perm.begin(), perm.end(), 0);
+  Ints perm = identity_permutation(rank);
   perm.erase(perm.begin() + moved);
   perm.insert(perm.begin() + static_cast<int64_t>(checked_axis(to, rank)), moved);
   return (*this)("Transpose", {x}, {{"perm", perm}});

@@ -7,7 +7,6 @@
 // zero_nan_rows, a row of weights that is NaN, as when every key is masked by -inf, gives zeros.
 #include <array>
 #include <cmath>
-#include <numeric>
 
 #include "ops/broadcast.h"
 #include "ops/internal/matrix_stack.h"
@@ -33,11 +32,7 @@ class ScaledAttention final : public Operator {
       : scale_(node.attributes.real("scale", 1)), zero_nan_rows_(node.attributes.flag("zero_nan_rows")) {
     for (const auto& [role, name] :
          {std::pair(kQuery, "q_perm"), {kKey, "k_perm"}, {kValue, "v_perm"}, {kResult, "out_perm"}}) {
-      const Ints& perm = perms_[role] = node.attributes.integers(name);
-      Ints axes(perm.size());
-      std::iota(axes.begin(), axes.end(), 0);
-      require(perm.size() <= Shape::kMaxRank && std::ranges::is_permutation(perm, axes),
-              "{} must be a permutation of the axes, found {}", name, perm);
+      check_permutation(perms_[role] = node.attributes.integers(name), name);
     }
   }
 

@@ -45,8 +45,8 @@ class Encoder final : public Operator {
     const Strings texts = attributes.texts(is_mapper ? "cats_strings" : "classes_strings");
     Ints numbers = is_mapper ? attributes.integers("cats_int64s") : Ints(texts.size());
     if (!is_mapper) std::iota(numbers.begin(), numbers.end(), 0);
-    const Tensor text_list = Tensor::from({std::ssize(texts)}, texts);
-    const Tensor number_list = Tensor::from({std::ssize(numbers)}, numbers);
+    const Tensor text_list = list_tensor(texts);
+    const Tensor number_list = list_tensor(numbers);
     mappings_.emplace_back(attributes, text_list, number_list);
     mappings_.emplace_back(attributes, number_list, text_list);
   }

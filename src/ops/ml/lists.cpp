@@ -9,11 +9,6 @@
 namespace ferrule {
 namespace {
 
-template <class T>
-Tensor list_tensor(const std::vector<T>& values) {
-  return Tensor::from({std::ssize(values)}, values);
-}
-
 Tensor as_list(const std::string& name, const Attribute& attribute) {
   if (const auto* values = std::get_if<Ints>(&attribute)) return list_tensor(*values);
   if (const auto* values = std::get_if<Floats>(&attribute)) return list_tensor(*values);

@@ -8,21 +8,14 @@ bool has_element(const Call& call) {
   return call.has_input(0) && (call.input(0).dtype != DType::Undefined || call.operand(0).value.kind() != Kind::None);
 }
 
-// Shapes inside a container are not kept, since the two sides of an If or a Loop may differ in them.
-Type type_without_shape(const Fact& fact) {
-  if (fact.is_tensor()) return Type::tensor(fact.dtype);
-  const Type element = fact.container.element();
-  const bool holds_tensors = fact.container.kind() == Kind::Sequence && element.kind() == Kind::Tensor;
-  return holds_tensors ? Type::sequence(Type::tensor(element.dtype())) : fact.container;
-}
-
 class Optional final : public Operator {
  public:
   explicit Optional(const Node& node)
       : empty_(node.input(0) ? Fact() : Fact::of_type(node.attributes.get<Type>("type"))) {}
 
   void infer_types(const Inference& node) const override {
-    node.set_container(0, Type::optional(type_without_shape(node.has_input(0) ? node.input(0) : empty_)));
+    // The two sides of an If or a Loop may differ in the shapes inside a container.
+    node.set_container(0, Type::optional(without_shapes((node.has_input(0) ? node.input(0) : empty_).type())));
   }
   void infer_shapes(const Inference& /*node*/) const override {}
   void run(const Call& call) const override { call.set_output(0, call.has_input(0) ? call.value(0) : Value()); }

@@ -1,5 +1,4 @@
-#include <numeric>
-
+#include "graph/query.h"
 #include "ops/movement.h"
 #include "ops/table.h"
 
@@ -8,12 +7,7 @@ namespace {
 
 class Transpose final : public MovementOperator {
  public:
-  explicit Transpose(const Node& node) : perm_(node.attributes.integers("perm")) {
-    Ints axes(perm_.size());
-    std::iota(axes.begin(), axes.end(), 0);
-    require(perm_.size() <= Shape::kMaxRank && std::ranges::is_permutation(perm_, axes),
-            "perm must be a permutation of the axes, found {}", perm_);
-  }
+  explicit Transpose(const Node& node) : perm_(node.attributes.integers("perm")) { check_permutation(perm_, "perm"); }
 
   void infer_types(const Inference& node) const override { node.set_dtype(0, node.dtype(0)); }
 
