@@ -87,6 +87,9 @@ nb::dict describe_model(const Session& session) {
   result["graph_description"] = to_text(info.graph_description);
   result["version"] = info.has_model_version ? nb::cast(info.model_version) : nb::none();
   result["metadata"] = metadata;
+  nb::list files;
+  for (const std::string& file : session.external_data_files()) files.append(to_text(file));
+  result["external_data_files"] = files;
   return result;
 }
 

@@ -4,14 +4,13 @@ import concurrent.futures
 import copy
 import os
 import pickle
+import shutil
 import threading
 
 import ferrule as ort
 import numpy as np
 import pytest
-from tiny_models import AFFINE, COUNTER, FOR_EVER, model, python
-
-import onnx
+from tiny_models import AFFINE, COUNTER, FOR_EVER, model, python, save_with_external_data
 
 SQUARE = model("g (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }")
 
@@ -202,14 +201,24 @@ def test_a_pickle_does_not_need_the_models_file(tmp_path):
     assert total(pickle.loads(pickle.dumps(pickle.loads(pickled)))) == 6
 
 
-def test_a_pickle_finds_external_data_from_another_folder(tmp_path, monkeypatch):
-    proto = onnx.load_from_string(AFFINE)
-    proto.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32([1, 2, 4]), "scale"))
-    onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+@pytest.mark.parametrize("source", ["path", "bytes", "links"])
+def test_a_pickle_carries_external_data(source, tmp_path, monkeypatch):
+    folder = tmp_path / "model"
+    save_with_external_data(folder)
+    options = ort.SessionOptions()
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", "model")
+    (tmp_path / "m.onnx").symlink_to(folder / "m.onnx")
+    (tmp_path / "weights").symlink_to(folder / "weights")
     monkeypatch.chdir(tmp_path)
-    session = ort.InferenceSession("m.onnx")
+    given = {"path": "model/m.onnx", "bytes": (folder / "m.onnx").read_bytes(), "links": "m.onnx"}[source]
+    session = ort.InferenceSession(given, options)
     monkeypatch.chdir(tmp_path.parent)
     pickled = pickle.dumps(session)
     assert total(pickle.loads(pickled)) == 7
-    (tmp_path / "m.onnx").unlink()
+
+    (folder / "weights").write_bytes(bytes(16))
     assert total(pickle.loads(pickled)) == 7
+    with pytest.raises(pickle.PicklingError, match="weights' has changed"):
+        pickle.dumps(session)
+    shutil.rmtree(folder)
+    assert total(pickle.loads(pickle.dumps(pickle.loads(pickled)))) == 7

@@ -9,7 +9,7 @@ from pathlib import Path
 import ferrule
 import numpy as np
 import pytest
-from tiny_models import AFFINE, model
+from tiny_models import AFFINE, model, save_with_external_data
 
 pyspark = pytest.importorskip("pyspark")
 if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
@@ -58,6 +58,12 @@ class TestLocal:
         assert result.dtypes[2:] == [("y", "array<float>"), ("total", "float")]
         assert [(r.id, r.y, r.total) for r in result.collect()] == [(i, [i, 2, 1.5], i + 3.5) for i in range(200)]
         assert predict(frame.where("id < 0"), AFFINE, inputs={"x": "s.v"}).collect() == []
+
+    def test_external_data_is_shipped_too(self, spark, tmp_path):
+        save_with_external_data(tmp_path / "model")
+        result = predict(spark.createDataFrame([([1, 1, 1],)], "x array<int>"), tmp_path / "model/m.onnx")
+        shutil.rmtree(tmp_path / "model")
+        assert result.first().total == 7
 
     def test_the_manuals_example(self, spark, tmp_path, monkeypatch):
         page = (Path(__file__).parents[2] / "docs/python.md").read_text()

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 
+import numpy as np
 import onnx.parser
 
 
@@ -38,6 +39,14 @@ COUNTER = model("""
         }>
     }""")
 FOR_EVER = {"turns": 2**62}
+
+
+def save_with_external_data(folder):
+    """AFFINE as m.onnx, with a scale of [1, 2, 4] in the file `weights`."""
+    proto = onnx.load_from_string(AFFINE)
+    proto.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32([1, 2, 4]), "scale"))
+    folder.mkdir()
+    onnx.save(proto, folder / "m.onnx", save_as_external_data=True, location="weights", size_threshold=0)
 
 
 def python(*arguments, code=None, **options):
