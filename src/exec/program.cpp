@@ -14,7 +14,7 @@ class Move final : public ViewOperator {
 constexpr OperatorSpec kMoveSpec{.name = "Move", .domain = kInternalDomain, .traits = kAnyKind};
 
 // A size that nothing tells counts as 0, since there are no elements either way.
-EmptyScan::Size find_size(const Dim& dim, const std::vector<EdgePtr>& inputs) {
+EmptyScan::Size find_size(const Dim& dim, int64_t declared, const std::vector<EdgePtr>& inputs) {
   if (dim.is_number()) return {dim.number()};
   for (size_t input = 0; input < inputs.size(); ++input) {
     if (!inputs[input] || !inputs[input]->fact.dims) continue;
@@ -23,12 +23,16 @@ EmptyScan::Size find_size(const Dim& dim, const std::vector<EdgePtr>& inputs) {
       if (surely_equal(dims[axis], dim)) return {0, input, axis};
     }
   }
-  return {};
+  return {std::max<int64_t>(declared, 0)};
 }
 
-EmptyScan empty_scan(const Fact& element, const std::vector<EdgePtr>& inputs) {
-  EmptyScan scan{element.dtype, {{}}};
-  for (const Dim& dim : element.dims.value_or(Dims())) scan.sizes.push_back(find_size(dim, inputs));
+EmptyScan empty_scan(const Fact& element, const Type& declared, const std::vector<EdgePtr>& inputs) {
+  EmptyScan scan{element.is_tensor() ? element.dtype : without_shapes(declared).dtype(), {{}}};
+  const List<Dimension> shape = declared.shape();
+  const Dims dims = element.dims.value_or(Dims(shape.size()));
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    scan.sizes.push_back(find_size(dims[axis], shape.size() == dims.size() ? shape[axis].size : 0, inputs));
+  }
   return scan;
 }
 
@@ -134,7 +138,7 @@ class Compiler {
     inputs.insert(inputs.end(), captures.begin(), captures.end());
     std::vector<EmptyScan> empty_scans;
     for (size_t i = carried_count; i < node.outputs().size(); ++i) {
-      empty_scans.push_back(empty_scan(body.outputs()[i + 1]->fact, inputs));
+      empty_scans.push_back(empty_scan(body.outputs()[i + 1]->fact, body.declared_output(i + 1), inputs));
     }
 
     Step& step = add_step(Step::Kind::Loop, node);

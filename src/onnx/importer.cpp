@@ -184,12 +184,8 @@ class Importer {
       if (is_control && type.shape().size() == 1) edge->fact.dims = Dims{1};
     }
     add_nodes_and_outputs(outline, scope, graph, depth);
-    // SequenceMap's results have an element type even where its body never runs.
-    for (size_t index = 0; graph.owner()->is("SequenceMap") && index < outline.outputs.size(); ++index) {
-      Edge& output = *graph.outputs()[index];
-      if (output.graph() != &graph || output.fact.is_typed()) continue;
-      output.fact = Fact::of_type(without_shapes(declared_type(outline.outputs[index])));
-    }
+    if (graph.owner()->is("If")) return;
+    for (const ValueOutline& output : outline.outputs) graph.declared_outputs.push_back(declared_type(output));
   }
 
   Type declared_type(const ValueOutline& value) {

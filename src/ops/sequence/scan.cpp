@@ -31,10 +31,12 @@ Edges add_loop(const Builder& add, const EdgePtr& turns, const Edges& initial, s
   return loop.outputs();
 }
 
-// Moves the nodes of `from` to the end of `to`, with `arguments` for its inputs, and gives its outputs.
+// Moves the nodes of `from` to the end of the Loop's body `to`, with `arguments` for its inputs, and gives its outputs.
 Edges splice(Graph& from, Graph& to, const Edges& arguments) {
   for (size_t index = 0; index < arguments.size(); ++index) replace_edge(from.inputs()[index], arguments[index]);
   while (!from.nodes().empty()) to.move(from.nodes().front(), to.result());
+  to.declared_outputs = from.declared_outputs;
+  to.declared_outputs.insert(to.declared_outputs.begin(), Type());  // for the condition
   return from.outputs();
 }
 
@@ -157,8 +159,11 @@ void expand_sequence_map(Node& node) {
     if (is_sequence(index)) sequences.push_back(inputs[index]);
   }
   Edges empties;
-  for (const EdgePtr& output : mapped.outputs()) {
-    empties.push_back(internal(outside, "SequenceEmpty", {}, {{"dtype", static_cast<int64_t>(output->fact.dtype)}}));
+  // The results have an element type even where the body never runs.
+  for (size_t index = 0; index < mapped.outputs().size(); ++index) {
+    const Fact& known = mapped.outputs()[index]->fact;
+    const DType dtype = known.is_tensor() ? known.dtype : without_shapes(mapped.declared_output(index)).dtype();
+    empties.push_back(internal(outside, "SequenceEmpty", {}, {{"dtype", static_cast<int64_t>(dtype)}}));
   }
   const auto turn = [&](Graph& body, const EdgePtr& number, const Edges& collected) {
     const Builder add(body.result());

@@ -1,6 +1,7 @@
 // Sequences of tensors. Their items are never written, so sequences share them.
 #include "base/convert.h"
 #include "base/limits.h"
+#include "ops/sequence/items.h"
 #include "ops/table.h"
 #include "ops/tensor/arguments.h"
 
@@ -103,13 +104,7 @@ class SequenceInsert final : public SequenceOperator {
 
   void run(const Call& call) const override {
     const List<Value> items = call.value(0).items();
-    const Value* position = items.begin() + position_of(call, 2, items.size(), std::ssize(items));
-    std::vector<Value> result;
-    result.reserve(items.size() + 1);
-    result.insert(result.end(), items.begin(), position);
-    result.push_back(call.value(1));
-    result.insert(result.end(), position, items.end());
-    call.set_output(0, Value::sequence(std::move(result)));
+    call.set_output(0, with_item(items, position_of(call, 2, items.size(), std::ssize(items)), call.value(1)));
   }
 };
 
@@ -121,9 +116,8 @@ class SequenceErase final : public SequenceOperator {
   }
 
   void run(const Call& call) const override {
-    std::vector<Value> items = call.value(0).items().to_vector();
-    items.erase(items.begin() + static_cast<int64_t>(position_of(call, 1, items.size(), std::ssize(items) - 1)));
-    call.set_output(0, Value::sequence(std::move(items)));
+    const List<Value> items = call.value(0).items();
+    call.set_output(0, without_item(items, position_of(call, 1, items.size(), std::ssize(items) - 1)));
   }
 };
 
