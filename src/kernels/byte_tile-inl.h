@@ -16,6 +16,8 @@ using Integers = hn::RebindToSigned<Floats>;
 using IntegerVec = hn::Vec<Integers>;
 
 constexpr int64_t kStepBytes = kPanelWidth * kByteGroup;
+// NEON multiplies signed by signed bytes. So there, this is taken from each element of A, and from its zero point.
+constexpr int kInputShift = HWY_ARCH_ARM_A64 ? 128 : 0;
 
 HWY_INLINE IntegerVec load_weights(const std::int8_t* strip, int64_t step, int vector) {
   IntegerVec weights;

@@ -8,13 +8,9 @@
 
 #include "kernels/byte_tile-inl.h"
 
+#if HWY_ARCH_ARM_A64
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
-
-// NEON multiplies signed by signed bytes. So there, this is taken from each element of A, and from its zero point.
-constexpr int kInputShift = HWY_ARCH_ARM_A64 ? 128 : 0;
-
-#if HWY_ARCH_ARM_A64
 
 // As assembly, SDOT needs no target of its own, only the assembler's leave.
 #ifdef __ARM_FEATURE_DOTPROD
@@ -107,9 +103,8 @@ class NeonSums {
   const std::int8_t* weights_ = nullptr;
 };
 
-#endif
-
 }  // namespace ferrule::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 
 #endif
