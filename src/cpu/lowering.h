@@ -26,6 +26,15 @@ inline bool is_float(const EdgePtr& edge) {
   return edge && edge->fact.dtype == DType::Float32;
 }
 
+// What a table has for the node's operator.
+template <class Function, size_t kCount>
+std::optional<Function> named(const Node& node, const std::pair<std::string_view, Function> (&table)[kCount]) {
+  for (const auto& [name, function] : table) {
+    if (node.is(name)) return function;
+  }
+  return std::nullopt;
+}
+
 // Null unless the edge is a float32 constant with elements.
 inline const Tensor* float_constant(const EdgePtr& edge) {
   return is_float(edge) && edge->constant() != nullptr && edge->constant()->size() > 0 ? edge->constant() : nullptr;

@@ -6,6 +6,7 @@
 #include "kernels/integer.h"
 #include "kernels/nbits.h"
 #include "kernels/pools.h"
+#include "kernels/reductions.h"
 #include "kernels/rows.h"
 #include "kernels/winograd.h"
 
@@ -20,6 +21,7 @@ struct Machine {
         integer(kernels::integer_kernels(isa)),
         nbits(kernels::nbits_kernels(isa)),
         pools(kernels::pool_kernels(isa)),
+        reductions(kernels::reduction_kernels(isa)),
         rows(kernels::rows_kernels(isa)),
 
         winograd(kernels::winograd_kernels(isa)) {}
@@ -30,6 +32,7 @@ struct Machine {
   const kernels::IntegerKernels& integer;
   const kernels::BlockKernels& nbits;
   const kernels::PoolKernels& pools;
+  const kernels::ReductionKernels& reductions;
   const kernels::RowKernels& rows;
   const kernels::WinogradKernels& winograd;
 

@@ -1,26 +1,54 @@
 #include "kernels/depthwise.h"
 
+#include "base/checked.h"
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/depthwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/window-inl.h"
+#include "kernels/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 namespace {
 
-void depthwise_any(const WindowRow& row, const float* weights, const Epilogue& epilogue) {
+// Seven sums and up to seven weights fit 16 registers, and seven divides the usual widths, from 7 to 112.
+constexpr int kPixels = 7;
+
+// Any window, at one load for each product.
+void depthwise_any(const WindowRow row, const float* weights, const Epilogue& epilogue) {
   const Finisher finisher(epilogue, row.output);
   const int64_t channels = row.channels;
-  slide(
-      row, [&](int64_t channel, auto access) FERRULE_INLINE { return finisher.start(channel, access); },
-      [&](Vec sum, Vec input, int64_t tap, int64_t channel, auto access)
-          FERRULE_INLINE { return hn::MulAdd(input, access.load(weights + tap * channels + channel), sum); },
-      [&](int64_t x, int64_t channel, Vec sum, auto access)
-          FERRULE_INLINE { finisher.store(sum, x * channels + channel, access); });
+  for (int64_t x = 0; x < row.output_width; x += kPixels) {
+    const int64_t pixels = HWY_MIN(kPixels, row.output_width - x);
+    const int64_t left = x * row.stride - row.pad;
+    const int64_t span = (pixels - 1) * row.stride;
+    const int64_t first = HWY_MAX(ceil_divide(-left - span, row.dilation), 0);
+    const int64_t last = HWY_MIN(ceil_divide(row.input_width - left, row.dilation), row.window_width);
+    for_vectors(channels, [&](int64_t channel, auto access) FERRULE_INLINE {
+      Vec sums[kPixels];
+      FERRULE_UNROLL for (Vec& sum : sums) sum = finisher.start(channel, access);
+      for (int64_t y = 0; y < row.window_rows; ++y) {
+        const float* line = row.line(y) + channel;
+        for (int64_t tap = first; tap < last; ++tap) {
+          const Vec weight = access.load(weights + (y * row.window_width + tap) * channels + channel);
+          const auto add = [&](int pixel, int64_t column) FERRULE_INLINE {
+            sums[pixel] = hn::MulAdd(access.load(line + column * channels), weight, sums[pixel]);
+          };
+          int64_t column = left + tap * row.dilation;
+          if (pixels == kPixels && column >= 0 && column + span < row.input_width) {
+            FERRULE_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel, column += row.stride) add(pixel, column);
+            continue;
+          }
+          FERRULE_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel, column += row.stride) {
+            if (column >= 0 && column < row.input_width) add(pixel, column);
+          }
+        }
+      }
+      finisher.store(sums, pixels, x * channels + channel, channels, access);
+    });
+  }
 }
 
 // The ways to give each lane one channel of its group. Here a group is one channel.
@@ -62,9 +90,6 @@ struct Shuffled {
 #endif
   }
 };
-
-// Seven sums and up to seven weights fit 16 registers, and seven divides the usual widths, from 7 to 112.
-constexpr int kPixels = 7;
 
 // kPixels outputs from `x` and `channel` on. Each input is loaded once for a row of the window, and serves all that it
 // touches. Neighbouring pixels are `pitch` apart, in the input and the output. Usually all the pixels exist, the

@@ -1,5 +1,7 @@
 #include "kernels/elementwise.h"
 
+#include <cmath>
+
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -32,10 +34,33 @@ HWY_INLINE Vec mish(Vec x) {
   return hn::Mul(x, hn::Div(n, hn::Add(n, splat(2.0F))));
 }
 
+HWY_INLINE Vec softplus(Vec x) {
+  return hn::Add(at_least(x, zero()), hn::Log1p(Floats(), exp_bounded(hn::Neg(hn::Abs(x)))));
+}
+
+template <bool kIsSine>
+HWY_NOINLINE void circular_by_lanes(float (&lanes)[kLanes]) {
+  for (float& lane : lanes) lane = kIsSine ? std::sin(lane) : std::cos(lane);
+}
+
+// Highway's reduction of the angle holds up to a limit. Each lane gets the same result whatever its neighbours are.
+template <bool kIsSine>
+HWY_INLINE Vec circular(Vec x) {
+  const auto is_near = hn::Le(hn::Abs(x), splat(8192.0F));
+  const Vec angle = hn::IfThenElseZero(is_near, x);
+  const Vec near = kIsSine ? hn::Sin(Floats(), angle) : hn::Cos(Floats(), angle);
+  if (hn::AllTrue(Floats(), is_near)) return near;
+  float lanes[kLanes];
+  Whole().store(x, lanes);
+  circular_by_lanes<kIsSine>(lanes);
+  return hn::IfThenElse(is_near, near, Whole().load(lanes));
+}
+
 HWY_INLINE Vec apply(Unary function, Vec x, Vec alpha, Vec beta, Vec gamma) {
   switch (function) {
     case Unary::Abs: return hn::Abs(x);
     case Unary::Clamp: return at_most(at_least(x, alpha), beta);
+    case Unary::Cos: return circular<false>(x);
     case Unary::Cube: return hn::Mul(hn::Mul(x, x), x);
     case Unary::Erf: return erf(x);
     case Unary::Exp: return exp(x);
@@ -50,6 +75,8 @@ HWY_INLINE Vec apply(Unary function, Vec x, Vec alpha, Vec beta, Vec gamma) {
     case Unary::Neg: return hn::Neg(x);
     case Unary::Reciprocal: return hn::Div(splat(1.0F), x);
     case Unary::Sigmoid: return sigmoid(x);
+    case Unary::Sin: return circular<true>(x);
+    case Unary::Softplus: return softplus(x);
     case Unary::Sqrt: return hn::Sqrt(x);
     case Unary::Square: return hn::Mul(x, x);
     case Unary::Swish: return times_sigmoid(x, hn::Mul(x, hn::Mul(alpha, splat(-kLog2E))));

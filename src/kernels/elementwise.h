@@ -30,6 +30,7 @@ using BinaryKernel = void (*)(const Source& a, const Source& b, const Target& y)
 enum class Unary {
   Abs,
   Clamp,  // to [alpha, beta]
+  Cos,
   Cube,
   Erf,
   Exp,
@@ -44,6 +45,8 @@ enum class Unary {
   Neg,
   Reciprocal,
   Sigmoid,
+  Sin,
+  Softplus,
   Sqrt,
   Square,
   Swish,  // x * sigmoid(alpha * x)

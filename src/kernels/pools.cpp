@@ -1,5 +1,6 @@
 #include "kernels/pools.h"
 
+#include "base/checked.h"
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -7,35 +8,42 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/math-inl.h"
-#include "kernels/window-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 namespace {
 
+// Stores finish(x, value), where the value is the fold of the taps that lie inside the image.
+template <class Combine, class Finish>
+HWY_INLINE void slide(const WindowRow row, float start, const Combine& combine, const Finish& finish) {
+  for (int64_t x = 0; x < row.output_width; ++x) {
+    const int64_t left = x * row.stride - row.pad;
+    const int64_t first = left >= 0 ? 0 : ceil_divide(-left, row.dilation);
+    const bool is_inside = left + (row.window_width - 1) * row.dilation < row.input_width;
+    const int64_t last = is_inside ? row.window_width : ceil_divide(row.input_width - left, row.dilation);
+    for_vectors(row.channels, [&](int64_t channel, auto access) FERRULE_INLINE {
+      Vec value = splat(start);
+      for (int64_t y = 0; y < row.window_rows; ++y) {
+        const float* line = row.line(y) + channel;
+        for (int64_t tap = first; tap < last; ++tap) {
+          value = combine(value, access.load(line + (left + tap * row.dilation) * row.channels));
+        }
+      }
+      access.store(finish(x, value), row.output + x * row.channels + channel);
+    });
+  }
+}
+
 void max_pool(const WindowRow& row) {
-  float* output = row.output;
-  const int64_t channels = row.channels;
   slide(
-      row,
-      [](int64_t /*channel*/, auto /*access*/)
-          FERRULE_INLINE { return splat(-std::numeric_limits<float>::infinity()); },
-      [](Vec peak, Vec input, int64_t /*tap*/, int64_t /*channel*/, auto /*access*/)
-          FERRULE_INLINE { return larger(peak, input); },
-      [&](int64_t x, int64_t channel, Vec peak, auto access)
-          FERRULE_INLINE { access.store(peak, output + x * channels + channel); });
+      row, -kInfinity, [](Vec peak, Vec input) FERRULE_INLINE { return larger(peak, input); },
+      [](int64_t /*x*/, Vec peak) FERRULE_INLINE { return peak; });
 }
 
 void sum_pool(const WindowRow& row, float row_scale, const float* column_scales) {
-  float* output = row.output;
-  const int64_t channels = row.channels;
   slide(
-      row, [](int64_t /*channel*/, auto /*access*/) FERRULE_INLINE { return zero(); },
-      [](Vec sum, Vec input, int64_t /*tap*/, int64_t /*channel*/, auto /*access*/)
-          FERRULE_INLINE { return hn::Add(sum, input); },
-      [&](int64_t x, int64_t channel, Vec sum, auto access) FERRULE_INLINE {
-        access.store(hn::Mul(sum, splat(row_scale * column_scales[x])), output + x * channels + channel);
-      });
+      row, 0, [](Vec sum, Vec input) FERRULE_INLINE { return hn::Add(sum, input); },
+      [&](int64_t x, Vec sum) FERRULE_INLINE { return hn::Mul(sum, splat(row_scale * column_scales[x])); });
 }
 
 void local_response(const float* x, int64_t channels, const LocalResponse& options, float* squares, float* y) {

@@ -6,40 +6,13 @@
 #define HWY_TARGET_INCLUDE "kernels/rows.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/fold-inl.h"
 #include "kernels/math-inl.h"
 #include "kernels/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 namespace {
-
-// Folds term(offset, access) over an array in four chains, which hides the latency of `combine`.
-template <class Term, class Combine>
-HWY_INLINE Vec fold(int64_t count, Vec start, const Term& term, const Combine& combine) {
-  Vec chains[4] = {start, start, start, start};
-  int64_t first = 0;
-  for (; first + 4 * kLanes <= count; first += 4 * kLanes) {
-    FERRULE_UNROLL for (int i = 0; i < 4; ++i) chains[i] = combine(chains[i], term(first + i * kLanes, Whole()));
-  }
-  for_vectors(count - first, [&](int64_t i, auto access) FERRULE_INLINE {
-    chains[0] = combine(chains[0], access.fill(term(first + i, access), start));
-  });
-  return combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
-}
-
-// Long arrays are summed in pieces, so that the error does not grow with their length.
-template <class Term>
-HWY_INLINE float sum_of(int64_t count, const Term& term) {
-  constexpr int64_t kPiece = 256 * kLanes;
-  double total = 0;
-  for (int64_t first = 0; first < count; first += kPiece) {
-    total += sum_of_lanes(fold(
-        HWY_MIN(kPiece, count - first), zero(),
-        [&](int64_t i, auto access) FERRULE_INLINE { return term(first + i, access); },
-        [](Vec a, Vec b) FERRULE_INLINE { return hn::Add(a, b); }));
-  }
-  return static_cast<float>(total);
-}
 
 float sum(const float* x, int64_t count) {
   return sum_of(count, [&](int64_t i, auto access) FERRULE_INLINE { return access.load(x + i); });
@@ -99,20 +72,6 @@ void normalize(const float* x, int64_t count, const Normalization& options, floa
   });
 }
 
-// A band of rows at a time: memory is read nearly in order, and the error grows with the bands, not the rows.
-void sum_columns(const float* x, int64_t stride, int64_t rows, int64_t columns, float scale, float* y) {
-  constexpr int64_t kBand = 32;
-  for (int64_t first = 0; first < rows; first += kBand) {
-    const int64_t last = HWY_MIN(first + kBand, rows);
-    for_vectors(columns, [&](int64_t i, auto access) FERRULE_INLINE {
-      Vec total = zero();
-      for (int64_t row = first; row < last; ++row) total = hn::Add(total, access.load(x + row * stride + i));
-      if (first > 0) total = hn::Add(total, access.load(y + i));
-      access.store(last == rows ? hn::Mul(total, splat(scale)) : total, y + i);
-    });
-  }
-}
-
 void blend(const float* x, const int64_t* offsets, const float* weights, int64_t taps, int64_t columns, float* y) {
   for_vectors(columns, [&](int64_t i, auto access) FERRULE_INLINE {
     Vec total = hn::Mul(access.load(x + offsets[0] + i), splat(weights[0]));
@@ -120,20 +79,6 @@ void blend(const float* x, const int64_t* offsets, const float* weights, int64_t
       total = hn::MulAdd(access.load(x + offsets[tap] + i), splat(weights[tap]), total);
     access.store(total, y + i);
   });
-}
-
-Range range(const float* x, int64_t count) {
-  // In pieces, so that the second pass finds them in the cache.
-  constexpr int64_t kPiece = 2048;
-  Vec lows = zero();
-  Vec highs = zero();
-  for (int64_t first = 0; first < count; first += kPiece) {
-    const int64_t size = HWY_MIN(kPiece, count - first);
-    const auto load = [&](int64_t i, auto access) FERRULE_INLINE { return access.load(x + first + i); };
-    lows = fold(size, lows, load, [](Vec a, Vec b) FERRULE_INLINE { return at_most(a, b); });
-    highs = fold(size, highs, load, [](Vec a, Vec b) FERRULE_INLINE { return at_least(a, b); });
-  }
-  return {hn::GetLane(hn::MinOfLanes(Floats(), lows)), hn::GetLane(hn::MaxOfLanes(Floats(), highs))};
 }
 
 // A row's last piece overlaps the one before, so that all have one size.
@@ -185,7 +130,7 @@ void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t col
   }
 }
 
-constexpr RowKernels kTable{exponentiate, softmax, normalize, sum, sum_columns, blend, range, copy<>, transpose};
+constexpr RowKernels kTable{exponentiate, softmax, normalize, blend, copy<>, transpose};
 
 }  // namespace
 }  // namespace ferrule::kernels::HWY_NAMESPACE

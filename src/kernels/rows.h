@@ -23,24 +23,14 @@ struct SoftmaxRow {
   bool zero_if_masked = false;  // where every score is minus infinity
 };
 
-struct Range {
-  float low;
-  float high;
-};
-
 // Every count is positive.
 struct RowKernels {
   // A softmax, but for a last factor, which it returns.
   float (*exponentiate)(const float* x, int64_t count, const SoftmaxRow& options, float* y);
   void (*softmax)(const float* x, int64_t count, float* y);
   void (*normalize)(const float* x, int64_t count, const Normalization& options, float* y);
-  float (*sum)(const float* x, int64_t count);
-  // y[column] is `scale` times the sum of that column.
-  void (*sum_columns)(const float* x, int64_t stride, int64_t rows, int64_t columns, float scale, float* y);
   // y is the sum over the taps of weights[tap] times the row at x + offsets[tap].
   void (*blend)(const float* x, const int64_t* offsets, const float* weights, int64_t taps, int64_t columns, float* y);
-  // The smallest and the largest of the elements and zero. NaN is ignored.
-  Range (*range)(const float* x, int64_t count);
   // These two work bit for bit, so they serve any 32-bit type. The blocks do not overlap.
   void (*copy)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride);
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,

@@ -79,12 +79,12 @@ void split_batch_normalization(Node& node) {
   replace_output(node, add("Add", {add("Mul", {node.input(0), Edge::constant(factor)}), Edge::constant(offset)}));
 }
 
-void global_pool_to_mean(Node& node) {
+void global_pool_to_reduction(Node& node, std::string_view reduction) {
   const size_t rank = rank_of(node.input(0)).value_or(0);
   if (rank < 3) return;
   Ints axes(rank - 2);
   std::iota(axes.begin(), axes.end(), 2);
-  replace_output(node, Builder(node)("ReduceMean", {node.input(0), integers_edge(axes)}));
+  replace_output(node, Builder(node)(reduction, {node.input(0), integers_edge(axes)}));
 }
 
 void sum_to_adds(Node& node) {
@@ -173,7 +173,8 @@ void canonicalize(Graph& graph) {
     if (!node.op || node.outputs().empty() || !is_float(node.input(0)) || !is_float(node.output())) return;
     if (node.is("Gemm")) split_gemm(node);
     if (node.is("BatchNormalization")) split_batch_normalization(node);
-    if (node.is("GlobalAveragePool")) global_pool_to_mean(node);
+    if (node.is("GlobalAveragePool")) global_pool_to_reduction(node, "ReduceMean");
+    if (node.is("GlobalMaxPool")) global_pool_to_reduction(node, "ReduceMax");
     if (node.is("Sum")) sum_to_adds(node);
     if (node.is("ScaledAttention", kInternalDomain)) untangle_attention(node);
   });

@@ -12,14 +12,6 @@ namespace {
 using kernels::Binary;
 using kernels::Unary;
 
-template <class Function, size_t kCount>
-std::optional<Function> named(const Node& node, const std::pair<std::string_view, Function> (&table)[kCount]) {
-  for (const auto& [name, function] : table) {
-    if (node.is(name)) return function;
-  }
-  return std::nullopt;
-}
-
 // Before opset 7, broadcasting had rules of its own.
 bool is_candidate(const Node& node) {
   return node.op && node.opset >= kOldestOpset && node.outputs().size() == 1 && is_float(node.input(0)) &&
@@ -122,10 +114,20 @@ class ChainBuilder {
 }  // namespace
 
 std::optional<UnaryCall> as_unary(const Node& node) {
-  static constexpr std::pair<std::string_view, Unary> kPlain[] = {
-      {"Abs", Unary::Abs},         {"Erf", Unary::Erf},   {"Exp", Unary::Exp},  {"HardSwish", Unary::HardSwish},
-      {"Log", Unary::Log},         {"Mish", Unary::Mish}, {"Neg", Unary::Neg},  {"Reciprocal", Unary::Reciprocal},
-      {"Sigmoid", Unary::Sigmoid}, {"Sqrt", Unary::Sqrt}, {"Tanh", Unary::Tanh}};
+  static constexpr std::pair<std::string_view, Unary> kPlain[] = {{"Abs", Unary::Abs},
+                                                                  {"Cos", Unary::Cos},
+                                                                  {"Erf", Unary::Erf},
+                                                                  {"Exp", Unary::Exp},
+                                                                  {"HardSwish", Unary::HardSwish},
+                                                                  {"Log", Unary::Log},
+                                                                  {"Mish", Unary::Mish},
+                                                                  {"Neg", Unary::Neg},
+                                                                  {"Reciprocal", Unary::Reciprocal},
+                                                                  {"Sigmoid", Unary::Sigmoid},
+                                                                  {"Sin", Unary::Sin},
+                                                                  {"Softplus", Unary::Softplus},
+                                                                  {"Sqrt", Unary::Sqrt},
+                                                                  {"Tanh", Unary::Tanh}};
   const Attributes& attributes = node.attributes;
   if (node.is("FakeQuantize", kInternalDomain) && !is_tuned(node)) {
     return UnaryCall{Unary::FakeQuantize,

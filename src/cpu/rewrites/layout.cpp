@@ -111,7 +111,8 @@ bool adapt(const Node& node, Twin& twin, size_t rank) {
   if (node.is("Pad")) {
     return node.input(3) ? twin.move_axes(integers_of(node.input(3)), 3, true, rank) : twin.move_lists(1, 2, rank);
   }
-  if (is_one_of(node, {"ReduceMean", "ReduceSum", "ReduceMax"})) return adapt_reduction(node, twin, rank);
+  if (is_one_of(node, {"ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "ReduceSumSquare"}))
+    return adapt_reduction(node, twin, rank);
   return is_one_of(node, {"Resize", "Upsample"}) &&
          (node.opset == 9 ? twin.move_lists(1, 2, rank) : adapt_resize(node, twin, rank));
 }

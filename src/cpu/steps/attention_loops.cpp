@@ -29,6 +29,20 @@ float AttentionLoops::weigh(float* scores, KeyRange range, kernels::SoftmaxRow s
   return first < last ? machine_.rows.exponentiate(scores + first, last - first, softmax, scores + first) : 1;
 }
 
+void AttentionLoops::multiply_band(const kernels::Rows& a, const Matrix<const float>& b,
+                                   const kernels::PackedMatrix& packed, const float*& packed_from, float* c,
+                                   int64_t c_stride) const {
+  // A decoder's one query would use the packed form once.
+  if (sizes_.queries == 1 && b.column_stride == 1) {
+    return machine_.reductions.mix(a.data, b.data, b.row_stride, packed.depth, packed.columns, c);
+  }
+  if (sizes_.queries == 1 && b.row_stride == 1) {
+    return machine_.reductions.project(a.data, b.data, b.column_stride, packed.columns, packed.depth, c);
+  }
+  if (std::exchange(packed_from, b.data) != b.data) machine_.gemm.pack(b.data, b.row_stride, b.column_stride, packed);
+  machine_.gemm.multiply({a, packed, c, c_stride});
+}
+
 void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRange(int64_t, int64_t)> visible,
                          const kernels::SoftmaxRow& softmax, Workers& workers, std::byte* scratch) const {
   const int64_t bands = ceil_divide(sizes_.queries, band_rows_);
@@ -43,21 +57,15 @@ void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRang
     float* factors = factors_.in(scratch, worker);
     const kernels::BinaryKernel multiply = machine_.elementwise.binary(kernels::Binary::Mul);
     const kernels::BinaryKernel add = machine_.elementwise.binary(kernels::Binary::Add);
-    // The bands of a head, and the heads of a group, share their keys and values.
-    const auto pack = [&](const Matrix<const float>& from, const Matrix<const float>& packed,
-                          const kernels::PackedMatrix& to) {
-      if (from.data != packed.data) machine_.gemm.pack(from.data, from.row_stride, from.column_stride, to);
-    };
-    Head previous{};
+    // The bands of a head, and the heads of a group, share their packed keys and values.
+    const float* packed_keys = nullptr;
+    const float* packed_values = nullptr;
     for (int64_t item = first; item < last; ++item) {
       const Head head = head_at(item / bands);
-      pack(head.keys, previous.keys, keys);
-      pack(head.values, previous.values, values);
-      previous = head;
-
       const int64_t top = item % bands * band_rows_;
       const int64_t rows = std::min(band_rows_, sizes_.queries - top);
-      machine_.gemm.multiply({{rows, &head.queries.at(top, 0), head.queries.row_stride}, keys, scores, score_stride_});
+      multiply_band({rows, &head.queries.at(top, 0), head.queries.row_stride}, head.keys, keys, packed_keys, scores,
+                    score_stride_);
       kernels::SoftmaxRow options = softmax;
       for (int64_t row = 0; row < rows; ++row) {
         if (head.mask.data != nullptr) options.mask = &head.mask.at(top + row, 0);
@@ -69,7 +77,7 @@ void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRang
         factors[row] = weigh(scores + row * score_stride_, visible(item / bands, top + row), options);
       }
       const kernels::Target result{&head.result.at(top, 0), head.result.row_stride, rows, sizes_.value_size};
-      machine_.gemm.multiply({{rows, scores, score_stride_}, values, result.data, result.row_stride});
+      multiply_band({rows, scores, score_stride_}, head.values, values, packed_values, result.data, result.row_stride);
       multiply({result.data, result.row_stride}, {factors, 1, true}, result);
     }
   });

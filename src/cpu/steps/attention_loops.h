@@ -39,6 +39,10 @@ class AttentionLoops {
   // Turns a row of scores into weights, which the returned factor would make sum to 1.
   float weigh(float* scores, KeyRange range, kernels::SoftmaxRow softmax) const;
 
+  // c = a * b. `packed` is room for b, and now holds the matrix at `packed_from`.
+  void multiply_band(const kernels::Rows& a, const Matrix<const float>& b, const kernels::PackedMatrix& packed,
+                     const float*& packed_from, float* c, int64_t c_stride) const;
+
   const Machine& machine_;
   Sizes sizes_;
   kernels::PackedMatrix keys_;

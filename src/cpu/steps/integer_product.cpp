@@ -56,7 +56,7 @@ class IntegerLoops final : public ProductLoops {
 
  private:
   kernels::ByteScale dynamic_scale(const float* input) const {
-    const kernels::Range range = machine_.rows.range(input, input_size_);
+    const kernels::Range range = machine_.reductions.range(input, input_size_);
     const DynamicRange chosen = dynamic_range(range.low, range.high);
     return {chosen.scale, chosen.zero_point};
   }

@@ -1,4 +1,4 @@
-// Softmax, norms, and sums and means over neighbouring axes.
+// Softmax and norms.
 #include <cmath>
 
 #include "cpu/steps/steps.h"
@@ -41,6 +41,33 @@ class Softmax final : public TunedOperator {
   const kernels::RowKernels& rows_;
   bool flattens_;
   int64_t axis_;
+};
+
+class LogSoftmax final : public TunedOperator {
+ public:
+  LogSoftmax(const Node& node, const Machine& machine) : TunedOperator(node), machine_(machine) {}
+
+  std::unique_ptr<Plan> plan(const Call& call) const override {
+    const int64_t length = call.input(0).shape.end()[-1];
+    return make_plan("log softmax", 0, [this, length](const Call& run) {
+      for_each_row(run, length, [&](const float* from, float* to) { run_row(from, length, to); });
+    });
+  }
+
+ private:
+  // The largest term, which is 1, stays out of the sum, so that a result near zero keeps its digits.
+  void run_row(const float* x, int64_t length, float* y) const {
+    const bool is_nan = std::isnan(machine_.rows.exponentiate(x, length, {}, y));
+    if (is_nan) return static_cast<void>(std::fill_n(y, length, std::numeric_limits<float>::quiet_NaN()));
+    const int64_t peak = std::find(y, y + length - 1, 1.0F) - y;
+    y[peak] = 0;
+    const float logarithm = std::log1p(machine_.reductions.row(kernels::Reduction::Sum, y, length));
+    const kernels::BinaryKernel subtract = machine_.elementwise.binary(kernels::Binary::Sub);
+    subtract({x}, {x + peak, 0, true}, {y, 0, 1, length});
+    subtract({y}, {&logarithm, 0, true}, {y, 0, 1, length});
+  }
+
+  Machine machine_;
 };
 
 class Normalization final : public TunedOperator {
@@ -99,62 +126,45 @@ class InstanceNormalization final : public TunedOperator {
   float epsilon_;
 };
 
-class Reduce final : public TunedOperator {
+class GroupNormalization final : public TunedOperator {
  public:
-  Reduce(const Node& node, Ints axes, const Machine& machine)
-      : TunedOperator(node), rows_(machine.rows), axes_(std::move(axes)), takes_mean_(node.is("ReduceMean")) {}
+  GroupNormalization(const Node& node, const Machine& machine)
+      : TunedOperator(node),
+        machine_(machine),
+        groups_(node.attributes.get<int64_t>("num_groups")),
+        epsilon_(node.attributes.real("epsilon", 1e-5F)) {}
 
   std::unique_ptr<Plan> plan(const Call& call) const override {
-    const TensorView& x = call.input(0);
-    // The reduced axes must be neighbours, apart from those of size 1.
-    size_t first = x.rank();
-    size_t last = 0;
-    for (const int64_t number : axes_) {
-      const size_t axis = checked_axis(number, x.rank());
-      if (x.shape[axis] == 1) continue;
-      first = std::min(first, axis);
-      last = std::max(last, axis + 1);
-    }
-    const int64_t length = x.extent(first, last);
-    if (length == 0 || x.size() != length * call.output().size()) return nullptr;
-    const int64_t inner = x.extent(last, x.rank());
-    const float scale = takes_mean_ ? 1 / static_cast<float>(length) : 1;
-    auto plan = make_plan("sum", 0, [this, length, inner, scale](const Call& run) { sum(run, length, inner, scale); });
-    if (length == 1) plan->view_offsets = {0};
-    return plan;
-  }
-
- private:
-  void sum(const Call& call, int64_t length, int64_t inner, float scale) const {
-    const float* x = floats(call.input(0));
-    float* y = floats(call.output());
-    const double cost = static_cast<double>(length * inner) / 4;
-    call.workers().for_ranges(call.output().size() / inner, cost, [&](int64_t first, int64_t last, int /*worker*/) {
-      for (int64_t outer = first; outer < last; ++outer) {
-        if (inner == 1) {
-          y[outer] = rows_.sum(x + outer * length, length) * scale;
-        } else {
-          rows_.sum_columns(x + outer * length * inner, inner, length, inner, scale, y + outer * inner);
+    const int64_t length = call.input(0).extent(1, call.input(0).rank()) / groups_;
+    // Before opset 21, a scale and a bias served a whole group.
+    const int64_t members = call.input(1).size() / groups_;
+    return make_plan("group norm", inputs_at(0), [this, length, members](const Call& run) {
+      for_each_row(run, length, [&](const float* from, float* to) {
+        machine_.rows.normalize(from, length, {.epsilon = epsilon_}, to);
+        const int64_t first = (to - floats(run.output())) / length % groups_ * members;
+        const kernels::Target planes{to, length / members, members, length / members};
+        for (const auto& [input, function] : {std::pair{1U, kernels::Binary::Mul}, {2U, kernels::Binary::Add}}) {
+          machine_.elementwise.binary(function)({to, planes.row_stride}, {floats(run.input(input)) + first, 1, true},
+                                                planes);
         }
-        // A sum can overflow on its way to a finite result, as the mean of a mask's lowest floats does.
-        for (int64_t column = 0; column < inner; ++column) {
-          if (std::isfinite(y[outer * inner + column])) continue;
-          double total = 0;
-          for (int64_t row = 0; row < length; ++row) total += x[(outer * length + row) * inner + column];
-          y[outer * inner + column] = static_cast<float>(takes_mean_ ? total / static_cast<double>(length) : total);
-        }
-      }
+      });
     });
   }
 
-  const kernels::RowKernels& rows_;
-  Ints axes_;
-  bool takes_mean_;
+ private:
+  Machine machine_;
+  int64_t groups_;
+  float epsilon_;
 };
 
 }  // namespace
 
 Tuned tune_softmax(Node& node, Lowering& lowering) {
+  if (node.is("LogSoftmax") && is_float(node.output()) && rank_of(node.input(0)) > 0U) {
+    const int64_t axis = node.attributes.integer("axis", node.opset < 13 ? 1 : -1);
+    if (axis == -1 || std::cmp_equal(axis, *rank_of(node.input(0)) - 1))
+      return std::make_shared<LogSoftmax>(node, lowering.machine);
+  }
   return node.is("Softmax") && is_float(node.output()) ? std::make_shared<Softmax>(node, lowering.machine) : nullptr;
 }
 
@@ -166,14 +176,9 @@ Tuned tune_normalization(Node& node, Lowering& lowering) {
 }
 
 Tuned tune_instance_normalization(Node& node, Lowering& lowering) {
-  if (!node.is("InstanceNormalization") || !is_float(node.output())) return nullptr;
+  if (!is_one_of(node, {"GroupNormalization", "InstanceNormalization"}) || !is_float(node.output())) return nullptr;
+  if (node.is("GroupNormalization")) return std::make_shared<GroupNormalization>(node, lowering.machine);
   return std::make_shared<InstanceNormalization>(node, lowering.machine);
-}
-
-Tuned tune_reduce(Node& node, Lowering& lowering) {
-  if (!is_one_of(node, {"ReduceMean", "ReduceSum"}) || !is_float(node.output())) return nullptr;
-  std::optional<Ints> axes = list_argument(node, "axes", 1);
-  return axes && !axes->empty() ? std::make_shared<Reduce>(node, std::move(*axes), lowering.machine) : nullptr;
 }
 
 }  // namespace ferrule::cpu

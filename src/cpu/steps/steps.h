@@ -9,7 +9,7 @@ namespace ferrule::cpu {
 Tuned tune_attention(Node& node, Lowering& lowering);
 Tuned tune_gather(Node& node, Lowering& lowering);
 Tuned tune_instance_normalization(Node& node, Lowering& lowering);
-Tuned tune_lstm(Node& node, Lowering& lowering);
+Tuned tune_recurrent(Node& node, Lowering& lowering);
 Tuned tune_matmul(Node& node, Lowering& lowering);
 Tuned tune_movement(Node& node, Lowering& lowering);
 Tuned tune_normalization(Node& node, Lowering& lowering);

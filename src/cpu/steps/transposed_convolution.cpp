@@ -18,13 +18,15 @@ void clamp_and_activate(const Machine& machine, const kernels::Epilogue& epilogu
 // The geometry is that of the convolution which this is the transpose of, so its input is this one's output.
 class TransposedLoops final : public ProductLoops {
  public:
-  // `weights` is the first group's; the others follow it. Its columns are taps, each with the group's filters.
+  // `weights` is the first group's; the others follow it. Its columns are taps, each with the group's filters. A
+  // depthwise layer counts as one group, whose weights are such a row, not packed.
   TransposedLoops(const Machine& machine, const Geometry& geometry, const kernels::PackedMatrix& weights,
-                  int64_t groups, int workers, ScratchLayout scratch)
+                  int64_t groups, bool is_depthwise, int workers, ScratchLayout scratch)
       : machine_(machine),
         geometry_(geometry),
         weights_(weights),
         groups_(groups),
+        is_depthwise_(is_depthwise),
         filters_(weights.columns / geometry.height.kernel / geometry.width.kernel),
         pixels_(geometry.height.output * geometry.width.output),
         tiling_(std::max<int64_t>(pixels_, 1), weights, workers),
@@ -33,7 +35,7 @@ class TransposedLoops final : public ProductLoops {
 
   void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
            std::byte* scratch) const override {
-    const int64_t channels = weights_.depth * groups_;
+    const int64_t channels = is_depthwise_ ? filters_ : weights_.depth * groups_;
     const int64_t row_size = geometry_.width.input * filters_ * groups_;
     float* shares = shares_.in(scratch);
     std::fill_n(zeros_.in(scratch), filters_, 0.0F);
@@ -41,7 +43,11 @@ class TransposedLoops final : public ProductLoops {
       kernels::PackedMatrix weights = weights_;
       for (int64_t group = 0; group < groups_; ++group, weights.data += weights.size()) {
         const kernels::Rows rows{pixels_, input + image * pixels_ * channels + group * weights.depth, channels};
-        if (pixels_ > 0) multiply(machine_, tiling_, {rows, weights, shares, weights.columns}, workers);
+        if (is_depthwise_) {
+          multiply_channels(rows.data, shares, workers);
+        } else if (pixels_ > 0) {
+          multiply(machine_, tiling_, {rows, weights, shares, weights.columns}, workers);
+        }
         workers.for_ranges(
             geometry_.height.input, static_cast<double>(row_size), [&](int64_t first, int64_t last, int /*worker*/) {
               for (int64_t y = first; y < last; ++y) {
@@ -54,6 +60,17 @@ class TransposedLoops final : public ProductLoops {
   }
 
  private:
+  void multiply_channels(const float* input, float* shares, Workers& workers) const {
+    const int64_t columns = weights_.columns;
+    workers.for_ranges(pixels_, static_cast<double>(columns) / 4, [&](int64_t first, int64_t last, int /*worker*/) {
+      for (int64_t pixel = first; pixel < last; ++pixel) {
+        machine_.elementwise.binary(kernels::Binary::Mul)(
+            {input + pixel * filters_}, {weights_.data, filters_},
+            {shares + pixel * columns, filters_, columns / filters_, filters_});
+      }
+    });
+  }
+
   void sum_row(const float* shares, int64_t y, float* output, const kernels::Epilogue& epilogue,
                const float* zeros) const {
     const WindowAxis& height = geometry_.height;
@@ -85,6 +102,7 @@ class TransposedLoops final : public ProductLoops {
   Geometry geometry_;
   kernels::PackedMatrix weights_;
   int64_t groups_;
+  bool is_depthwise_;
   int64_t filters_;  // of a group
   int64_t pixels_;   // of an input image
   Tiling tiling_;
@@ -165,10 +183,12 @@ class TransposedConvolution final : public ProductOperator {
         window_(node.attributes),
         shape_(node.input(1)->constant()->shape()),
         groups_(node.attributes.integer("group", 1)),
-        weights_(machine_.packed(shape_[0] / groups_, shape_.element_count() / shape_[0])) {
-    memory_ = lowering.weights.pack_once(
-        node.input(1), format_text("transposed {}", groups_), checked_multiply(weights_.size(), groups_),
-        [&](float* packed) { pack(node.input(1)->constant()->data<float>(), packed); });
+        is_depthwise_(groups_ > 1 && groups_ == shape_[0] && shape_[1] == 1),
+        weights_(machine_.packed(shape_[0] / groups_, shape_.element_count() / (is_depthwise_ ? 1 : shape_[0]))) {
+    memory_ =
+        lowering.weights.pack_once(node.input(1), format_text("transposed {}", groups_),
+                                   checked_multiply(weights_.size(), is_depthwise_ ? 1 : groups_),
+                                   [&](float* packed) { pack(node.input(1)->constant()->data<float>(), packed); });
     weights_.data = memory_.get();
     absorb(node, 1);
     absorb(node, 2);
@@ -177,7 +197,8 @@ class TransposedConvolution final : public ProductOperator {
  private:
   void pack(const float* weights, float* packed) const {
     const int64_t columns = weights_.columns;
-    const int64_t taps = columns / shape_[1];
+    const int64_t taps = shape_.element_count() / shape_[0] / shape_[1];
+    if (is_depthwise_) return machine_.rows.transpose(weights, taps, groups_, taps, packed, groups_);
     Tensor reordered = allocate_tensor(DType::Float32, {weights_.depth, columns});
     kernels::PackedMatrix matrix = weights_;
     for (int64_t group = 0; group < groups_; ++group) {
@@ -206,12 +227,14 @@ class TransposedConvolution final : public ProductOperator {
     if (TiledLoops::suits(geometry, weights_, groups_)) {
       return std::make_unique<TiledLoops>(machine_, geometry, weights_, workers, scratch);
     }
-    return std::make_unique<TransposedLoops>(machine_, geometry, weights_, groups_, workers, scratch);
+    return std::make_unique<TransposedLoops>(machine_, geometry, weights_, is_depthwise_ ? 1 : groups_, is_depthwise_,
+                                             workers, scratch);
   }
 
   TransposedWindow window_;
   Shape shape_;  // of the weights: channels, a group's filters, taps
   int64_t groups_;
+  bool is_depthwise_;
   kernels::PackedMatrix weights_;
   std::shared_ptr<float> memory_;
 };

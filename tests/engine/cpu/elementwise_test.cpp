@@ -36,6 +36,7 @@ TEST_P(Elementwise, FunctionsKeepTheirStatedErrors) {
   EXPECT_LT(worst_error(Unary::Log, std::log, 1e-44, 1e-37), 3e-7);
   EXPECT_LT(worst_error(Unary::Sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, -80, 80), 4e-7);
   EXPECT_LT(worst_error(Unary::Tanh, std::tanh, -12, 12), 4e-7);
+  EXPECT_LT(worst_error(Unary::Softplus, [](double x) { return std::log1p(std::exp(x)); }, -80, 80), 6e-7);
   EXPECT_LT(worst_error(Unary::Erf, std::erf, -6, 6), 3e-7);
   EXPECT_LT(
       worst_error(Unary::Gelu, [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }, -9, 9, 1), 3e-7);
@@ -43,8 +44,8 @@ TEST_P(Elementwise, FunctionsKeepTheirStatedErrors) {
 
 TEST_P(Elementwise, SpecialValues) {
   const Tensor special = Tensor::from({7}, {0.0F, -0.0F, 1.0F, -1.0F, INFINITY, -INFINITY, NAN});
-  for (const char* name : {"Abs", "Erf", "Exp", "Gelu", "HardSigmoid", "LeakyRelu", "Log", "Neg", "Reciprocal", "Relu",
-                           "Sigmoid", "Sqrt", "Tanh"}) {
+  for (const char* name : {"Abs", "Cos", "Erf", "Exp", "Gelu", "HardSigmoid", "LeakyRelu", "Log", "Neg", "Reciprocal",
+                           "Relu", "Sigmoid", "Sin", "Softplus", "Sqrt", "Tanh"}) {
     SCOPED_TRACE(name);
     start();
     expect_tuned("elementwise", {add(name, {input(special)})});
@@ -64,6 +65,14 @@ TEST_P(Elementwise, ComposedActivations) {
   start();
   expect_tuned("elementwise", {add("Gelu", {input(noise({1001}, -9, 9))}, {{"approximate", std::string("tanh")}})},
                3e-7);
+}
+
+TEST_P(Elementwise, AnglesOfAnySize) {
+  for (const float largest : {4.0F, 20000.0F, 1e30F}) {
+    start();
+    const EdgePtr x = input(noise({1001}, -largest, largest));
+    expect_tuned("elementwise", {add("Sin", {x}), add("Cos", {x})}, 3e-7);
+  }
 }
 
 TEST_P(Elementwise, ChainsWithBroadcasting) {
@@ -106,11 +115,42 @@ TEST_P(Elementwise, RowsOfAnyLength) {
     start();
     const EdgePtr x = input(noise({2, 3, length}, -4, 9));
     expect_tuned("softmax",
-                 {add("Softmax", {x}), add("LayerNormalization", {x, weights({length}), weights({length})}),
+                 {add("Softmax", {x}), add("LogSoftmax", {x}),
+                  add("LayerNormalization", {x, weights({length}), weights({length})}),
                   add("RMSNormalization", {x, weights({3, length})}, {{"axis", int64_t{1}}}),
                   add("InstanceNormalization", {x, weights({3}), weights({3})}),
                   add("ReduceSum", {x, integers_edge({-1})}), add("ReduceMean", {x, integers_edge({0, 1})})});
   }
+}
+
+TEST_P(Elementwise, ReductionsAlongRowsAndColumns) {
+  for (const char* name : {"ReduceL2", "ReduceMax", "ReduceMin", "ReduceSumSquare"}) {
+    for (const float size : {1.0F, 1e-25F, 1e25F, NAN}) {
+      SCOPED_TRACE(name);
+      start();
+      Tensor values = std::isnan(size) ? noise({2, 35, 43}) : noise({2, 35, 43}, -size, size);
+      values.data<float>()[pick(0, std::ssize(values) - 1)] = size;
+      const EdgePtr x = input(values);
+      expect_tuned("", {add(name, {x}), add(name, {x, integers_edge({1})}), add(name, {x, integers_edge({-1})})});
+    }
+  }
+}
+
+TEST_P(Elementwise, GroupNormalizationByChannelAndByGroup) {
+  for (const int64_t opset : {18, 21}) {
+    start(opset);
+    const int64_t count = opset < 21 ? 3 : 12;
+    expect_tuned("group norm", {add("GroupNormalization", {input({2, 12, 5, 3}), weights({count}), weights({count})},
+                                    {{"num_groups", int64_t{3}}})});
+  }
+}
+
+TEST_P(Elementwise, LogSoftmaxKeepsResultsNearZero) {
+  start();
+  const EdgePtr logs = add("LogSoftmax", {input(Tensor::from({4, 3}, {0.0F, 30.0F, 1.0F, 0.0F, 31.0F, -INFINITY, 1.0F,
+                                                                      NAN, 2.0F, 0.0F, INFINITY, 1.0F}))});
+  const EdgePtr largest = add("Slice", {logs, integers_edge({1}), integers_edge({2}), integers_edge({1})});
+  expect_tuned("log softmax", {logs, largest});
 }
 
 TEST_P(Elementwise, AMeanOfTheLowestFloatsIsFinite) {

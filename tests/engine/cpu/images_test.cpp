@@ -159,6 +159,17 @@ TEST_P(Images, TransposedConvolutions) {
   }
 }
 
+TEST_P(Images, DepthwiseTransposedConvolutions) {
+  for (const int64_t channels : {2, 8, 19}) {
+    start();
+    Attributes attributes = random_window(2);
+    attributes.set("group", channels);
+    const EdgePtr result = add(
+        "ConvTranspose", {input({2, channels, 5, 6}), weights({channels, 1, 4, 3}), weights({channels})}, attributes);
+    expect_tuned("transposed conv", {finished(result, "Relu")});
+  }
+}
+
 TEST_P(Images, Int8Convolutions) {
   for (int round = 0; round < 30; ++round) {
     start();

@@ -125,6 +125,21 @@ TEST_P(Products, LstmInEachDirectionWithLengths) {
   }
 }
 
+TEST_P(Products, GruWithItsResetGateOnEitherSide) {
+  for (int round = 0; round < 12; ++round) {
+    start();
+    const std::string direction = std::array{"forward", "reverse", "bidirectional"}[round % 3];
+    const auto [size, count] = std::pair{pick({1, 8, 21}), direction == "bidirectional" ? 2 : 1};
+    const Node& gru = model().add.node(
+        "GRU",
+        {input({4, 3, 5}), weights({count, 3 * size, 5}), weights({count, 3 * size, size}),
+         round < 4 ? nullptr : weights({count, 6 * size}), size == 8 ? nullptr : input(Tensor::from({3}, {4, 1, 2})),
+         input({count, 3, size})},
+        {{"hidden_size", size}, {"direction", direction}, {"linear_before_reset", int64_t{round % 2}}}, 2);
+    expect_tuned("gru", gru.outputs());
+  }
+}
+
 TEST_P(Products, DynamicInt8) {
   for (int round = 0; round < 30; ++round) {
     start();

@@ -1,0 +1,119 @@
+#include "kernels/reductions.h"
+
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/reductions.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/fold-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::kernels::HWY_NAMESPACE {
+namespace {
+
+template <Reduction kReduction>
+struct Reducer {
+  static constexpr bool kIsSum = kReduction == Reduction::Sum || kReduction == Reduction::SumOfSquares;
+
+  static HWY_INLINE Vec term(Vec x) { return kReduction == Reduction::SumOfSquares ? hn::Mul(x, x) : x; }
+  static HWY_INLINE Vec combine(Vec a, Vec b) {
+    return kIsSum ? hn::Add(a, b) : kReduction == Reduction::Max ? larger(a, b) : smaller(a, b);
+  }
+
+  static float row(const float* x, int64_t count) {
+    const auto load = [&](int64_t i, auto access) FERRULE_INLINE { return term(access.load(x + i)); };
+    if constexpr (kIsSum) return sum_of(count, load);
+    const Vec lanes = fold(count, splat(*x), load, [](Vec a, Vec b) FERRULE_INLINE { return combine(a, b); });
+    if (!hn::AllFalse(Floats(), hn::IsNaN(lanes))) return std::numeric_limits<float>::quiet_NaN();
+    return hn::GetLane(kReduction == Reduction::Max ? hn::MaxOfLanes(Floats(), lanes)
+                                                    : hn::MinOfLanes(Floats(), lanes));
+  }
+
+  // A band of rows at a time: memory is read nearly in order, and the error grows with the bands, not the rows.
+  static void columns(const float* x, int64_t rows, int64_t columns, float* y) {
+    constexpr int64_t kBand = 16;
+    for (int64_t first = 0; first < rows; first += kBand) {
+      const int64_t last = HWY_MIN(first + kBand, rows);
+      for_vectors(columns, [&](int64_t i, auto access) FERRULE_INLINE {
+        Vec total = term(access.load(x + first * columns + i));
+        for (int64_t row = first + 1; row < last; ++row)
+          total = combine(total, term(access.load(x + row * columns + i)));
+        access.store(first > 0 ? combine(total, access.load(y + i)) : total, y + i);
+      });
+    }
+  }
+};
+
+template <class Body>
+HWY_INLINE auto with_reducer(Reduction reduction, const Body& body) {
+  switch (reduction) {
+    case Reduction::Sum: return body(Reducer<Reduction::Sum>());
+    case Reduction::SumOfSquares: return body(Reducer<Reduction::SumOfSquares>());
+    case Reduction::Max: return body(Reducer<Reduction::Max>());
+    case Reduction::Min: break;
+  }
+  return body(Reducer<Reduction::Min>());
+}
+
+float reduce_row(Reduction reduction, const float* x, int64_t count) {
+  return with_reducer(reduction, [&](auto reducer) FERRULE_INLINE { return decltype(reducer)::row(x, count); });
+}
+
+void reduce_columns(Reduction reduction, const float* x, int64_t rows, int64_t columns, float* y) {
+  with_reducer(reduction, [&](auto reducer) FERRULE_INLINE { decltype(reducer)::columns(x, rows, columns, y); });
+}
+
+Range range(const float* x, int64_t count) {
+  // In pieces, so that the second pass finds them in the cache.
+  constexpr int64_t kPiece = 2048;
+  Vec lows = zero();
+  Vec highs = zero();
+  for (int64_t first = 0; first < count; first += kPiece) {
+    const int64_t size = HWY_MIN(kPiece, count - first);
+    const auto load = [&](int64_t i, auto access) FERRULE_INLINE { return access.load(x + first + i); };
+    lows = fold(size, lows, load, [](Vec a, Vec b) FERRULE_INLINE { return at_most(a, b); });
+    highs = fold(size, highs, load, [](Vec a, Vec b) FERRULE_INLINE { return at_least(a, b); });
+  }
+  return {hn::GetLane(hn::MinOfLanes(Floats(), lows)), hn::GetLane(hn::MaxOfLanes(Floats(), highs))};
+}
+
+void project(const float* x, const float* matrix, int64_t stride, int64_t rows, int64_t columns, float* y) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* line = matrix + row * stride;
+    y[row] = sum_of_lanes(fold(
+        columns, zero(),
+        [&](int64_t i, auto access) FERRULE_INLINE { return hn::Mul(access.load(x + i), access.load(line + i)); },
+        [](Vec a, Vec b) FERRULE_INLINE { return hn::Add(a, b); }));
+  }
+}
+
+// In bands, as Reducer::columns.
+void mix(const float* x, const float* matrix, int64_t stride, int64_t rows, int64_t columns, float* y) {
+  constexpr int64_t kBand = 8;
+  for (int64_t first = 0; first < rows; first += kBand) {
+    const int64_t last = HWY_MIN(first + kBand, rows);
+    for_vectors(columns, [&](int64_t i, auto access) FERRULE_INLINE {
+      Vec total = zero();
+      for (int64_t row = first; row < last; ++row)
+        total = hn::MulAdd(splat(x[row]), access.load(matrix + row * stride + i), total);
+      access.store(first > 0 ? hn::Add(total, access.load(y + i)) : total, y + i);
+    });
+  }
+}
+
+constexpr ReductionKernels kTable{reduce_row, reduce_columns, range, project, mix};
+
+}  // namespace
+}  // namespace ferrule::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ferrule::kernels {
+
+const ReductionKernels& reduction_kernels(Isa isa) {
+  return FERRULE_TABLE_FOR(isa, kTable);
+}
+
+}  // namespace ferrule::kernels
+#endif

@@ -1,0 +1,32 @@
+// Kernels that reduce the rows or the columns of a matrix. Every count is positive.
+#pragma once
+
+#include "kernels/isa.h"
+
+namespace ferrule::kernels {
+
+// The extremes are NaN if any element is.
+enum class Reduction { Sum, SumOfSquares, Max, Min };
+
+struct Range {
+  float low;
+  float high;
+};
+
+struct ReductionKernels {
+  float (*row)(Reduction reduction, const float* x, int64_t count);
+  // y[column] comes from that column of dense rows.
+  void (*columns)(Reduction reduction, const float* x, int64_t rows, int64_t columns, float* y);
+  // The smallest and the largest of the elements and zero. NaN is ignored.
+  Range (*range)(const float* x, int64_t count);
+
+  // The products of a vector with a matrix that is not packed, for where it is used once.
+  // y[row] is the sum over the columns of x[column] times the matrix's element.
+  void (*project)(const float* x, const float* matrix, int64_t stride, int64_t rows, int64_t columns, float* y);
+  // y[column] is the sum over the rows of x[row] times the matrix's element.
+  void (*mix)(const float* x, const float* matrix, int64_t stride, int64_t rows, int64_t columns, float* y);
+};
+
+const ReductionKernels& reduction_kernels(Isa isa);
+
+}  // namespace ferrule::kernels
