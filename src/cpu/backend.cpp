@@ -20,7 +20,7 @@ void CpuBackend::lower(Graph& graph) const {
     if (!node.op || is_tuned(node)) return;
     for (const auto tune :
          {tune_attention, tune_gather, tune_recurrent, tune_matmul, tune_movement, tune_normalization, tune_pool,
-          tune_quantization, tune_resize, tune_instance_normalization, tune_reduce, tune_softmax}) {
+          tune_quantization, tune_resize, tune_instance_normalization, tune_reduce, tune_softmax, tune_log_softmax}) {
       if (Tuned op = tune(node, lowering)) {
         node.op = std::move(op);
         return;

@@ -169,6 +169,10 @@ void merge_round_trip(Node& dequantize) {
   const std::optional<kernels::ByteScale> there = quantize != nullptr ? byte_scale_of(*quantize) : std::nullopt;
   const std::optional<kernels::ByteScale> back = byte_scale_of(dequantize);
   if (!there || !back || there->scale != back->scale || there->zero_point != back->zero_point) return;
+  // Integer products quantise their input in just this way.
+  const auto rounds_itself = [](const Use& use) { return is_integer_product(*use.node) && use.input == 0; };
+  if (std::ranges::all_of(dequantize.output()->uses(), rounds_itself))
+    return replace_edge(dequantize.output(), quantize->input(0));
   const auto zero_point = static_cast<float>(back->zero_point);
   const Attributes attributes{{"scale", back->scale}, {"low", -zero_point}, {"high", 255 - zero_point}};
   replace_edge(dequantize.output(),

@@ -159,12 +159,14 @@ class GroupNormalization final : public TunedOperator {
 
 }  // namespace
 
+Tuned tune_log_softmax(Node& node, Lowering& lowering) {
+  const size_t rank = rank_of(node.input(0)).value_or(0);
+  if (!node.is("LogSoftmax") || !is_float(node.output()) || rank == 0) return nullptr;
+  const int64_t axis = node.attributes.integer("axis", node.opset < 13 ? 1 : -1);
+  return axis == -1 || std::cmp_equal(axis, rank - 1) ? std::make_shared<LogSoftmax>(node, lowering.machine) : nullptr;
+}
+
 Tuned tune_softmax(Node& node, Lowering& lowering) {
-  if (node.is("LogSoftmax") && is_float(node.output()) && rank_of(node.input(0)) > 0U) {
-    const int64_t axis = node.attributes.integer("axis", node.opset < 13 ? 1 : -1);
-    if (axis == -1 || std::cmp_equal(axis, *rank_of(node.input(0)) - 1))
-      return std::make_shared<LogSoftmax>(node, lowering.machine);
-  }
   return node.is("Softmax") && is_float(node.output()) ? std::make_shared<Softmax>(node, lowering.machine) : nullptr;
 }
 

@@ -9,12 +9,13 @@ namespace ferrule::cpu {
 Tuned tune_attention(Node& node, Lowering& lowering);
 Tuned tune_gather(Node& node, Lowering& lowering);
 Tuned tune_instance_normalization(Node& node, Lowering& lowering);
-Tuned tune_recurrent(Node& node, Lowering& lowering);
+Tuned tune_log_softmax(Node& node, Lowering& lowering);
 Tuned tune_matmul(Node& node, Lowering& lowering);
 Tuned tune_movement(Node& node, Lowering& lowering);
 Tuned tune_normalization(Node& node, Lowering& lowering);
 Tuned tune_pool(Node& node, Lowering& lowering);
 Tuned tune_quantization(Node& node, Lowering& lowering);
+Tuned tune_recurrent(Node& node, Lowering& lowering);
 Tuned tune_reduce(Node& node, Lowering& lowering);
 Tuned tune_resize(Node& node, Lowering& lowering);
 Tuned tune_softmax(Node& node, Lowering& lowering);

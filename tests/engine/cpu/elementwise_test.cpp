@@ -115,10 +115,9 @@ TEST_P(Elementwise, RowsOfAnyLength) {
     start();
     const EdgePtr x = input(noise({2, 3, length}, -4, 9));
     expect_tuned("softmax",
-                 {add("Softmax", {x}), add("LogSoftmax", {x}),
-                  add("LayerNormalization", {x, weights({length}), weights({length})}),
+                 {add("Softmax", {x}), add("LayerNormalization", {x, weights({length}), weights({length})}),
                   add("RMSNormalization", {x, weights({3, length})}, {{"axis", int64_t{1}}}),
-                  add("InstanceNormalization", {x, weights({3}), weights({3})}),
+                  add("InstanceNormalization", {x, weights({3}), weights({3})}), add("LogSoftmax", {x}),
                   add("ReduceSum", {x, integers_edge({-1})}), add("ReduceMean", {x, integers_edge({0, 1})})});
   }
 }
