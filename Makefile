@@ -12,8 +12,12 @@ SILERO := build/silero/silero_vad/data/silero_vad.onnx
 SAMPLE := build/sample.wav
 ORT_HEADERS := build/ort-headers
 PACKAGES := scripts/install_packages.sh
+JMH := java/bench/target/classes:java/bench/target/dependency/*
 MAVEN := mvn --batch-mode --quiet --file java
 IN_VENV := PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
+
+# ONNX Runtime, which the tests and the benchmark compare with, otherwise reports to its makers.
+export ORT_DISABLE_TELEMETRY := 1
 
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
@@ -21,7 +25,7 @@ cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
 # Ninja does the parallel work, and apt-get cannot run twice at once.
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: build demo install test bench sanitize fuzz lint format clean help release-tree dev-tree dev java jdk
+.PHONY: build demo install test bench sanitize fuzz lint format clean help release-tree dev-tree dev java jdk bench-java
 .PHONY: dist aarch64 windows test-aarch64 test-windows test-sse2 test-clang test-dist
 
 build: release-tree ## Build the libraries, the command and the examples in build/release
@@ -45,6 +49,11 @@ test: dev $(SILERO) ## Build in build/dev, and run the C++, Python and Java test
 
 bench: dev ## Compare with ONNX Runtime; ARGS="..." passes options
 	$(IN_VENV) python -m bench $(ARGS)
+
+bench-java: java $(SILERO) ## Compare the jar with ONNX Runtime's, in JMH
+	mvn --batch-mode --quiet --file java/bench compile
+	java -cp '$(JMH)' org.openjdk.jmh.Main Silero
+	java -cp 'build/release/java/ferrule.jar:$(JMH)' org.openjdk.jmh.Main
 
 sanitize: $(ORT_HEADERS) ## Run the C++ tests under AddressSanitizer and UBSan, and the threading tests under ThreadSanitizer
 	@$(PACKAGES) build test

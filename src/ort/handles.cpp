@@ -157,7 +157,8 @@ bool is_handle(const void* pointer) noexcept {
 }
 
 void refuse_handle(HandleKind kind, const void* handle) {
-  if (kind_of(handle) == kind) refuse("the " + name_of(kind) + " was already released");
+  if (kind_of(handle) == kind)
+    throw ReleasedError(OrtErrorCode::InvalidArgument, "the " + name_of(kind) + " was already released");
   const std::string found = handle == nullptr   ? "NULL"
                             : is_handle(handle) ? "an " + name_of(kind_of(handle))
                                                 : "a pointer that this library did not make";

@@ -55,6 +55,11 @@ const std::shared_ptr<void>& object_in(const Slot* slot) noexcept;
 
 HandleKind kind_of(const void* handle) noexcept;
 bool is_handle(const void* pointer) noexcept;
+
+class ReleasedError : public CallError {
+  using CallError::CallError;
+};
+
 // Says why `handle` is not an open handle of that kind.
 [[noreturn]] void refuse_handle(HandleKind kind, const void* handle);
 

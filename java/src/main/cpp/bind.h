@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "jvm.h"
+#include "ort/handles.h"
 
 namespace ferrule::java {
 
@@ -98,33 +99,21 @@ struct Convert<JavaObject> : Convert<PrimitiveArray> {
   static JavaObject from(Jvm jvm, jobject object) { return {jvm, object}; }
 };
 
-struct ConvertHandle {
+// A Handle, as the functions of the C ABI take it. They check it.
+template <class Opaque>
+struct Convert<Opaque*> {
   using Java = jobject;
   static std::string signature() { return "Lferrule/internal/Handle;"; }
+  static Opaque* from(Jvm jvm, jobject handle) { return static_cast<Opaque*>(jvm.handle_in(handle)); }
 };
 
 // The object of a Handle. It outlives the call, whoever closes the Handle meanwhile.
 template <class T>
-struct Convert<std::shared_ptr<T>> : ConvertHandle {
+struct Convert<std::shared_ptr<T>> : Convert<typename T::Handle*> {
   static std::shared_ptr<T> from(Jvm jvm, jobject handle) {
-    return std::static_pointer_cast<T>(jvm.open(handle, T::kKind).object);
+    return ort::Pin<T>(Convert<typename T::Handle*>::from(jvm, handle)).share();
   }
 };
-
-// A Handle as the functions of the C ABI take it.
-template <class Opaque, ort::HandleKind kind>
-struct ConvertOpaque : ConvertHandle {
-  static Opaque* from(Jvm jvm, jobject handle) { return static_cast<Opaque*>(jvm.open(handle, kind).handle); }
-};
-
-template <>
-struct Convert<ort::OrtEnv*> : ConvertOpaque<ort::OrtEnv, ort::HandleKind::Env> {};
-template <>
-struct Convert<ort::OrtSessionOptions*> : ConvertOpaque<ort::OrtSessionOptions, ort::HandleKind::SessionOptions> {};
-template <>
-struct Convert<ort::OrtRunOptions*> : ConvertOpaque<ort::OrtRunOptions, ort::HandleKind::RunOptions> {};
-template <>
-struct Convert<const ort::OrtValue*> : ConvertOpaque<ort::OrtValue, ort::HandleKind::Value> {};
 
 template <class T>
 struct Convert<std::optional<T>> : Convert<T> {
@@ -205,5 +194,6 @@ class Methods {
 void add_value_methods(const Methods& methods);
 void add_session_methods(const Methods& methods);
 void add_image_methods(const Methods& methods);
+void add_wrap_methods(const Methods& methods);
 
 }  // namespace ferrule::java

@@ -1,10 +1,10 @@
 #include "jvm.h"
 
 #include <array>
-#include <cstring>
 #include <limits>
 
 #include "ferrule/session.h"
+#include "ort/handles.h"
 #include "ort/status.h"
 
 namespace ferrule::java {
@@ -24,7 +24,6 @@ constinit struct {
   jmethodID decode = nullptr;
   jmethodID encode = nullptr;
   jmethodID fail = nullptr;
-  jmethodID check_open = nullptr;
   jfieldID handle_id = nullptr;
 } known;
 
@@ -81,6 +80,9 @@ void Jvm::throw_ort_exception(jclass owner, ort::OrtErrorCode code, std::string_
 void Jvm::translate(jclass owner) const {
   try {
     throw;
+  } catch (const ort::handles::ReleasedError& error) {
+    throw_new("java/lang/IllegalStateException",
+              (std::string("Trying to use a closed object: ") + error.what()).c_str());
   } catch (const ort::CallError& error) {
     throw_ort_exception(owner, error.code(), error.what());
   } catch (const std::bad_alloc&) {
@@ -128,9 +130,7 @@ Local<jclass> Jvm::connect() const {
     throw_new("java/lang/UnsatisfiedLinkError", message.c_str());
   }
 
-  const Local<jclass> handle = find("ferrule/internal/Handle");
-  known.handle_id = checked(env_->GetFieldID(handle.get(), "id", "J"));
-  known.check_open = checked(env_->GetMethodID(handle.get(), "checkOpen", "()V"));
+  known.handle_id = checked(env_->GetFieldID(find("ferrule/internal/Handle").get(), "id", "J"));
   Local<jclass> owner = find("ferrule/internal/Native");
   known.fail = checked(env_->GetStaticMethodID(owner.get(), "fail", "(ILjava/lang/String;)V"));
   return owner;
@@ -201,17 +201,9 @@ bool Jvm::is_null(jobject field, jobject object) const {
   return local<jobject>(env_->GetObjectField(required(object), id)) == nullptr;
 }
 
-OpenHandle Jvm::open(jobject handle, ort::HandleKind kind) const {
+void* Jvm::handle_in(jobject handle) const {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  void* id = reinterpret_cast<void*>(env_->GetLongField(required(handle), known.handle_id));
-  if (ort::handles::Slot* slot = ort::handles::pin(kind, id)) {
-    OpenHandle open{id, ort::handles::object_in(slot)};
-    ort::handles::unpin(slot);
-    return open;
-  }
-  env_->CallVoidMethod(handle, known.check_open);
-  check();
-  ort::handles::refuse_handle(kind, id);
+  return reinterpret_cast<void*>(env_->GetLongField(required(handle), known.handle_id));
 }
 
 }  // namespace ferrule::java

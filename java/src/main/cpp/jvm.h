@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ort/handles.h"
+#include "ort/api.h"
 
 namespace ferrule::java {
 
@@ -55,12 +55,6 @@ struct DirectBuffer {
   size_t capacity = 0;  // in the buffer's own elements
 };
 
-// A handle that was open, with a share in its object.
-struct OpenHandle {
-  void* handle = nullptr;
-  std::shared_ptr<void> object;
-};
-
 // The JVM, as one call of a native method sees it.
 class Jvm {
  public:
@@ -89,8 +83,8 @@ class Jvm {
   // Ignores the access rules of modules.
   bool is_null(jobject field, jobject object) const;
 
-  // A Handle that was closed throws its own IllegalStateException.
-  OpenHandle open(jobject handle, ort::HandleKind kind) const;
+  // What a Handle holds, open or not.
+  void* handle_in(jobject handle) const;
 
  private:
   void check() const;

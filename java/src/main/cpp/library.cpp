@@ -13,6 +13,7 @@ extern "C" JNIEXPORT jint JNICALL JNI_OnLoad(JavaVM* vm, void* /*reserved*/) {
     add_value_methods(methods);
     add_session_methods(methods);
     add_image_methods(methods);
+    add_wrap_methods(methods);
     methods.add<ferrule::version>("version");
     return JNI_VERSION_1_8;
   } catch (...) {

@@ -157,4 +157,10 @@ public final class Native {
       int height,
       float[] matrix)
       throws OrtException;
+
+  // wrap.cpp
+
+  public static native void wrap(
+      String model, String destination, String[] pre, String[] post, String input, String output)
+      throws OrtException;
 }

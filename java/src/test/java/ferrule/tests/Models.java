@@ -45,10 +45,11 @@ final class Models {
         field(14, field(1, "labels"), field(2, "猫,dog")));
   }
 
-  /** y = x * w, where the initializer w is [2]. */
+  /** y = x * w, where the initializer w is [2]. Old releases of ONNX Runtime can load it. */
   static byte[] scale() {
     byte[] two = {0, 0, 0, 0x40};
     return model(
+        13,
         node("Mul", "x w", "y"),
         field(5, field(1, 1), field(2, FLOAT), field(8, "w"), field(9, two)),
         input("x", tensor(FLOAT, "n")),
@@ -99,10 +100,14 @@ final class Models {
   }
 
   static byte[] model(byte[]... graph) {
+    return model(19, graph);
+  }
+
+  private static byte[] model(int opset, byte[]... graph) {
     return join(
-        field(1, 8),
-        field(8, field(1, ""), field(2, 19)),
-        field(8, field(1, "ai.onnx.ml"), field(2, 3)),
+        field(1, 7),
+        field(8, field(1, ""), field(2, opset)),
+        field(8, field(1, "ai.onnx.ml"), field(2, 2)),
         field(7, field(2, "graph"), join(graph)));
   }
 

@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import ai.onnxruntime.OnnxSparseTensor;
 import ai.onnxruntime.OnnxTensor;
+import ai.onnxruntime.OnnxTensorLike;
 import ai.onnxruntime.OnnxValue;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
@@ -104,7 +105,7 @@ final class Transcript {
     return OnnxTensor.createTensor(ENV, data);
   }
 
-  static OrtSession.Result run(byte[] model, OnnxTensor x) throws OrtException {
+  static OrtSession.Result run(byte[] model, OnnxTensorLike x) throws OrtException {
     try (OrtSession session = ENV.createSession(model)) {
       return session.run(Map.of("x", x));
     }
