@@ -20,7 +20,7 @@ namespace ferrule {
 namespace {
 
 constexpr std::size_t kLargestPooled = std::size_t{16} << 20;
-constexpr std::size_t kPoolBytes = std::size_t{32} << 20;
+constexpr std::size_t kSmallestPool = std::size_t{32} << 20;
 // From here up a buffer has pages of its own, which are huge where the system allows and go back to it when freed.
 constexpr std::size_t kSmallestMapped = std::size_t{256} << 10;
 
@@ -70,8 +70,16 @@ class Pool {
  public:
   Header* take(std::size_t capacity) {
     const BriefLock lock;
-    Header*& first = waiting_[size_class(capacity)];
-    if (first == nullptr) return nullptr;
+    const std::size_t index = size_class(capacity);
+    Header*& first = waiting_[index];
+    if (first == nullptr) {
+      // One that was dropped is wanted after all, as a decoder's cache is in each step, so the pool was too small.
+      if (dropped_[index] > 0) {
+        --dropped_[index];
+        extra_bytes_ += capacity;
+      }
+      return nullptr;
+    }
     bytes_ -= capacity;
     return std::exchange(first, first->next);
   }
@@ -79,7 +87,10 @@ class Pool {
   // A full pool starts afresh: what filled it may be sizes that are never asked for again.
   void give(Header* header) noexcept {
     const BriefLock lock;
-    if (bytes_ + header->capacity > kPoolBytes) destroy_all();
+    if (bytes_ + header->capacity > kSmallestPool + extra_bytes_) {
+      destroy_all();
+      extra_bytes_ /= 2;
+    }
     header->next = std::exchange(waiting_[size_class(header->capacity)], header);
     bytes_ += header->capacity;
   }
@@ -87,18 +98,24 @@ class Pool {
   void trim() noexcept {
     const BriefLock lock;
     destroy_all();
+    dropped_ = {};
+    extra_bytes_ = 0;
   }
 
  private:
   void destroy_all() noexcept {
-    for (Header*& first : waiting_) {
-      while (first != nullptr) destroy(std::exchange(first, first->next));
+    for (std::size_t index = 0; index < kClasses; ++index) {
+      for (Header*& first = waiting_[index]; first != nullptr; ++dropped_[index])
+        destroy(std::exchange(first, first->next));
     }
     bytes_ = 0;
   }
 
-  std::array<Header*, 4 * std::bit_width(kLargestPooled)> waiting_{};
+  static constexpr std::size_t kClasses = 4 * std::size_t{std::bit_width(kLargestPooled)};
+  std::array<Header*, kClasses> waiting_{};
+  std::array<std::size_t, kClasses> dropped_{};
   std::size_t bytes_ = 0;
+  std::size_t extra_bytes_ = 0;
 };
 
 // It has no destructor, so tensors may be freed while the process exits.
