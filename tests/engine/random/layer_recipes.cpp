@@ -142,7 +142,7 @@ EdgePtr flattened_dense(Generator& g, const EdgePtr& x) {
 
 EdgePtr matrix_product(Generator& g, const EdgePtr& x) {
   if (g.chance(0.15)) {
-    Ints perm = passes::identity_permutation(x->fact.dims->size());
+    Ints perm = identity_permutation(x->fact.dims->size());
     require(perm.size() >= 2, "this is no matrix");
     std::swap(perm[perm.size() - 2], perm.back());
     return epilogue(g, g("MatMul", {g("Tanh", {x}), g("Transpose", {x}, {{"perm", perm}})}));

@@ -76,7 +76,7 @@ EdgePtr reduction(Generator& g, const EdgePtr& x) {
 }
 
 EdgePtr transposes(Generator& g, const EdgePtr& x) {
-  Ints perm = passes::identity_permutation(x->fact.dims->size());
+  Ints perm = identity_permutation(x->fact.dims->size());
   require(!perm.empty(), "a scalar has no axes");
   if (perm.size() > 2 && g.chance(0.4)) {
     std::rotate(perm.begin() + 1, g.chance(0.5) ? perm.begin() + 2 : perm.end() - 1, perm.end());
