@@ -7,10 +7,22 @@ namespace {
 
 class DepthwiseLoops final : public ProductLoops {
  public:
-  DepthwiseLoops(const Depthwise& op, const Geometry& geometry) : op_(op), geometry_(geometry) {}
+  DepthwiseLoops(const Depthwise& op, const Machine& machine, const Geometry& geometry, int64_t input_size,
+                 ScratchLayout scratch)
+      : op_(op),
+        machine_(machine),
+        geometry_(geometry),
+        input_size_(input_size),
+        repeated_(scratch.add(op.multiplier() > 1 ? checked_multiply(input_size, op.multiplier()) : 0)) {
+    geometry_.channels *= op.multiplier();
+  }
 
   void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
-           std::byte* /*scratch*/) const override {
+           std::byte* scratch) const override {
+    if (const int64_t times = op_.multiplier(); times > 1) {
+      machine_.rows.transpose(input, 0, times, input_size_, repeated_.in(scratch), times);
+      input = repeated_.in(scratch);
+    }
     geometry_.for_each_row(input, output, workers, [&](const kernels::WindowRow& row, int64_t y) {
       op_.run_row(geometry_, row, y, epilogue.at(row.output - output, 0));
     });
@@ -18,7 +30,10 @@ class DepthwiseLoops final : public ProductLoops {
 
  private:
   const Depthwise& op_;
+  const Machine& machine_;
   Geometry geometry_;
+  int64_t input_size_;
+  ScratchPart<> repeated_;  // the input, with each channel once for each of its filters
 };
 
 }  // namespace
@@ -27,12 +42,13 @@ bool Depthwise::suits(const Node& node, const Machine& machine) {
   const Shape weights = node.input(1)->constant()->shape();
   const int64_t groups = node.attributes.integer("group", 1);
   const int64_t group_size = weights[1];
-  if (weights.rank() > 4 || groups == 1 || weights[0] != groups * group_size) return false;
+  if (weights.rank() > 4 || groups == 1) return false;
+  if (group_size == 1) return weights[0] <= 8 * groups;
   const Window window(node.attributes);
   const size_t last = weights.rank() - 3;
-  return group_size == 1 ||
-         (group_size <= machine.depthwise.widest_group && std::has_single_bit(static_cast<size_t>(group_size)) &&
-          weights.end()[-1] == 3 && window.stride(last) <= 2 && window.dilation(last) == 1);
+  return weights[0] == groups * group_size && group_size <= machine.depthwise.widest_group &&
+         std::has_single_bit(static_cast<size_t>(group_size)) && weights.end()[-1] == 3 && window.stride(last) <= 2 &&
+         window.dilation(last) == 1;
 }
 
 Depthwise::Depthwise(Node& node, const Fusion& fusion, Lowering& lowering)
@@ -57,8 +73,8 @@ void Depthwise::run_row(const Geometry& geometry, const kernels::WindowRow& row,
 }
 
 std::unique_ptr<ProductLoops> Depthwise::loops(const Shape& input, const Shape& /*output*/, int /*workers*/,
-                                               ScratchLayout /*scratch*/) const {
-  return std::make_unique<DepthwiseLoops>(*this, geometry(input));
+                                               ScratchLayout scratch) const {
+  return std::make_unique<DepthwiseLoops>(*this, machine_, geometry(input), input.element_count(), scratch);
 }
 
 }  // namespace ferrule::cpu

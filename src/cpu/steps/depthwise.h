@@ -4,12 +4,14 @@
 
 namespace ferrule::cpu {
 
-// A convolution with as many filters as channels, in groups of one channel or a few.
+// A convolution whose groups are one channel with a few filters, or a few channels with as many filters.
 class Depthwise final : public ConvolutionOperator {
  public:
   static bool suits(const Node& node, const Machine& machine);
 
   Depthwise(Node& node, const Fusion& fusion, Lowering& lowering);
+
+  int64_t multiplier() const { return filters() / groups() / group_channels(); }
 
   // Computes the output row `y` of an image with that geometry.
   void run_row(const Geometry& geometry, const kernels::WindowRow& row, int64_t y,

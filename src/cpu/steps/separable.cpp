@@ -160,7 +160,9 @@ Pointwise pointwise_across(const EdgePtr& image, const Node* neighbour, const No
 
 void fuse_separable(Node& node, const Machine& machine) {
   Layers layers{.depthwise = std::dynamic_pointer_cast<const Depthwise>(node.op)};
-  if (!layers.depthwise || rank_of(node.output()) != 4U || node.input(kResidualInput)) return;
+  if (!layers.depthwise || layers.depthwise->multiplier() > 1 || rank_of(node.output()) != 4U ||
+      node.input(kResidualInput))
+    return;
   Node* before = node.input(0)->producer();
   layers.expand = pointwise_across(node.input(0), before, node);
   if (layers.expand && before->input(kResidualInput)) layers.expand = nullptr;

@@ -61,6 +61,15 @@ TEST_P(Images, Depthwise) {
   }
 }
 
+TEST_P(Images, DepthwiseWithSeveralFiltersAChannel) {
+  for (const int64_t times : {2, 3, 4, 7}) {
+    start();
+    Attributes attributes = random_window(2);
+    attributes.set("group", int64_t{5});
+    expect_tuned("depthwise", {add("Conv", {input({2, 5, 7, 9}), weights({5 * times, 1, 3, 3})}, attributes)});
+  }
+}
+
 TEST_P(Images, NarrowGroups) {
   for (int round = 0; round < 40; ++round) {
     start();

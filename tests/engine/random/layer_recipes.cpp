@@ -79,6 +79,50 @@ EdgePtr convolution(Generator& g, const EdgePtr& image) {
   return epilogue(g, g(is_transposed ? "ConvTranspose" : "Conv", operands, attributes));
 }
 
+// Pointwise, depthwise or narrowly grouped, and pointwise again, each with a chance of something in between.
+EdgePtr separable_block(Generator& g, const EdgePtr& image) {
+  require(g.rank(image) == 4, "this is no picture");
+  const auto pointwise = [&](const EdgePtr& x, int64_t filters) {
+    const int64_t inputs = g.dim(x, 1).number();
+    Attributes attributes;
+    if (g.chance(0.05)) attributes.set("pads", Ints{0, 1, 1, 0});
+    if (g.chance(0.05)) attributes.set("strides", Ints{1, 2});
+    return g("Conv", {x, g.weights({filters, inputs, 1, 1}, spread_for(inputs)), g.weights({filters})}, attributes);
+  };
+  const auto finished = [&](const EdgePtr& y) { return g.chance(0.3) ? epilogue(g, y) : activation(g, y); };
+  EdgePtr x = g.chance(0.8) ? finished(pointwise(image, g.pick<int64_t>({8, 12, 16, 40}))) : image;
+  const int64_t channels = g.dim(x, 1).number();
+  const int64_t size = channels % 4 == 0 ? g.pick<int64_t>({1, 1, 2, 4}) : 1;
+  Attributes attributes = window(g, x, true);
+  attributes.set("group", channels / size);
+  const Ints kernel = attributes.integers("kernel_shape");
+  const EdgePtr weights = g.weights({channels, size, kernel[0], kernel[1]}, spread_for(size * kernel[0] * kernel[1]));
+  x = pointwise(finished(g("Conv", {x, weights}, attributes)), g.dim(image, 1).number());
+  return g.chance(0.5) && surely_equal(*x->fact.dims, *image->fact.dims) ? g("Add", {x, image}) : epilogue(g, x);
+}
+
+// ShuffleNet's, or another order of the same axes.
+EdgePtr channel_shuffle(Generator& g, const EdgePtr& image) {
+  require(g.rank(image) == 4, "this is no picture");
+  const int64_t groups = g.between(1, 4);
+  const int64_t inputs = g.dim(image, 1).number();
+  const int64_t members = g.pick<int64_t>({1, 3, 17});
+  const EdgePtr x = g("Conv", {image, g.weights({groups * members, inputs, 1, 1}, spread_for(inputs))});
+  const auto reshape = [&](const EdgePtr& edge, const Ints& channels) {
+    const int64_t first = g.chance(0.9) ? 2 : 3;
+    const std::vector sizes{g.size_of(x, 0), integers_edge(channels), g.size_of(x, first), g.size_of(x, 5 - first)};
+    return g("Reshape", {edge, g("Concat", sizes, {{"axis", int64_t{0}}})});
+  };
+  const Ints perm = g.chance(0.8) ? Ints{0, 2, 1, 3, 4} : Ints{0, 2, 1, 4, 3};
+  return reshape(g("Transpose", {reshape(x, {groups, members})}, {{"perm", perm}}), {groups * members});
+}
+
+EdgePtr local_response(Generator& g, const EdgePtr& x) {
+  spatial_rank(x);
+  return g("LRN", {x},
+           {{"size", g.between(1, 6)}, {"alpha", g.pick({1e-4F, 0.5F})}, {"beta", g.pick({0.75F, 0.5F, 1.5F})}});
+}
+
 EdgePtr pool(Generator& g, const EdgePtr& image) {
   spatial_rank(image);
   if (g.chance(0.25)) {
@@ -159,7 +203,9 @@ EdgePtr matrix_product(Generator& g, const EdgePtr& x) {
   return epilogue(g, g("MatMul", {x, g.weights(sizes, spread_for(depth))}));
 }
 
-EdgePtr lstm(Generator& g, const EdgePtr& x) {
+EdgePtr recurrent(Generator& g, const EdgePtr& x) {
+  const bool is_gru = g.chance(0.4);
+  const int64_t gates = is_gru ? 3 : 4;
   require(g.rank(x) == 3, "this is no sequence");
   const int64_t hidden = g.pick<int64_t>({1, 3, 4, 16, 17});
   const std::string direction = g.pick({"forward", "forward", "reverse", "bidirectional"});
@@ -167,13 +213,13 @@ EdgePtr lstm(Generator& g, const EdgePtr& x) {
   const int64_t width = g.dim(x, 2).number();
   Attributes attributes{{"hidden_size", hidden}, {"direction", direction}};
   if (g.chance(0.1)) attributes.set("clip", 0.7F);
-  if (g.chance(0.1)) attributes.set("input_forget", int64_t{1});
+  if (g.chance(is_gru ? 0.5 : 0.1)) attributes.set(is_gru ? "linear_before_reset" : "input_forget", int64_t{1});
   const int64_t layout = g.opset() >= 14 && g.chance(0.15) ? 1 : 0;
   if (layout != 0) attributes.set("layout", layout);
-  std::vector<EdgePtr> inputs{x, g.weights({ways, 4 * hidden, width}, spread_for(width)),
-                              g.weights({ways, 4 * hidden, hidden}, spread_for(hidden))};
+  std::vector<EdgePtr> inputs{x, g.weights({ways, gates * hidden, width}, spread_for(width)),
+                              g.weights({ways, gates * hidden, hidden}, spread_for(hidden))};
   inputs.resize(8);
-  if (g.chance(0.8)) inputs[3] = g.weights({ways, 8 * hidden});
+  if (g.chance(0.8)) inputs[3] = g.weights({ways, 2 * gates * hidden});
   if (const Dim& batch = g.dim(x, 1 - layout); batch.is_number()) {
     const Ints state = layout != 0 ? Ints{batch.number(), ways, hidden} : Ints{ways, batch.number(), hidden};
     if (g.chance(0.15))
@@ -182,7 +228,9 @@ EdgePtr lstm(Generator& g, const EdgePtr& x) {
     if (g.chance(0.6)) inputs[6] = g.weights(state);
   }
   if (g.chance(0.1)) inputs[7] = g.weights({ways, 3 * hidden});
-  return g.pick_from(g.node("LSTM", inputs, attributes, static_cast<size_t>(g.between(1, 3))).outputs());
+  if (is_gru) inputs.resize(6);
+  const auto outputs = static_cast<size_t>(g.between(1, gates - 1));
+  return g.pick_from(g.node(is_gru ? "GRU" : "LSTM", inputs, attributes, outputs).outputs());
 }
 
 }  // namespace
@@ -231,7 +279,11 @@ std::vector<Recipe> layer_recipes() {
           flattened_dense,
           batch_normalization,
           instance_normalization,
-          lstm};
+          separable_block,
+          separable_block,
+          channel_shuffle,
+          local_response,
+          recurrent};
 }
 
 }  // namespace ferrule::testing
