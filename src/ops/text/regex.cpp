@@ -1,7 +1,6 @@
 #include "ops/text/regex.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
-#define PCRE2_STATIC
 #include <pcre2.h>
 
 #include <algorithm>

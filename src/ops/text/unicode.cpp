@@ -1,6 +1,5 @@
 #include "ops/text/unicode.h"
 
-#define UTF8PROC_STATIC
 #include <utf8proc.h>
 
 #include <algorithm>
