@@ -19,20 +19,21 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=21)
     arguments = parser.parse_args()
     measure.pin_to_cores(1)
-    feeds = [sentence(length)(np.random.default_rng(0), 1) for length in LENGTHS]
+    random = np.random.default_rng(0)
+    feeds = [[sentence(length)(random, 1) for _ in range(2)] for length in LENGTHS]
     for name in arguments.names:
         print(name, compare(open_session(ferrule, name), feeds, arguments.rounds))
 
 
-def compare(session: ferrule.InferenceSession, feeds: list[Feed], rounds: int) -> str:
-    """Each input runs twice in a row: first after another length, and then after its own."""
+def compare(session: ferrule.InferenceSession, feeds: list[list[Feed]], rounds: int) -> str:
+    """Two texts of each length run in a row: the first after another length, and the second after its own."""
 
     def seconds(feed: Feed) -> float:
         start = time.perf_counter()
         session.run(None, feed)
         return time.perf_counter() - start
 
-    samples = [np.sum([(seconds(feed), seconds(feed)) for feed in feeds], axis=0).tolist() for _ in range(rounds + 1)]
+    samples = [np.sum([list(map(seconds, pair)) for pair in feeds], axis=0).tolist() for _ in range(rounds + 1)]
     # The first round grows the arena.
     paired = measure.Paired.of(samples[1:])
     low, high = paired.ratio_quartiles
