@@ -43,9 +43,9 @@ struct Prefetcher {
   const char* next;
   int64_t step;
 
-  HWY_INLINE void fetch() {
+  HWY_INLINE void fetch(int64_t steps = 1) {
     __builtin_prefetch(next, 0, 2);
-    next += step;
+    next += steps * step;
   }
 };
 

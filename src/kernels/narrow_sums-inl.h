@@ -195,16 +195,17 @@ class NarrowSums {
     const int64_t stride = stride_;
     const std::int8_t* from = weights_ + run.first_step * kStepBytes;
     const std::uint8_t* end = a + run.last_step * kByteGroup;
-    for (a += run.first_step * kByteGroup; a < end; a += kByteGroup, from += kStepBytes, prefetcher.fetch()) {
+    a += run.first_step * kByteGroup;
+    const auto add_step = [&]() FERRULE_INLINE {
       IntegerVec weights[kVectors];
       FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load_weights(from, 0, v);
       FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
         IntegerVec value = broadcast_group(a + r * stride);
         IntegerVec pairs;
         if constexpr (kVectors == 2) {
-          asm("vpmaddubsw %4, %3, %2\n\tvpmaddubsw %5, %3, %3\n\tvpaddw %2, %0, %0\n\tvpaddw %3, %1, %1"
-              : "+v"(sums[r][0].raw), "+v"(sums[r][1].raw), "=&v"(pairs.raw), "+&v"(value.raw)
-              : "v"(weights[0].raw), "v"(weights[1].raw));
+          asm volatile("vpmaddubsw %4, %3, %2\n\tvpmaddubsw %5, %3, %3\n\tvpaddw %2, %0, %0\n\tvpaddw %3, %1, %1"
+                       : "+v"(sums[r][0].raw), "+v"(sums[r][1].raw), "=&v"(pairs.raw), "+&v"(value.raw)
+                       : "v"(weights[0].raw), "v"(weights[1].raw));
         } else {
           FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
             asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
@@ -213,7 +214,16 @@ class NarrowSums {
           }
         }
       }
+      a += kByteGroup;
+      from += kStepBytes;
+    };
+    // With so little in a step, the loop's own instructions count.
+    if constexpr (kVectors == 2 && kRows > 3) {
+      for (; end - a >= 4 * kByteGroup; prefetcher.fetch(4)) {
+        FERRULE_UNROLL for (int step = 0; step < 4; ++step) add_step();
+      }
     }
+    for (; a < end; prefetcher.fetch()) add_step();
   }
 
   // The even bytes as 16-bit numbers, and then the odd ones.
