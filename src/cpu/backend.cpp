@@ -18,9 +18,9 @@ void CpuBackend::lower(Graph& graph) const {
   lower_elementwise(graph, lowering.machine);
   for_each_node(graph, [&](Node& node) {
     if (!node.op || is_tuned(node)) return;
-    for (const auto tune :
-         {tune_attention, tune_gather, tune_recurrent, tune_matmul, tune_movement, tune_normalization, tune_pool,
-          tune_quantization, tune_resize, tune_instance_normalization, tune_reduce, tune_softmax, tune_log_softmax}) {
+    for (const auto tune : {tune_attention, tune_byte_cast, tune_gather, tune_recurrent, tune_matmul, tune_movement,
+                            tune_normalization, tune_pool, tune_quantization, tune_resize, tune_instance_normalization,
+                            tune_reduce, tune_softmax, tune_log_softmax}) {
       if (Tuned op = tune(node, lowering)) {
         node.op = std::move(op);
         return;

@@ -5,6 +5,7 @@
 #include "kernels/gemm.h"
 #include "kernels/integer.h"
 #include "kernels/nbits.h"
+#include "kernels/pictures.h"
 #include "kernels/pools.h"
 #include "kernels/reductions.h"
 #include "kernels/rows.h"
@@ -20,6 +21,7 @@ struct Machine {
         gemm(kernels::gemm_kernels(isa)),
         integer(kernels::integer_kernels(isa)),
         nbits(kernels::nbits_kernels(isa)),
+        pictures(kernels::picture_kernels(isa)),
         pools(kernels::pool_kernels(isa)),
         reductions(kernels::reduction_kernels(isa)),
         rows(kernels::rows_kernels(isa)),
@@ -31,6 +33,7 @@ struct Machine {
   const kernels::GemmKernels& gemm;
   const kernels::IntegerKernels& integer;
   const kernels::BlockKernels& nbits;
+  const kernels::PictureKernels& pictures;
   const kernels::PoolKernels& pools;
   const kernels::ReductionKernels& reductions;
   const kernels::RowKernels& rows;

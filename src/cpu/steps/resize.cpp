@@ -1,52 +1,37 @@
 // Resize and Upsample, an axis at a time. With the channels last, every pass blends whole vectors.
+#include "cpu/steps/pictures.h"
 #include "cpu/steps/steps.h"
-#include "ops/image/resizing.h"
 
 namespace ferrule::cpu {
 namespace {
 
 // Resamples the middle axis of [outer, input, inner].
 struct Pass {
-  AxisSampling sampling;  // its indices are multiplied by `inner`
-  Scratch<float> weights;
+  Taps taps;
   int64_t outer;
   int64_t inner;
   ScratchPart<> result{};  // unless this is the last pass
 
-  // A run skips the taps of weight 0, which would turn an infinity next door into NaN.
-  void move_idle_taps_last() {
-    for (int64_t out = 0; out < sampling.output; ++out) {
-      for (int64_t tap = 0, used = 0; tap < sampling.taps; ++tap) {
-        if (weights.row(out)[tap] == 0) continue;
-        std::swap(weights.row(out)[used], weights.row(out)[tap]);
-        std::swap(sampling.indices.row(out)[used], sampling.indices.row(out)[tap]);
-        ++used;
-      }
-    }
-  }
-
   void run(const float* from, float* to, const kernels::RowKernels& kernels, Workers& workers) const {
-    const int64_t taps = sampling.taps;
-    workers.for_ranges(outer * sampling.output, static_cast<double>(inner * taps) / 4,
-                       [&](int64_t first, int64_t last, int) {
-                         const float* slab = from + first / sampling.output * sampling.input * inner;
-                         for (int64_t row = first, out = first % sampling.output; row < last; ++row) {
-                           const int64_t* offsets = sampling.indices.row(out);
-                           const float* factors = weights.row(out);
-                           int64_t used = taps;
-                           while (used > 1 && factors[used - 1] == 0) --used;
-                           if (inner > 1) {
-                             kernels.blend(slab, offsets, factors, used, inner, to + row * inner);
-                           } else {
-                             float sum = slab[offsets[0]] * factors[0];
-                             for (int64_t tap = 1; tap < used; ++tap) sum += slab[offsets[tap]] * factors[tap];
-                             to[row] = sum;
-                           }
-                           if (++out < sampling.output) continue;
-                           out = 0;
-                           slab += sampling.input * inner;
-                         }
-                       });
+    const auto blend_rows = [&](int64_t first, int64_t last, int /*worker*/) {
+      const float* slab = from + first / taps.output * taps.input * inner;
+      for (int64_t row = first, out = first % taps.output; row < last; ++row) {
+        const int64_t* offsets = taps.offsets.row(out);
+        const float* factors = taps.weights.row(out);
+        const int64_t used = taps.counts.data()[out];
+        if (inner > 1) {
+          kernels.blend(slab, offsets, factors, used, inner, to + row * inner);
+        } else {
+          float sum = slab[offsets[0]] * factors[0];
+          for (int64_t tap = 1; tap < used; ++tap) sum += slab[offsets[tap]] * factors[tap];
+          to[row] = sum;
+        }
+        if (++out < taps.output) continue;
+        out = 0;
+        slab += taps.input * inner;
+      }
+    };
+    workers.for_ranges(outer * taps.output, static_cast<double>(inner * taps.most) / 4, blend_rows);
   }
 };
 
@@ -63,13 +48,8 @@ class ResizePlan final : public Plan {
     for (const AxisSampling& axis : axes) {
       sizes[axis.axis] = axis.output;
       const TensorView result(DType::Float32, sizes, nullptr);
-      Pass& pass = passes_.emplace_back(Pass{axis, Scratch<float>(axis.output, axis.taps), result.extent(0, axis.axis),
-                                             result.extent(axis.axis + 1, result.rank())});
-      for (int64_t i = 0; i < axis.output * axis.taps; ++i) {
-        pass.sampling.indices.data()[i] *= pass.inner;
-        pass.weights.data()[i] = static_cast<float>(axis.weights.data()[i]);
-      }
-      pass.move_idle_taps_last();
+      const int64_t inner = result.extent(axis.axis + 1, result.rank());
+      Pass& pass = passes_.emplace_back(Pass{Taps(axis, inner), result.extent(0, axis.axis), inner});
       if (passes_.size() < axes.size()) pass.result = ScratchLayout(*this).add(result.size());
     }
   }
@@ -90,7 +70,7 @@ class ResizePlan final : public Plan {
 
 class Resize final : public TunedOperator {
  public:
-  Resize(const Node& node, const Machine& machine) : TunedOperator(node), resizing_(node), kernels_(machine.rows) {}
+  Resize(const Node& node, const Machine& machine) : TunedOperator(node), resizing_(node), machine_(machine) {}
 
   std::unique_ptr<Plan> plan(const Call& call) const override {
     std::vector<AxisSampling> axes = resizing_.resolve(call);
@@ -99,18 +79,21 @@ class Resize final : public TunedOperator {
         if (*axis.indices.row(out) == AxisSampling::kOutside) return nullptr;
       }
     }
-    return axes.empty() ? nullptr : std::make_unique<ResizePlan>(kernels_, call.input(0).shape, std::move(axes));
+    if (std::unique_ptr<Plan> plan = plan_picture_resize(call, resizing_, axes, machine_)) return plan;
+    if (axes.empty() || call.output().dtype != DType::Float32) return nullptr;
+    return std::make_unique<ResizePlan>(machine_.rows, call.input(0).shape, std::move(axes));
   }
 
  private:
   Resizing resizing_;
-  const kernels::RowKernels& kernels_;
+  const Machine machine_;
 };
 
 }  // namespace
 
 Tuned tune_resize(Node& node, Lowering& lowering) {
-  if (!is_one_of(node, {"Resize", "Upsample"}) || !is_float(node.output())) return nullptr;
+  if (!is_one_of(node, {"Resize", "Upsample"})) return nullptr;
+  if (!is_float(node.output()) && node.output()->fact.dtype != DType::UInt8) return nullptr;
   return std::make_shared<Resize>(node, lowering.machine);
 }
 

@@ -7,6 +7,7 @@
 namespace ferrule::cpu {
 
 Tuned tune_attention(Node& node, Lowering& lowering);
+Tuned tune_byte_cast(Node& node, Lowering& lowering);
 Tuned tune_gather(Node& node, Lowering& lowering);
 Tuned tune_instance_normalization(Node& node, Lowering& lowering);
 Tuned tune_log_softmax(Node& node, Lowering& lowering);

@@ -86,7 +86,11 @@ class Resize final : public Operator {
     if (dtype == y.dtype) return convert(current, y);
     dispatch(IntegerTypes{}, y.dtype, [&]<class T>(T) {
       const double* values = current.data<double>();
-      for (T& element : y.span<T>()) element = saturate_to<T>(std::rint(*values++));
+      const bool halves_go_up = resizing_.rounds_halves_up(y.dtype);
+      for (T& element : y.span<T>()) {
+        const double value = *values++;
+        element = saturate_to<T>(halves_go_up ? std::round(value) : std::rint(value));
+      }
     });
   }
 

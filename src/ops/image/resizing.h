@@ -40,6 +40,8 @@ class Resizing {
   std::vector<AxisSampling> resolve(const Call& call) const;
 
   Mode mode() const { return mode_; }
+  // Whether a result halfway between two integers goes up, as in Pillow and ONNX Runtime, rather than to the even one.
+  bool rounds_halves_up(DType dtype) const { return antialiases_ && dtype == DType::UInt8; }
   float extrapolation_value() const { return extrapolation_value_; }
 
  private:

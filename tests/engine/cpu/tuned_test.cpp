@@ -61,8 +61,8 @@ void TunedTest::expect_tuned(std::string_view kernel, const std::vector<EdgePtr>
   const std::vector<std::byte> bytes = model_->bytes();
   kernels_ = "|";
   const RunOptions profile{.on_step = [&](const StepTiming& step) {
-    // There is no tuned Cast.
-    if (step.op != "Cast") kernels_ += step.kernel + "|";
+    // Most forms of Cast are not tuned.
+    if (step.op != "Cast" || step.kernel != "plain") kernels_ += step.kernel + "|";
   }};
   const NamedValues plain = Session::from_bytes(bytes, {.threads = 1, .optimize = false}).run(inputs_);
   const NamedValues tuned = Session::from_bytes(bytes, {.threads = 1}).run(inputs_, profile);
