@@ -1,8 +1,10 @@
 // The whole C++ API.
 #pragma once
 
+#include "ferrule/diagnose.h"
 #include "ferrule/error.h"
 #include "ferrule/model_info.h"
+#include "ferrule/picture.h"
 #include "ferrule/session.h"
 #include "ferrule/tensor.h"
 #include "ferrule/value.h"

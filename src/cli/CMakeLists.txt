@@ -12,7 +12,7 @@ add_executable(ferrule_cli ${sources})
 target_link_libraries(ferrule_cli PRIVATE ferrule_npy ferrule ferrule_os cli11_headers json_headers protozero_headers zip_library
                                           Threads::Threads)
 # Optimising the argument parser and the JSON writer would more than double the time that these take to compile.
-set_source_files_properties(bench.cpp inspect.cpp main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(bench.cpp check.cpp inspect.cpp main.cpp wrap.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <stdexcept>
 #include <string>
 #include <variant>
 #include <vector>
@@ -24,9 +25,15 @@ struct Command {
   std::function<void()> run;  // owns what the options point to
 };
 
+// What `ferrule check` has found. It has an exit code of its own.
+struct PathsPart : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 Command inspect_command();
 Command run_command();
 Command bench_command();
 Command wrap_command();
+Command check_command();
 
 }  // namespace ferrule::cli

@@ -1,6 +1,7 @@
 #include "cli/inputs.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "cli/files.h"
@@ -8,6 +9,7 @@
 #include "cli/npy/npy.h"
 #include "cli/npz.h"
 #include "cli/numbers.h"
+#include "cli/pictures.h"
 #include "cli/terminal.h"
 #include "ferrule/value_file.h"
 
@@ -26,15 +28,18 @@ bool path_exists(const fs::path& path) {
 }
 
 // A .npy file gives one array without a name. Contents decide, as numpy.save and savez write to any open file.
-std::vector<NamedValue> read_arrays(const fs::path& path) try {
-  const std::vector<std::byte> bytes = read_file(path);
+std::vector<NamedValue> parse_arrays(const fs::path& path, const std::vector<std::byte>& bytes) try {
   if (starts_like_npy(bytes)) return {{"", parse_npy(bytes)}};
   if (starts_like_npz(bytes)) return parse_npz(bytes);
   if (bytes.empty()) refuse("it is empty");
   const std::string_view start(reinterpret_cast<const char*>(bytes.data()), std::min<std::size_t>(bytes.size(), 40));
-  refuse("it is not a .npy or .npz file, nor named .pb: it starts with {}", quote(start));
+  refuse("it is not a .npy, .npz, JPEG or PNG file, nor named .pb: it starts with {}", quote(start));
 } catch (const ArgumentError& error) {
   refuse("cannot read {}: {}", quote(path.string()), error.what());
+}
+
+bool is_picture(const fs::path& path, const std::vector<std::byte>& bytes) {
+  return starts_like_picture(bytes) || (is_named_like_picture(path) && !starts_like_npy(bytes));
 }
 
 NamedValue read_protobuf(const fs::path& path, const Type& type) try {
@@ -50,8 +55,10 @@ std::vector<fs::path> test_data_files(const fs::path& folder) {
   std::vector<fs::path> files;
   const auto next = [&] { return set / fmt::format("input_{}.pb", files.size()); };
   while (path_exists(next())) files.push_back(next());
-  if (files.empty() && !path_exists(set / "output_0.pb"))
-    refuse("the folder {} has no input_0.pb", quote(set.string()));
+  if (files.empty() && !path_exists(set / "output_0.pb")) {
+    refuse("the folder {} has {}", quote(set.string()),
+           pictures_in(set).empty() ? "no input_0.pb and no pictures" : "pictures, which only `ferrule run` takes");
+  }
   return files;
 }
 
@@ -113,7 +120,8 @@ class InputGatherer {
  private:
   struct Unnamed {
     fs::path path;
-    Value array;  // nothing for a .pb file, which cannot be read before its input's type is known
+    Value array;  // nothing for a .pb file or a picture, which cannot be read before its input's type is known
+    std::optional<std::vector<std::byte>> picture{};
   };
 
   bool is_declared(const std::string& name) const {
@@ -133,12 +141,14 @@ class InputGatherer {
     } else if (is_protobuf(argument)) {
       unnamed_.push_back({argument, {}});
     } else {
-      take_arrays(argument);
+      take_file(argument);
     }
   }
 
-  void take_arrays(const fs::path& path) {
-    for (const auto& [name, array] : read_arrays(path)) {
+  void take_file(const fs::path& path) {
+    std::vector<std::byte> bytes = read_file(path);
+    if (is_picture(path, bytes)) return unnamed_.push_back({path, {}, std::move(bytes)});
+    for (const auto& [name, array] : parse_arrays(path, bytes)) {
       // numpy.savez calls arrays without names arr_0, arr_1 and so on.
       if (!is_declared(name) && (name.empty() || name.starts_with("arr_"))) {
         unnamed_.push_back({path, array});
@@ -155,8 +165,10 @@ class InputGatherer {
       numbers_[name] = *number;
     } else if (is_protobuf(source)) {
       give(input, read_protobuf(source, input.type).value, source);
+    } else if (const std::vector<std::byte> bytes = read_file(source); is_picture(source, bytes)) {
+      give(input, picture_for(input, bytes, source), source);
     } else {
-      const std::vector<NamedValue> arrays = read_arrays(source);
+      const std::vector<NamedValue> arrays = parse_arrays(source, bytes);
       const auto found = arrays.size() == 1 ? arrays.begin() : std::ranges::find(arrays, name, &NamedValue::name);
       if (found == arrays.end())
         refuse("{} holds {} arrays, and none is named {}", quote(source), arrays.size(), quote(name));
@@ -165,11 +177,17 @@ class InputGatherer {
   }
 
   void place(const Unnamed& unnamed) {
-    const auto* next =
-        std::ranges::find_if(declared_, [&](const ValueInfo& input) { return !given_.contains(input.name); });
+    const auto is_free = [&](const ValueInfo& input) { return !given_.contains(input.name); };
+    const auto* next = std::ranges::find_if(declared_, is_free);
     if (next == declared_.end()) {
       refuse("no input is left for {}: the model's inputs are {}", quote(unnamed.path.string()),
              quote_names(declared_));
+    }
+    if (unnamed.picture) {
+      const auto* taker =
+          std::ranges::find_if(required_, [&](auto& input) { return is_free(input) && takes_picture(input); });
+      if (taker != required_.end()) next = taker;
+      return give(*next, picture_for(*next, *unnamed.picture, unnamed.path), unnamed.path);
     }
     if (unnamed.array.kind() != Kind::None) return give(*next, unnamed.array, unnamed.path);
     // Published test data often carries names that its model no longer has.
@@ -202,6 +220,11 @@ class InputGatherer {
 std::vector<Input> gather_inputs(const ModelInfo& model, const InputArguments& arguments, MissingInputs missing) {
   const Progress progress("Reading the inputs");
   return InputGatherer(model, arguments).finish(missing);
+}
+
+bool holds_test_data(const fs::path& folder) {
+  return std::ranges::any_of(std::array{"test_data_set_0", "input_0.pb", "output_0.pb"},
+                             [&](const char* name) { return path_exists(folder / name); });
 }
 
 NamedValues named_values(const std::vector<Input>& inputs) {

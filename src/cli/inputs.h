@@ -1,6 +1,7 @@
 // From the command line's arguments to a model's inputs.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,9 @@ enum class MissingInputs { LeaveOut, MakeUp };
 
 // In the model's order. Whether the values fit the model is left to the run.
 std::vector<Input> gather_inputs(const ModelInfo& model, const InputArguments& arguments, MissingInputs missing);
+
+// Whether it is laid out as ONNX's test data is.
+bool holds_test_data(const std::filesystem::path& folder);
 
 NamedValues named_values(const std::vector<Input>& inputs);
 

@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/json.h"
 #include "cli/terminal.h"
+#include "ferrule/diagnose.h"
 #include "ferrule/model_info.h"
 
 namespace ferrule::cli {
@@ -15,12 +16,15 @@ constexpr const char* kDetails = R"(Works on models that ferrule cannot run too,
 Examples:
   ferrule inspect model.onnx
   ferrule inspect model.onnx --json | jq '.inputs[].name'
+  ferrule inspect model.onnx --dot --optimized | dot -Tsvg > model.svg
   ferrule inspect model.onnx --check > /dev/null && echo supported)";
 
 struct InspectArguments {
   std::string path;
   bool json = false;
   bool check = false;
+  bool dot = false;
+  bool optimized = false;
 };
 
 std::vector<OperatorCount> commonest_first(const List<OperatorCount>& operators) {
@@ -129,11 +133,17 @@ void print_model(const ModelInfo& model) {
 }
 
 void inspect_model(const InspectArguments& arguments) {
+  if (arguments.dot && arguments.json) refuse("--dot and --json do not go together");
+  if (arguments.optimized && !arguments.dot) refuse("--optimized needs --dot");
+  std::string drawing;
   const ModelInfo model = [&] {
     const Progress progress("Reading the model");
+    if (arguments.dot) drawing = to_dot(arguments.path, arguments.optimized);
     return inspect(arguments.path);
   }();
-  if (arguments.json) {
+  if (arguments.dot) {
+    fmt::print("{}", drawing);
+  } else if (arguments.json) {
     print_json(model_json(model));
   } else {
     print_model(model);
@@ -153,6 +163,8 @@ Command inspect_command() {
           {
               {"MODEL", "", &arguments->path, "An ONNX file"},
               {"--json", "", &arguments->json, "Print JSON"},
+              {"--dot", "", &arguments->dot, "Print the graph in Graphviz's DOT language"},
+              {"--optimized,--optimised,--optimize", "", &arguments->optimized, "With --dot: the graph as it runs"},
               {"--check", "", &arguments->check, "Exit with 5 if anything is unsupported"},
           },
           [arguments] { inspect_model(*arguments); }};

@@ -10,11 +10,22 @@
 namespace ferrule::cli {
 namespace {
 
-enum ExitCode { kSuccess, kOtherFailure, kWrongInput, kFileFailure, kInvalidModel, kUnsupported, kRunFailed, kLimit };
+enum ExitCode {
+  kSuccess,
+  kOtherFailure,
+  kWrongInput,
+  kFileFailure,
+  kInvalidModel,
+  kUnsupported,
+  kRunFailed,
+  kLimit,
+  kPathsPart
+};
 
 constexpr const char* kFooter = R"(Examples:
   ferrule inspect model.onnx
   ferrule run model.onnx image=cat.npy --output results.npz
+  ferrule wrap model.onnx -o wrapped.onnx --pre decode --pre resize=224,224 --pre to-float ...
   ferrule bench model.onnx --dim batch=8 --threads 4
 
 `ferrule SUBCOMMAND --help` tells more.
@@ -23,7 +34,8 @@ Exit codes:
   0  success                       4  the model is not valid ONNX
   1  an unexpected failure         5  ferrule does not support the model
   2  a wrong argument or input     6  the run failed
-  3  cannot read or write a file   7  out of memory, or past a limit)";
+  3  cannot read or write a file   7  out of memory, or past a limit
+                                   8  check found a difference)";
 
 template <class T>
 void add_option(CLI::App& parser, const Option& option, T& target) {
@@ -33,7 +45,8 @@ void add_option(CLI::App& parser, const Option& option, T& target) {
     CLI::Option* added = parser.add_option(option.names, target, option.help)->type_name(option.value_name);
     if constexpr (std::is_arithmetic_v<T>) {
       added->check([](const std::string& text) {
-        const bool digits = text.find_first_not_of("0123456789.") == std::string::npos;
+        const char* const allowed = std::is_integral_v<T> ? "0123456789" : "0123456789.eE-";
+        const bool digits = text.find_first_not_of(allowed) == std::string::npos && !text.starts_with('-');
         return digits ? std::string() : "expected a number that is not negative, found " + quote(text);
       });
     } else if constexpr (std::is_same_v<T, std::string>) {
@@ -51,12 +64,12 @@ int fail(ExitCode code, std::string_view message) {
 }
 
 int parse_and_run(int argc, char** argv) {
-  CLI::App app("Inspects, runs and times ONNX models.", "ferrule");
+  CLI::App app("Inspects, runs, times, wraps and checks ONNX models.", "ferrule");
   app.set_version_flag("--version", fmt::format("ferrule {} ({})", version(), instruction_set()));
   app.footer(kFooter);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(28);
-  for (const Command& command : {inspect_command(), run_command(), bench_command(), wrap_command()}) {
+  for (const Command& command : {inspect_command(), run_command(), bench_command(), wrap_command(), check_command()}) {
     CLI::App* parser = app.add_subcommand(command.name, command.summary)->footer(command.details);
     parser->callback(command.run);
     for (const Option& option : command.options) {
@@ -98,6 +111,8 @@ int run_and_report(int argc, char** argv) try {
   return fail(kRunFailed, error.what());
 } catch (const LimitError& error) {
   return fail(kLimit, error.what());
+} catch (const PathsPart& error) {
+  return fail(kPathsPart, error.what());
 } catch (const std::bad_alloc&) {
   return fail(kLimit, "out of memory");
 } catch (const std::exception& error) {

@@ -11,10 +11,10 @@
 namespace ferrule::cli {
 
 inline constexpr std::string_view kInputHelp = R"(Each INPUT is one of:
-  NAME=FILE    a .npy, .npz or .pb file for that input
+  NAME=FILE    a .npy, .npz, .pb, JPEG or PNG file for that input
   NAME=NUMBER  that number (or true, or false) in every element
   FILE.npz     an array for each input, under the input's name
-  FILE         a .npy or .pb file for the next input that nothing names
+  FILE         a .npy, .pb, JPEG or PNG file for the next input that nothing names
   FOLDER       input_0.pb, input_1.pb and so on, as in ONNX's test data
 )";
 

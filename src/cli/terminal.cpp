@@ -95,4 +95,15 @@ void Progress::draw_until(const std::stop_token& stop) const {
   if (drawn) std::fputs(kEraseLine, stderr);
 }
 
+ProgressBar::ProgressBar(std::size_t done, std::size_t total) {
+  if (!os::errors_go_to_terminal()) return;
+  constexpr std::size_t kWidth = 30;
+  const std::string filled(kWidth * done / total, '#');
+  std::fputs(fmt::format("{}[{:.<{}}] {}/{}", kEraseLine, filled, kWidth, done, total).c_str(), stderr);
+}
+
+ProgressBar::~ProgressBar() {
+  if (os::errors_go_to_terminal()) std::fputs(kEraseLine, stderr);
+}
+
 }  // namespace ferrule::cli

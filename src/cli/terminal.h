@@ -35,4 +35,13 @@ class Progress {
   std::jthread thread_;
 };
 
+// While it lives, shows how many of `total` items are done, if stderr is a terminal.
+class ProgressBar {
+ public:
+  ProgressBar(std::size_t done, std::size_t total);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
+};
+
 }  // namespace ferrule::cli

@@ -1,8 +1,10 @@
 #include "session/compile.h"
 
+#include "base/limits.h"
 #include "cpu/backend.h"
 #include "onnx/writer.h"
 #include "ops/table.h"
+#include "os/system.h"
 #include "passes/passes.h"
 
 namespace ferrule {
@@ -23,6 +25,19 @@ Type described(const Type& declared, const Fact& fact) {
 }
 
 }  // namespace
+
+int thread_count(int threads) {
+  if (threads < 0 || threads > limits::kThreads) {
+    fail(ErrorCode::InvalidArgument, "threads must lie in [0, {}], found {}", limits::kThreads, threads);
+  }
+  return threads > 0 ? threads : std::min(os::usable_cpus(), limits::kThreads);
+}
+
+std::vector<ValueInfo> all_inputs(const ModelInfo& info) {
+  std::vector<ValueInfo> inputs = info.inputs.to_vector();
+  inputs.insert(inputs.end(), info.optional_inputs.begin(), info.optional_inputs.end());
+  return inputs;
+}
 
 void analyze(Graph& graph) {
   passes::expand(graph);

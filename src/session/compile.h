@@ -6,6 +6,12 @@
 
 namespace ferrule {
 
+// The number that an option for threads stands for, once it is checked.
+int thread_count(int threads);
+
+// Those of the graph: the required ones, and then the optional ones.
+std::vector<ValueInfo> all_inputs(const ModelInfo& info);
+
 // Expands what has no kernel of its own, and works out and checks types and shapes.
 void analyze(Graph& graph);
 

@@ -3,31 +3,13 @@
 #include <ostream>
 
 #include "base/brief_lock.h"
-#include "base/limits.h"
 #include "base/memory.h"
 #include "exec/thread_pool.h"
 #include "onnx/reader.h"
-#include "os/system.h"
 #include "session/compile.h"
 #include "session/runner.h"
 
 namespace ferrule {
-namespace {
-
-int thread_count(const SessionOptions& options) {
-  if (options.threads < 0 || options.threads > limits::kThreads) {
-    fail(ErrorCode::InvalidArgument, "threads must lie in [0, {}], found {}", limits::kThreads, options.threads);
-  }
-  return options.threads > 0 ? options.threads : std::min(os::usable_cpus(), limits::kThreads);
-}
-
-std::vector<ValueInfo> all_inputs(const ModelInfo& info) {
-  std::vector<ValueInfo> inputs = info.inputs.to_vector();
-  inputs.insert(inputs.end(), info.optional_inputs.begin(), info.optional_inputs.end());
-  return inputs;
-}
-
-}  // namespace
 
 // Old exporters list every weight as an optional input, and hardly any caller feeds one. So the usual Runner treats
 // the defaults as constants, and a second one is compiled for the first run that overrides any.
@@ -35,7 +17,7 @@ class Session::Impl {
  public:
   template <class Source>
   static std::shared_ptr<Impl> load(const Source& source, const SessionOptions& options) {
-    const int threads = thread_count(options);
+    const int threads = thread_count(options.threads);
     const auto budget = options.memory_limit > 0 ? std::make_shared<MemoryBudget>(options.memory_limit) : nullptr;
     const BudgetScope scope(budget);
     auto impl = std::make_shared<Impl>(onnx::read_model(source, options), options, threads, budget);

@@ -50,17 +50,20 @@ class ImageDecoder final : public Operator {
   }
 
   void run(const Call& call) const override {
-    const std::span<const std::uint8_t> stream = call.input(0).span<std::uint8_t>();
-    const std::string_view text(reinterpret_cast<const char*>(stream.data()), stream.size());
-    refuse_other_formats(text);
-    // The specification asks for an empty image where the stream is corrupt.
-    Tensor image =
-        (text.starts_with("\x89PNG") ? decode_png(stream) : decode_jpeg(stream)).value_or(allocate_image(0, 0, 3));
+    const TensorView& stream = call.input(0);
+    const int channels = format_ == Format::Gray ? 1 : 3;
+    Tensor image;
+    try {
+      image = decode_image({static_cast<const char*>(stream.memory), stream.byte_size()}, channels);
+    } catch (const ArgumentError&) {
+      // The specification asks for an empty image where the stream is corrupt.
+      image = allocate_image(0, 0, channels);
+    }
     if (format_ == Format::Bgr) {
       auto* samples = image.data<std::uint8_t>();
       for (size_t red = 0; red < image.size(); red += 3) std::swap(samples[red], samples[red + 2]);
     }
-    call.set_output(0, format_ == Format::Gray ? to_gray(image) : image);
+    call.set_output(0, image);
   }
 
  private:
@@ -75,11 +78,27 @@ const Registration registration(kSpecs);
 
 }  // namespace
 
-Tensor allocate_image(int64_t height, int64_t width, int64_t channels) {
+Tensor decode_image(std::string_view stream, int channels) {
+  refuse_other_formats(stream);
+  const bool is_png = stream.starts_with("\x89PNG");
+  if (!is_png && !stream.starts_with("\xFF\xD8")) {
+    if (stream.empty()) fail(ErrorCode::InvalidArgument, "it is empty");
+    fail(ErrorCode::InvalidArgument, "expected a JPEG or PNG file, but it starts with {}", quote(stream.substr(0, 16)));
+  }
+  StoredImage image = (is_png ? decode_png : decode_jpeg)(stream, channels == 4);
+  if (channels == 1) image.pixels = to_gray(image.pixels);
+  return turn_upright(image);
+}
+
+void check_image_size(int64_t height, int64_t width) {
   if (height * width > limits::kImagePixels) {
     fail(ErrorCode::LimitExceeded, "an image of {} by {} is over the limit of {} pixels", width, height,
          limits::kImagePixels);
   }
+}
+
+Tensor allocate_image(int64_t height, int64_t width, int64_t channels) {
+  check_image_size(height, width);
   return allocate_tensor(DType::UInt8, {height, width, channels});
 }
 

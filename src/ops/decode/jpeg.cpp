@@ -11,6 +11,10 @@
 namespace ferrule {
 namespace {
 
+using namespace std::string_view_literals;
+
+constexpr int kMostScans = 100;
+
 // libjpeg reports errors by a jump, which must pass no destructor. So the functions that set its target hold none.
 class JpegReader {
  public:
@@ -24,7 +28,6 @@ class JpegReader {
     };
     // Each scan of a progressive image passes over all of it, and a few bytes make a scan.
     progress_.progress_monitor = [](j_common_ptr state) {
-      constexpr int kMostScans = 100;
       if (reader_of(state).info.input_scan_number > kMostScans) give_up(state);
     };
   }
@@ -32,25 +35,33 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
   ~JpegReader() { jpeg_destroy_decompress(&info); }
 
-  bool read_header(std::span<const std::uint8_t> stream) {
-    if (setjmp(on_error_) != 0) return failed();
+  void read_header(std::string_view stream, bool with_alpha) {
+    if (setjmp(on_error_) != 0) report();
     jpeg_create_decompress(&info);
     info.progress = &progress_;
-    jpeg_mem_src(&info, stream.data(), stream.size());
+    jpeg_mem_src(&info, reinterpret_cast<const unsigned char*>(stream.data()), stream.size());
+    jpeg_save_markers(&info, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(&info, TRUE);
-    info.out_color_space = info.num_components == 4 ? JCS_CMYK : JCS_RGB;
-    return true;
+    info.out_color_space = info.num_components == 4 ? JCS_CMYK : with_alpha ? JCS_EXT_RGBA : JCS_RGB;
   }
 
-  bool read_pixels(std::uint8_t* pixels) {
-    if (setjmp(on_error_) != 0) return failed();
+  // The first APP1 segment that starts with `prefix`.
+  std::string_view segment(std::string_view prefix) const {
+    for (jpeg_saved_marker_ptr marker = info.marker_list; marker != nullptr; marker = marker->next) {
+      const std::string_view content(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (content.starts_with(prefix)) return content;
+    }
+    return {};
+  }
+
+  void read_pixels(std::uint8_t* pixels) {
+    if (setjmp(on_error_) != 0) report();
     jpeg_start_decompress(&info);
     while (info.output_scanline < info.output_height) {
       JSAMPROW row =
           pixels + size_t{info.output_scanline} * info.output_width * static_cast<size_t>(info.output_components);
       jpeg_read_scanlines(&info, &row, 1);
     }
-    return true;
   }
 
   jpeg_decompress_struct info{};
@@ -59,9 +70,16 @@ class JpegReader {
   static JpegReader& reader_of(j_common_ptr state) { return *static_cast<JpegReader*>(state->client_data); }
   static void give_up(j_common_ptr state) { std::longjmp(reader_of(state).on_error_, 1); }
 
-  bool failed() const {
+  [[noreturn]] void report() {
     if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
-    return false;
+    if (errors_.msg_code == JWRN_JPEG_EOF) fail(ErrorCode::InvalidArgument, "the JPEG file is truncated");
+    if (info.input_scan_number > kMostScans) {
+      fail(ErrorCode::InvalidArgument, "the JPEG file has more scans than the limit of {}", kMostScans);
+    }
+    if (errors_.msg_code == JERR_IMAGE_TOO_BIG) check_image_size(info.image_height, info.image_width);
+    char cause[JMSG_LENGTH_MAX];
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&info), cause);
+    fail(ErrorCode::InvalidArgument, "the JPEG file is damaged, or of a rare kind: {}", cause);
   }
 
   jpeg_error_mgr errors_{};
@@ -70,26 +88,28 @@ class JpegReader {
 };
 
 // JPEG files hold inks inverted, as Adobe's programs write them.
-Tensor inks_to_rgb(const Tensor& inks) {
-  Tensor image = allocate_image(inks.shape()[0], inks.shape()[1], 3);
+Tensor inks_to_rgb(const Tensor& inks, bool with_alpha) {
+  Tensor image = allocate_image(inks.shape()[0], inks.shape()[1], with_alpha ? 4 : 3);
   const auto* from = inks.data<std::uint8_t>();
   auto* to = image.data<std::uint8_t>();
-  for (size_t pixel = 0; pixel < image.size() / 3; ++pixel, from += 4) {
+  for (size_t pixel = 0; pixel < inks.size() / 4; ++pixel, from += 4) {
     for (int channel = 0; channel < 3; ++channel)
       *to++ = static_cast<std::uint8_t>((from[channel] * from[3] + 127) / 255);
+    if (with_alpha) *to++ = 255;
   }
   return image;
 }
 
 }  // namespace
 
-std::optional<Tensor> decode_jpeg(std::span<const std::uint8_t> stream) {
+StoredImage decode_jpeg(std::string_view stream, bool with_alpha) {
   JpegReader reader;
-  if (!reader.read_header(stream)) return std::nullopt;
+  reader.read_header(stream, with_alpha);
+  const int orientation = find_orientation(reader.segment("Exif\0\0"sv), reader.segment("http://ns.adobe.com/xap/"));
   const bool has_inks = reader.info.out_color_space == JCS_CMYK;
-  Tensor image = allocate_image(reader.info.image_height, reader.info.image_width, has_inks ? 4 : 3);
-  if (!reader.read_pixels(image.data<std::uint8_t>())) return std::nullopt;
-  return has_inks ? inks_to_rgb(image) : image;
+  Tensor image = allocate_image(reader.info.image_height, reader.info.image_width, has_inks || with_alpha ? 4 : 3);
+  reader.read_pixels(image.data<std::uint8_t>());
+  return {has_inks ? inks_to_rgb(image, with_alpha) : image, orientation};
 }
 
 }  // namespace ferrule

@@ -1,0 +1,32 @@
+// Seeing what optimisation does to a model.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "ferrule/value.h"
+
+namespace ferrule {
+
+// The graph in Graphviz's DOT language: as the file has it, or as a Session runs it.
+FERRULE_API std::string to_dot(const std::filesystem::path& model, bool optimized = false);
+
+struct CheckOptions {
+  // How far a value may lie from the plain path's, as a share of the largest in its tensor.
+  double tolerance = 1e-3;
+  int threads = 0;  // as for a Session
+};
+
+struct CheckReport {
+  bool agrees = true;
+  double difference = 0;  // the largest among the model's outputs, measured as the tolerance is
+  // Where the paths do not agree: the first node after which they differ, such as "Conv node 'stem'", and how.
+  std::string node{};
+  std::string finding{};
+};
+
+// Runs the model with optimisation and without. Where the outputs differ, it runs ever closer parts of it to find why.
+FERRULE_API CheckReport check(const std::filesystem::path& model, const NamedValues& inputs,
+                              const CheckOptions& options = {});
+
+}  // namespace ferrule

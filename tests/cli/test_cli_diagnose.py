@@ -1,0 +1,94 @@
+"""`ferrule check` and `ferrule inspect --dot`."""
+
+import re
+
+import numpy as np
+import pytest
+from cli_support import FLOAT, assert_mentions, assert_plain_text, save_model, tensor
+
+from onnx import TensorProto, helper, numpy_helper
+
+node = helper.make_node
+SHAPE = [1, 16, 16, 16]
+
+
+def convolution(before=3, after=3):
+    """A convolution with Relu, amid other nodes and beside a shortcut."""
+    nodes = [node("Neg", [f"t{i}"], [f"t{i + 1}"], f"before{i}") for i in range(before)]
+    nodes += [node("Conv", [f"t{before}", "w"], ["c"], "the conv", pads=[1] * 4), node("Relu", ["c"], ["u0"], "relu")]
+    nodes += [node("Add", [f"u{i}", "t0"], [f"u{i + 1}"], f"after{i}") for i in range(after)]
+    weights = numpy_helper.from_array(np.random.default_rng(0).uniform(size=(16, 16, 3, 3)).astype(np.float32), "w")
+    return save_model("m.onnx", nodes, [tensor("t0", FLOAT, SHAPE)], [tensor(f"u{after}", FLOAT, SHAPE)], [weights])
+
+
+def test_check_agrees_on_made_up_inputs(ferrule):
+    assert_mentions(ferrule("check", convolution()).stdout, "agree", "t0: float32[1, 16, 16, 16], random")
+
+
+@pytest.mark.parametrize("before, after", [(0, 0), (4, 9), (10, 1)])
+def test_check_names_the_first_node(ferrule, before, after):
+    convolution(before, after)
+    # Winograd's method rounds differently, and spreads an infinity over its tile.
+    assert_mentions(ferrule("check", "m.onnx", "--tolerance", "1e-12", code=8).stdout, "Conv node 'the conv'", "in 'c'")
+    x = np.ones(SHAPE, np.float32)
+    x[0, 0, 5, 5] = np.inf
+    np.save("x.npy", x)
+    assert_mentions(ferrule("check", "m.onnx", "x.npy", code=8).stdout, "'the conv'", "on the plain path", "x.npy")
+
+
+def branching(name="choice"):
+    def branch(op_type):
+        return helper.make_graph([node(op_type, ["noisy"], ["r"])], op_type, [], [tensor("r", FLOAT, [4])])
+
+    nodes = [
+        node("RandomNormalLike", ["x"], ["noisy"]),
+        node("If", ["flag"], ["y"], name, then_branch=branch("Sin"), else_branch=branch("Cos")),
+        node("SequenceConstruct", ["y", "x"], ["both"]),
+    ]
+    inputs = [tensor("x", FLOAT, [4]), tensor("flag", TensorProto.BOOL, [])]
+    return save_model("m.onnx", nodes, inputs, [helper.make_tensor_sequence_value_info("both", FLOAT, [4])])
+
+
+def test_check_with_chance_subgraphs_and_sequences(ferrule):
+    assert_mentions(ferrule("check", branching()).stdout, "agree")
+
+
+def test_check_reports_a_run_that_fails_on_both_paths(ferrule):
+    nodes = [node("Gather", ["x", "i"], ["y"])]
+    save_model("m.onnx", nodes, [tensor("x", FLOAT, [4]), tensor("i", TensorProto.INT64, [])], [tensor("y", FLOAT, [])])
+    assert_mentions(ferrule("check", "m.onnx", "i=9", code=6).stderr, "out of bounds")
+
+
+def arrows(drawing):
+    """Checks the syntax of each line, and gives the first words of each arrow's two ends."""
+    text = r'"((?:[^"\\]|\\.)*)"'
+    labels, found = {}, set()
+    for line in drawing.splitlines()[3:]:
+        if shape := re.fullmatch(rf"  (n\d+) \[label={text}[\w=, ]*\];", line):
+            labels[shape[1]] = re.match(r"\w+", shape[2])[0]
+        elif arrow := re.fullmatch(rf"  (n\d+) -> (n\d+) \[label={text}\];", line):
+            found.add((labels[arrow[1]], labels[arrow[2]]))
+        else:
+            assert re.fullmatch(rf"  subgraph cluster_\d+ {{|  label={text};| *}}", line), line
+    return found
+
+
+def test_dot_before_and_after_optimisation(ferrule):
+    drawing = ferrule("inspect", convolution(0, 0), "--dot").stdout
+    assert arrows(drawing) == {("t0", "Conv"), ("Conv", "Relu"), ("Relu", "u0")}
+    assert_mentions(drawing, "digraph", "the conv", "float32[16, 16, 3, 3]")
+    optimized = ferrule("inspect", "m.onnx", "--dot", "--optimized").stdout
+    assert arrows(optimized) == {("t0", "Transpose"), ("Transpose", "Conv"), ("Conv", "Transpose"), ("Transpose", "u0")}
+
+
+def test_dot_with_subgraphs_and_odd_names(ferrule):
+    drawing = ferrule("inspect", branching('a"];\n\x1b\\'), "--dot").stdout
+    assert {("RandomNormalLike", "Sin"), ("Cos", "If"), ("flag", "If")} < arrows(drawing)
+    assert_plain_text(drawing)
+
+
+def test_dot_of_an_unsupported_model(ferrule):
+    nodes = [node("Relu", ["t"], ["y"]), node("Secret", ["x"], ["t"], domain="org.example")]
+    save_model("m.onnx", nodes, [tensor("x", FLOAT, [4])], [tensor("y", FLOAT, [4])], opsets={"": 21, "org.example": 1})
+    assert arrows(ferrule("inspect", "m.onnx", "--dot").stdout) == {("x", "Secret"), ("Secret", "Relu"), ("Relu", "y")}
+    ferrule("inspect", "m.onnx", "--dot", "--optimized", code=5)
