@@ -28,4 +28,6 @@ def wrap(
     Steps are written as for `ferrule wrap`, such as "center-crop=224,224". `input` and `output` name the values that
     get them, where the model has several. Steps that do not fit raise `errors.InvalidArgument`, and nothing is written.
     """
+    if isinstance(model, bytes):
+        raise TypeError("expected the model's path, found bytes")
     _core.wrap(os.fsencode(model), os.fsencode(destination), _steps(pre), _steps(post), input or "", output or "")

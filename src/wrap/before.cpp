@@ -18,12 +18,14 @@ Flow open_source(Chain& chain, const std::vector<Step>& steps, const Flow& wante
   const bool moves_channels = has_step(steps, "channels-first");
   int64_t rank = wanted.rank();
   for (const Step& step : steps) {
-    if (step.name() == "unsqueeze") rank -= static_cast<int64_t>(count_axes(Arguments(step.text)));
+    if (step.name() == "unsqueeze") rank -= count_axes(Arguments(step.text));
+    if (step.name() == "squeeze") rank += count_axes(Arguments(step.text));
   }
-  rank = is_picture ? 3 : std::max<int64_t>(rank, moves_channels ? 3 : 0);
+  rank = is_picture ? 3 : std::clamp<int64_t>(rank, moves_channels ? 3 : 0, Shape::kMaxRank);
 
   Flow source{wanted.name, has_step(steps, "to-float") || has_step(steps, "decode") ? DType::UInt8 : wanted.dtype};
-  source.layout = is_picture || moves_channels ? Layout::ChannelsLast : rank >= 3 ? wanted.layout : Layout::Unknown;
+  const bool keeps_planes = !is_picture && !moves_channels && wanted.layout == Layout::ChannelsFirst;
+  source.layout = rank < 3 ? Layout::Unknown : keeps_planes ? Layout::ChannelsFirst : Layout::ChannelsLast;
   Strings names = source.layout == Layout::ChannelsLast    ? Strings{"height", "width", "channels"}
                   : source.layout == Layout::ChannelsFirst ? Strings{"channels", "height", "width"}
                                                            : Strings();

@@ -11,6 +11,7 @@ import ferrule
 import numpy as np
 import onnx.parser
 import pytest
+from PIL import Image
 
 import onnx
 from bench import models
@@ -28,6 +29,12 @@ MODELS = {
     "model.onnx": "g (float[n, 3] x) => (float[n, 3] probabilities) { probabilities = Softmax(x) }",
     "bert.onnx": """g (int64[batch_size, sequence_length] input_ids) => (float[batch_size, sequence_length] y) {
         y = Cast<to = 1>(input_ids) }""",
+    "resnet50.onnx": """g (float[batch, 3, 224, 224] image) => (float[batch, 1000] logits)
+        <int64[1] a = {0}, int64[1] b = {1000}, int64[1] axis = {1}> {
+        row = Flatten(image)  logits = Slice(row, a, b, axis) }""",
+    "yolo.onnx": """g (float[1, 3, 640, 640] image) => (float[1, 6, 204800] y) <int64[3] shape = {1, 6, -1}> {
+        y = Reshape(image, shape) }""",
+    "upscaler.onnx": "g (float[1, 3, h, w] x) => (float[1, 3, h, w] y) { y = Identity(x) }",
 }
 
 
@@ -67,6 +74,11 @@ def run(build_folder, tmp_path):
         onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {graph}'), tmp_path / name)
     np.savez(tmp_path / "tokens.npz", input_ids=[[1, 2, 3]])
     np.save(tmp_path / "chunk.npy", np.zeros((1, 576), np.float32))
+    (tmp_path / "photos").mkdir()
+    for name in ("cat.jpg", "photos/dog.png"):
+        Image.new("RGB", (40, 30)).save(tmp_path / name)
+    (tmp_path / "imagenet.txt").write_text("class\n" * 1000)
+    (tmp_path / "coco.txt").write_text("cat\ndog\n")
     (tmp_path / "script.py").write_text("import onnxruntime; assert 'ferrule' in onnxruntime.get_build_info()")
     (tmp_path / "your_program.c").write_text(examples("c", "docs/switching.md")[0])
     links = {

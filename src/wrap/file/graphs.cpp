@@ -133,7 +133,7 @@ std::string NodeList::constant(const Tensor& value) {
 }
 
 std::string NodeList::integers(const Ints& values) {
-  return constant(Tensor::from({std::ssize(values)}, values));
+  return constant(list_tensor(values));
 }
 
 std::string NodeList::cast(const std::string& value, DType to) {

@@ -100,8 +100,8 @@ void squeeze(Chain& chain, Arguments& arguments) {
   for_each_result(chain, [&] { remove_axes(chain, axes); });
 }
 
-size_t count_axes(Arguments arguments) {
-  return std::max<size_t>(take_axes(arguments).size(), 1);
+int64_t count_axes(Arguments arguments) {
+  return std::max<int64_t>(std::ssize(take_axes(arguments)), 1);
 }
 
 }  // namespace ferrule::wrapping

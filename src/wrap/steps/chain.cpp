@@ -1,9 +1,9 @@
 #include "wrap/steps/chain.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/convert.h"
+#include "graph/query.h"
 
 namespace ferrule::wrapping {
 
@@ -55,7 +55,7 @@ std::string to_string(const Flow& flow) {
 // Runtimes take two sizes of one name to be equal.
 Dimension Chain::open_size(const std::string& wanted) {
   std::string name = wanted;
-  while (!reserved_names_.insert(name).second) name = "input_" + name;
+  for (int copy = 2; !reserved_names_.insert(name).second; ++copy) name = format_text("{}_{}", wanted, copy);
   open_names_.insert(name);
   return {-1, name};
 }
@@ -87,8 +87,7 @@ void Chain::move_axis(size_t from, size_t to) {
     list.erase(list.begin() + from);
     list.insert(list.begin() + to, moved);
   };
-  Ints perm(flow.sizes.size());
-  std::iota(perm.begin(), perm.end(), 0);
+  Ints perm = identity_permutation(flow.sizes.size());
   move(perm);
   move(flow.sizes);
   apply("Transpose", {}, {{"perm", perm}});

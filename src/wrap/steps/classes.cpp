@@ -12,6 +12,20 @@ namespace {
 
 constexpr uint64_t kMostLabelBytes = uint64_t{64} << 20;
 
+// Windows saves "Unicode" text so. The first two bytes are the byte-order mark.
+std::string from_utf16(std::string_view bytes) try {
+  const size_t high = bytes.starts_with('\xFE') ? 0 : 1;
+  std::u16string units;
+  for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
+    units += static_cast<char16_t>(static_cast<uint8_t>(bytes[at + high]) * 256 +
+                                   static_cast<uint8_t>(bytes[at + 1 - high]));
+  }
+  const std::u8string text = std::filesystem::path(units).u8string();
+  return {text.begin(), text.end()};
+} catch (const std::filesystem::filesystem_error&) {
+  refuse("it starts as UTF-16 does, but is not valid UTF-16");
+}
+
 std::string read_text(const std::filesystem::path& path) {
   const InputFile file(path);
   if (file.size() > kMostLabelBytes) {
@@ -19,7 +33,7 @@ std::string read_text(const std::filesystem::path& path) {
   }
   std::string text(file.size(), '\0');
   file.read(0, std::as_writable_bytes(std::span(text)));
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) refuse("it is UTF-16; save it as UTF-8");
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return from_utf16(text);
   return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
 }
 
@@ -68,7 +82,7 @@ void add_labels(Chain& chain, Arguments& arguments, const Flow& indices, const F
     refuse("{} has {} labels, but {} has {} classes", quote_path(path), labels.size(), scores, class_count);
   }
   Flow named = indices;
-  named.name = chain.add("Gather", {chain.add.constant(Tensor::from({std::ssize(labels)}, labels)), indices.name});
+  named.name = chain.add("Gather", {chain.add.constant(list_tensor(labels)), indices.name});
   named.dtype = DType::String;
   named.role = "labels";
   chain.other_results.push_back(named);

@@ -53,13 +53,20 @@ void scale(Chain& chain, const std::string& size, const Ints& sides, Attributes 
   const Flow before = chain.flow;
   // ONNX Runtime has its filters only for batches.
   const bool is_single = before.rank() == 3;
-  Ints axes = picture_axes(before);
-  if (is_single) {
-    chain.apply_on_axes("Unsqueeze", {0});
-    axes = {axes[0] + 1, axes[1] + 1};
+  if (is_single) chain.apply_on_axes("Unsqueeze", {0});
+  const int64_t height_axis = picture_axes(before).front() + (is_single ? 1 : 0);
+  const auto resize_along = [&](const Ints& axes, const std::string& sizes) {
+    filter.set("axes", axes);
+    chain.apply("Resize", {"", "", sizes}, filter);
+  };
+  if (before.dtype == DType::UInt8 && filter.has("antialias")) {
+    // Pillow rounds and clamps to bytes between the width and the height. That is enough to reorder close classes.
+    for (const int64_t side : {1, 0}) {
+      resize_along({height_axis + side}, chain.add("Gather", {size, chain.add.integers({side})}));
+    }
+  } else {
+    resize_along({height_axis, height_axis + 1}, size);
   }
-  filter.set("axes", axes);
-  chain.apply("Resize", {"", "", size}, filter);
   if (is_single) chain.apply_on_axes("Squeeze", {0});
   record(chain, Move::Kind::Scaled, before, sides);
 }

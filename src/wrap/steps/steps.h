@@ -23,8 +23,8 @@ void channels_first(Chain& chain, Arguments& arguments);
 void channels_last(Chain& chain, Arguments& arguments);
 void unsqueeze(Chain& chain, Arguments& arguments);
 void squeeze(Chain& chain, Arguments& arguments);
-// How many an unsqueeze with these arguments adds.
-size_t count_axes(Arguments arguments);
+// How many axes the arguments of either name; 1 if none.
+int64_t count_axes(Arguments arguments);
 
 // Answers: classes.cpp and boxes.cpp
 void softmax(Chain& chain, Arguments& arguments);

@@ -21,7 +21,7 @@ constexpr StepKind kKinds[] = {
     {"channels-first", Before, 7, channels_first, "channels-first"},
     {"normalize normalise", Both, 7, normalize, "normalize=MEAN,STD or normalize=mean=M1,M2,M3,std=S1,S2,S3"},
     {"unsqueeze", Both, 7, unsqueeze, "unsqueeze[=AXIS,...]"},
-    {"squeeze", After, 7, squeeze, "squeeze[=AXIS,...]"},
+    {"squeeze", Both, 7, squeeze, "squeeze[=AXIS,...]"},
     {"softmax", After, 7, softmax, "softmax[=AXIS]"},
     {"top-k topk", After, 11, top_k, "top-k=K[,axis=N][,labels=FILE]"},
     {"channels-last", After, 7, channels_last, "channels-last"},

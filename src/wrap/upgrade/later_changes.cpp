@@ -1,4 +1,4 @@
-// What changed from opset 10 to kLastUpgrade. An operator that only gained types or optional attributes needs no line.
+// What changed from opset 10 to 20. An operator that only gained types or optional attributes needs no line.
 #include <algorithm>
 
 #include "base/convert.h"

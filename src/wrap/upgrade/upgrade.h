@@ -5,9 +5,8 @@
 
 namespace ferrule::wrapping {
 
-// An upgrade goes at least this far, so that it can use CastLike and Constant's lists, and at most to kLastUpgrade.
+// An upgrade goes at least this far, so that it can use CastLike and Constant's lists. The changes are known up to 20.
 constexpr int64_t kFirstUpgrade = 18;
-constexpr int64_t kLastUpgrade = 20;
 
 // The version of the standard operators that a ModelProto imports; 0 if there is none.
 int64_t standard_opset(Proto& model);
