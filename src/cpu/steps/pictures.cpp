@@ -138,7 +138,7 @@ std::unique_ptr<Plan> plan_picture_resize(const Call& call, const Resizing& resi
   if (axes.empty() || axes.back().axis - axes.front().axis + 1 != axes.size() || axes.size() > 2) return nullptr;
   const TensorView& x = call.input(0);
   const bool has_pixels = x.extent(axes.back().axis + 1, x.rank()) <= kernels::kPixelSlack + 1;
-  const bool shrinks = axes.size() == 2 && axes.front().output < axes.front().input;
+  const bool shrinks = std::ranges::count_if(axes, [](auto& axis) { return axis.output < axis.input; }) == 2;
   if (x.dtype != DType::UInt8 && !(has_pixels && shrinks)) return nullptr;
   const AxisSampling* rows = axes.size() == 2 || !has_pixels ? &axes.front() : nullptr;
   const AxisSampling* columns = axes.size() == 2 || has_pixels ? &axes.back() : nullptr;

@@ -21,7 +21,7 @@ struct Taps {
   Scratch<int64_t> counts;
 };
 
-// Takes bytes, and floats of few channels that shrink, along one axis or two neighbours. Otherwise it is null.
+// Takes bytes along one axis or two neighbours, and floats of few channels that shrink along two. Otherwise it is null.
 std::unique_ptr<Plan> plan_picture_resize(const Call& call, const Resizing& resizing,
                                           const std::vector<AxisSampling>& axes, const Machine& machine);
 

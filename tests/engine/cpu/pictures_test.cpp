@@ -59,8 +59,7 @@ TEST_P(Pictures, FloatsThatShrink) {
     // It must reach neither the other channels nor pixels that give it no weight.
     picture.data<float>()[pick(0, 1000)] = std::numeric_limits<float>::infinity();
     const std::string mode = turn % 2 == 0 ? "linear" : "nearest";
-    expect_tuned("picture resize",
-                 {resize(input(picture), {2, pick(1, 29), pick(61, 70) - 60 * pick(0, 1), channels}, mode)});
+    expect_tuned("picture resize", {resize(input(picture), {2, pick(1, 29), pick(1, 29), channels}, mode)});
   }
 }
 
