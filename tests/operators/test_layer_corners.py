@@ -35,6 +35,10 @@ ANSWERS = {
     ),
     "NaN wins a window": (case("MaxPool", floats([[[1, NAN, 2]]]), kernel_shape=[2]), floats([[[NAN, NAN]]])),
     "NaN wins a channel": (case("GlobalMaxPool", floats([[[1, NAN], [NAN, 1]]])), floats([[[NAN], [NAN]]])),
+    "a NaN query is not a masked one": (
+        case("Attention", floats([[[[NAN], [1]]]]), ones(1, 1, 2, 1), ones(1, 1, 2, 1)),
+        floats([[[[NAN], [1]]]]),
+    ),
     "no channels leave the bias": (case("Conv", zeros(1, 0, 2), zeros(1, 0, 1), floats([3])), floats([[[3, 3]]])),
     "no pixels leave the bias": (
         case("Conv", zeros(1, 1, 0), ones(1, 1, 1), floats([3]), pads=[1, 1]),
@@ -150,6 +154,15 @@ def test_layer_answer(name, optimize):
 def test_layer_refusal(given, message, optimize):
     with pytest.raises(ferrule.errors.Error, match=message):
         run_ferrule(given, optimize)
+
+
+@pytest.mark.parametrize(("op", "gates"), [("GRU", 3), ("LSTM", 4)])
+def test_a_sequence_of_no_length_ends_in_zeros(load, op, gates):
+    session = load(f"""g (float[1, 2, 1] x, int32[2] lengths, float[1, 2, 1] state) => (last)
+    <float[1, {gates}, 1] w = {{{", ".join("1" * gates)}}}> {{
+        y, last = {op}<hidden_size = 1>(x, w, w, "", lengths, state) }}""")
+    (last,) = session.run(None, {"x": ones(1, 2, 1), "lengths": [0, 1], "state": ones(1, 2, 1)})
+    assert (last.ravel() > 0).tolist() == [False, True]
 
 
 def test_a_long_prime_transform_matches_numpy():

@@ -57,6 +57,10 @@ class RecurrentPlan final : public Plan {
       } else {
         std::fill_n(state, state_size, 0.0F);
       }
+      // A sequence whose length is given as 0 ends in a state of zeros.
+      for (int64_t entry = 0; entry < std::ssize(lengths); ++entry) {
+        if (lengths[entry] == 0) std::fill_n(state + entry * size_, size_, 0.0F);
+      }
     }
     const kernels::Rows inputs{steps_ * batch_, floats(call.input(kX)), direction.input_weights.depth};
     if (steps_ > 0) {
