@@ -12,6 +12,24 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 namespace {
 
+// Terms of any sign and size may meet here, and small ones must survive beside a large one.
+float sum_in_doubles(const float* x, int64_t count) {
+  const hn::ScalableTag<double> doubles;
+  const hn::Rebind<float, decltype(doubles)> floats;
+  constexpr int64_t kCount = hn::MaxLanes(doubles);
+  hn::Vec<decltype(doubles)> sums[4] = {hn::Zero(doubles), hn::Zero(doubles), hn::Zero(doubles), hn::Zero(doubles)};
+  int64_t i = 0;
+  while (i + 4 * kCount <= count) {
+    FERRULE_UNROLL for (auto& sum : sums) {
+      sum = hn::Add(sum, hn::PromoteTo(doubles, hn::LoadU(floats, x + i)));
+      i += kCount;
+    }
+  }
+  double total = hn::GetLane(hn::SumOfLanes(doubles, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]))));
+  for (; i < count; ++i) total += x[i];
+  return static_cast<float>(total);
+}
+
 template <Reduction kReduction>
 struct Reducer {
   static constexpr bool kIsSum = kReduction == Reduction::Sum || kReduction == Reduction::SumOfSquares;
@@ -23,6 +41,7 @@ struct Reducer {
 
   static float row(const float* x, int64_t count) {
     const auto load = [&](int64_t i, auto access) FERRULE_INLINE { return term(access.load(x + i)); };
+    if constexpr (kReduction == Reduction::Sum) return sum_in_doubles(x, count);
     if constexpr (kIsSum) return sum_of(count, load);
     const Vec lanes = fold(count, splat(*x), load, [](Vec a, Vec b) FERRULE_INLINE { return combine(a, b); });
     if (!hn::AllFalse(Floats(), hn::IsNaN(lanes))) return std::numeric_limits<float>::quiet_NaN();
