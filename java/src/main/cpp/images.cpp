@@ -2,6 +2,8 @@
 // weighted sum of the source's, which covers order, range, normalisation, grey and alpha.
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <limits>
 
 #include "bind.h"
@@ -21,7 +23,7 @@ constexpr int kMostChannels = 4;
 // Pixels a pass, so that the floats between source and target stay in the first-level cache.
 constexpr int64_t kBlock = 1024;
 
-// As ferrule.Samples lays it out. Offsets and steps count samples.
+// As ferrule.Samples lays it out: in planes, or in whole pixels without gaps. Offsets and steps count samples.
 struct Samples {
   int64_t sample_bytes;  // 1 and 2 are unsigned integers, 4 is float
   int64_t channels;
@@ -31,6 +33,10 @@ struct Samples {
   int64_t channel_step;
   std::byte* memory = nullptr;
 
+  bool has_float_planes() const {
+    return sample_bytes == sizeof(float) && pixel_step == 1 &&
+           reinterpret_cast<std::uintptr_t>(memory) % sizeof(float) == 0;
+  }
   std::byte* at(int64_t y, int64_t x, int64_t channel) const {
     return memory + (first + y * row_step + x * pixel_step + channel * channel_step) * sample_bytes;
   }
@@ -44,7 +50,8 @@ Samples checked_samples(const std::vector<int64_t>& numbers, int width, int heig
                        pixel_step >= 1 && pixel_step <= kMostChannels && width > 0 && height > 0 && first >= 0 &&
                        first <= room && row_step >= 0 && row_step <= std::numeric_limits<int32_t>::max() &&
                        channel_step >= 0 && channel_step <= room;
-  if (!is_sane ||
+  const bool is_whole = pixel_step == 1 || (pixel_step == channels && channel_step == 1);
+  if (!is_sane || !is_whole ||
       first + (height - 1) * row_step + (width - 1) * pixel_step + (channels - 1) * channel_step >= room / size) {
     ort::refuse("the pixels do not lie within their " + std::to_string(bytes) + " bytes");
   }
@@ -67,71 +74,113 @@ void with_layout(const Samples& samples, const Visit& visit) {
   with_step(float());
 }
 
+template <class T>
+T read(const std::byte* items, int64_t index) {
+  T item;
+  std::memcpy(&item, items + index * sizeof(T), sizeof(T));
+  return item;
+}
+
+template <class T>
+void write(std::byte* items, int64_t index, T item) {
+  std::memcpy(items + index * sizeof(T), &item, sizeof(T));
+}
+
+// Shifts take four bytes apart, or put them together, several times as fast as shuffles do.
+template <class Sample, int step>
+constexpr bool kIsWord = sizeof(Sample) == 1 && step == 4 && std::endian::native == std::endian::little;
+
 // out = weight * channel + bias
-FERRULE_VECTORISED void load(const Samples& source, const std::byte* channel, float weight, float bias, int64_t count,
-                             float* __restrict out) {
+FERRULE_VECTORISED void load(const Samples& source, const std::byte* pixels, int channel, float weight, float bias,
+                             int64_t count, float* __restrict out) {
+  const int64_t offset = channel * source.channel_step;
   with_layout(source, [=]<class Sample>(Sample, auto step) {
     for (int64_t x = 0; x < count; ++x) {
-      Sample sample;
-      std::memcpy(&sample, channel + x * step * sizeof(Sample), sizeof(Sample));
-      out[x] = static_cast<float>(sample) * weight + bias;
-    }
-  });
-}
-
-// Rounds and clamps. NaN gives 0.
-template <class Sample>
-Sample narrowed(float value) {
-  if constexpr (std::is_integral_v<Sample>) {
-    constexpr float kMost = std::numeric_limits<Sample>::max();
-    return static_cast<Sample>(static_cast<int32_t>(std::min(kMost, std::max(0.0F, value + 0.5F))));
-  } else {
-    return value;
-  }
-}
-
-using Block = std::array<float, kBlock>;
-
-// Interleaves as many blocks as a pixel has samples.
-FERRULE_VECTORISED void store(const Samples& target, const Block* blocks, int64_t count, std::byte* __restrict out) {
-  with_layout(target, [=]<class Sample>(Sample, auto step) {
-    for (int64_t x = 0; x < count; ++x) {
-      for (int channel = 0; channel < step; ++channel) {
-        const auto sample = narrowed<Sample>(blocks[channel][x]);
-        std::memcpy(out + (x * step + channel) * sizeof(Sample), &sample, sizeof(Sample));
+      if constexpr (kIsWord<Sample, step>) {
+        out[x] = static_cast<float>((read<int32_t>(pixels, x) >> (8 * channel)) & 0xff) * weight + bias;
+      } else {
+        out[x] = static_cast<float>(read<Sample>(pixels, x * step + offset)) * weight + bias;
       }
     }
   });
 }
 
-// `weights` has one for each channel of the source, and then a bias.
-void mix(const Samples& source, int64_t y, int64_t x, int64_t count, const float* weights, float* out, Block& spare) {
+// Rounds and clamps, and gives 0 for NaN. Adding 2^23 leaves the nearest integer in the low bits, and clamping those
+// takes a third of the instructions that GCC spends on clamping a float.
+template <class Sample>
+int32_t rounded(float value) {
+  constexpr float kShift = 0x1p23F;
+  constexpr auto kZero = std::bit_cast<int32_t>(kShift);
+  constexpr int32_t kMost = std::numeric_limits<Sample>::max();
+  const int32_t bits = std::min(std::max(std::bit_cast<int32_t>(value + kShift), kZero), kZero + kMost);
+  return bits & kMost & -static_cast<int32_t>(!std::isnan(value));
+}
+
+using Block = std::array<float, kBlock>;
+
+// A stretch of one channel of the target: weight * values + bias.
+struct Stretch {
+  const float* values = nullptr;
+  float weight = 1;
+  float bias = 0;
+};
+
+// Interleaves as many stretches as a pixel has samples.
+FERRULE_VECTORISED void store(const Samples& target, const Stretch* stretches, int64_t count,
+                              std::byte* __restrict out) {
+  with_layout(target, [=]<class Sample>(Sample, auto step) {
+    for (int64_t x = 0; x < count; ++x) {
+      uint32_t word = 0;
+      for (int channel = 0; channel < step; ++channel) {
+        const float value = stretches[channel].values[x] * stretches[channel].weight + stretches[channel].bias;
+        if constexpr (kIsWord<Sample, step>) {
+          word |= static_cast<uint32_t>(rounded<Sample>(value)) << (8 * channel);
+        } else if constexpr (std::is_integral_v<Sample>) {
+          write(out, x * step + channel, static_cast<Sample>(rounded<Sample>(value)));
+        } else {
+          write(out, x * step + channel, value);
+        }
+      }
+      if constexpr (kIsWord<Sample, step>) write(out, x, word);
+    }
+  });
+}
+
+// `weights` has one for each channel of the source, and then a bias. The result is in `out` unless it needs no pass.
+Stretch mix(const Samples& source, int64_t y, int64_t x, int64_t count, const float* weights, float* out) {
+  static constexpr Block kZeros{};
+  const int64_t terms = source.channels - std::count(weights, weights + source.channels, 0.0F);
+  const float bias = weights[source.channels];
+  if (terms == 0) return {kZeros.data(), 0, bias};
+  Block term;
   bool is_first = true;
   for (int channel = 0; channel < source.channels; ++channel) {
     if (weights[channel] == 0) continue;
-    const float bias = is_first ? weights[source.channels] : 0;
-    load(source, source.at(y, x, channel), weights[channel], bias, count, is_first ? out : spare.data());
-    if (!std::exchange(is_first, false)) std::transform(out, out + count, spare.begin(), out, std::plus());
+    if (terms == 1 && source.has_float_planes()) {
+      return {reinterpret_cast<const float*>(source.at(y, x, channel)), weights[channel], bias};
+    }
+    load(source, source.at(y, x, 0), channel, weights[channel], is_first ? bias : 0, count,
+         is_first ? out : term.data());
+    if (!std::exchange(is_first, false)) std::transform(out, out + count, term.begin(), out, std::plus());
   }
-  if (is_first) std::fill_n(out, count, weights[source.channels]);
+  return {out};
 }
 
 void convert(const Samples& source, const Samples& target, int width, int height, const float* matrix) {
   const bool is_planar = target.pixel_step == 1;
-  const bool is_aligned = reinterpret_cast<std::uintptr_t>(target.memory) % alignof(float) == 0;
-  const bool mixes_in_place = is_planar && is_aligned && target.sample_bytes == sizeof(float);
   std::array<Block, kMostChannels> blocks;
-  Block spare;
+  std::array<Stretch, kMostChannels> stretches;
   for (int64_t y = 0; y < height; ++y) {
     for (int64_t x = 0; x < width; x += kBlock) {
       const int64_t count = std::min(kBlock, width - x);
       for (int channel = 0; channel < target.channels; ++channel) {
         std::byte* plane = target.at(y, x, channel);
-        float* out = mixes_in_place ? reinterpret_cast<float*>(plane) : blocks[channel].data();
-        mix(source, y, x, count, matrix + channel * (source.channels + 1), out, spare);
-        if (is_planar && !mixes_in_place) store(target, &blocks[channel], count, plane);
+        float* out = target.has_float_planes() ? reinterpret_cast<float*>(plane) : blocks[channel].data();
+        stretches[channel] = mix(source, y, x, count, matrix + channel * (source.channels + 1), out);
+        const bool is_in_place = stretches[channel].values == static_cast<void*>(plane);
+        if (is_planar && !is_in_place) store(target, &stretches[channel], count, plane);
       }
-      if (!is_planar) store(target, blocks.data(), count, target.at(y, x, 0));
+      if (!is_planar) store(target, stretches.data(), count, target.at(y, x, 0));
     }
   }
 }
@@ -145,9 +194,8 @@ void move_pixels(const PrimitiveArray& array, const std::vector<int64_t>& array_
   Samples tensor = checked_samples(tensor_layout, width, height, dense.byte_size());
   const Samples& source = is_to_tensor ? image : tensor;
   const Samples& target = is_to_tensor ? tensor : image;
-  const bool has_gaps = target.pixel_step > 1 && (target.pixel_step != target.channels || target.channel_step != 1);
-  if (has_gaps || std::ssize(matrix) != target.channels * (source.channels + 1)) {
-    ort::refuse("expected a row of weights for each sample of a target's pixel");
+  if (std::ssize(matrix) != target.channels * (source.channels + 1)) {
+    ort::refuse("expected a row of weights for each channel of the target");
   }
 
   const auto pixels = array.lock();

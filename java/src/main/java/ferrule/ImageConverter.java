@@ -153,8 +153,20 @@ public final class ImageConverter {
     int height = Math.toIntExact(shape[heightAxis]);
     int width = Math.toIntExact(shape[heightAxis + 1]);
     BufferedImage image = newImage(width, height);
-    move(Pixels.of(image), tensor, index, height, width, false);
+    read(tensor, index, image);
     return image;
+  }
+
+  /** Fills an image that exists, of any type, with what is at an index of the batch. */
+  public void read(OnnxTensor tensor, int index, BufferedImage image) throws OrtException {
+    int width = image.getWidth();
+    int height = image.getHeight();
+    Pixels own = Pixels.inPlace(image);
+    Pixels pixels = own != null ? own : Pixels.blank(width, height);
+    move(pixels, tensor, index, height, width, false);
+    if (own == null) {
+      image.setRGB(0, 0, width, height, (int[]) pixels.array, 0, width);
+    }
   }
 
   private BufferedImage newImage(int width, int height) {

@@ -35,14 +35,18 @@ final class Pixels {
       return pixels;
     }
     int width = image.getWidth();
-    var copy = new BufferedImage(width, image.getHeight(), BufferedImage.TYPE_INT_ARGB);
-    Pixels plain = inPlace(copy);
+    Pixels plain = blank(width, image.getHeight());
     image.getRGB(0, 0, width, image.getHeight(), (int[]) plain.array, 0, width);
     return plain;
   }
 
+  /** In the form that getRGB gives and setRGB takes. */
+  static Pixels blank(int width, int height) {
+    return inPlace(new BufferedImage(width, height, BufferedImage.TYPE_INT_ARGB));
+  }
+
   /** Null unless a pixel is up to four adjacent samples of 8 or 16 bits. */
-  private static Pixels inPlace(BufferedImage image) {
+  static Pixels inPlace(BufferedImage image) {
     ColorModel model = image.getColorModel();
     Raster raster = image.getRaster();
     boolean isGrey = model.getColorSpace().getType() == ColorSpace.TYPE_GRAY;

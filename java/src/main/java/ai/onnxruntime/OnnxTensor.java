@@ -27,7 +27,7 @@ public class OnnxTensor extends OnnxTensorLike {
       new TensorAccess() {
         @Override
         public OnnxTensor allocate(OnnxJavaType type, long[] shape) throws OrtException {
-          return new OnnxTensor(TensorMemory.zeros(new TensorInfo(type, shape)));
+          return new OnnxTensor(TensorMemory.unfilled(new TensorInfo(type, shape)));
         }
 
         @Override

@@ -58,7 +58,7 @@ final class TensorMemory {
     return new TensorMemory(handle, info, false, null, false);
   }
 
-  static TensorMemory zeros(TensorInfo info) throws OrtException {
+  static TensorMemory unfilled(TensorInfo info) throws OrtException {
     return copyOf(Native.newTensor(info.onnxType.number, info.shape), info);
   }
 
@@ -92,7 +92,7 @@ final class TensorMemory {
       return ofArray(info, array, 0);
     }
     if (!kind.hasNativeOrder(buffer) || (SEGMENT != null && !Native.isNull(SEGMENT, buffer))) {
-      return new TensorMemory(zeros(info).handle, info, false, buffer, true);
+      return new TensorMemory(unfilled(info).handle, info, false, buffer, true);
     }
     long id =
         Native.borrowBuffer(

@@ -12,7 +12,7 @@ public interface TensorAccess {
     void accept(Handle tensor) throws OrtException;
   }
 
-  /** A tensor of zeros. */
+  /** A tensor that the caller must fill. */
   OnnxTensor allocate(OnnxJavaType type, long[] shape) throws OrtException;
 
   void use(OnnxTensor tensor, boolean writes, Use use) throws OrtException;

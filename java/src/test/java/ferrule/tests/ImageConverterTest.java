@@ -111,6 +111,22 @@ class ImageConverterTest {
     }
   }
 
+  @ParameterizedTest
+  @MethodSource("types")
+  void eachTypeIsFilledWithinItsBounds(ImageTypeSpecifier type) throws Exception {
+    BufferedImage source = noise(type.createBufferedImage(41, 3));
+    BufferedImage whole = type.createBufferedImage(45, 5);
+    int blank = whole.getRGB(0, 0);
+    ImageConverter converter = PLAIN.withChannels(Channels.RGBA);
+    converter.read(converter.toTensor(source), 0, whole.getSubimage(2, 1, 41, 3));
+    for (int y = 0; y < 5; y++) {
+      for (int x = 0; x < 45; x++) {
+        boolean isInside = x >= 2 && x < 43 && y >= 1 && y < 4;
+        assertEquals(isInside ? source.getRGB(x - 2, y - 1) : blank, whole.getRGB(x, y));
+      }
+    }
+  }
+
   @Test
   void rowsMayBeOfAnyLength() throws Exception {
     for (int width : new int[] {1, 1024, 2500}) {

@@ -76,23 +76,28 @@ final class Models {
         output("y", sequence(map(key, tensor(FLOAT)))));
   }
 
-  /** Counts to x, one turn of a Loop at a time. */
+  /** Counts to x - 1, one turn of a Loop at a time. */
   static byte[] count() {
+    return nestedLoops(1);
+  }
+
+  static byte[] nestedLoops(int depth) {
+    return model(loop(depth, "y"), input("x", tensor(INT64)), output("y", tensor(INT64)));
+  }
+
+  private static byte[] loop(int depth, String output) {
     byte[] body =
         field(
             6,
             field(2, "body"),
-            node("Identity", "more", "next"),
-            node("Identity", "i", "last"),
-            input("i", tensor(INT64)),
-            input("more", tensor(BOOL)),
-            input("previous", tensor(INT64)),
-            output("next", tensor(BOOL)),
-            output("last", tensor(INT64)));
-    return model(
-        node("Loop", "x  x", "y", attribute("body", 5, body)),
-        input("x", tensor(INT64)),
-        output("y", tensor(INT64)));
+            node("Identity", "more" + depth, "next" + depth),
+            depth > 1 ? loop(depth - 1, "last" + depth) : node("Identity", "i1", "last1"),
+            input("i" + depth, tensor(INT64)),
+            input("more" + depth, tensor(BOOL)),
+            input("previous" + depth, tensor(INT64)),
+            output("next" + depth, tensor(BOOL)),
+            output("last" + depth, tensor(INT64)));
+    return node("Loop", "x  x", output, attribute("body", 5, body));
   }
 
   static byte[] unary(String operator, byte[] from, byte[] to) {

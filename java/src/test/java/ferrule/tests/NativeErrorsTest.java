@@ -194,37 +194,29 @@ class NativeErrorsTest {
     assertTrue(Integer.parseInt(lines.get(0)) > 5, lines.get(0));
   }
 
-  /** Calls native code with each amount of stack that the JVM allows. */
+  /** Uses the deepest model that ferrule allows, with the least stack that native code is given. */
   static final class Overflowing {
-    private static OrtSession session;
-    private static Map<String, OnnxTensor> inputs;
-
-    private static void descend() throws OrtException {
+    private static void descend(Transcript.Action action) throws Exception {
       try {
-        descend();
+        descend(action);
       } catch (StackOverflowError e) {
-        ENV.createSession(Models.count()).close();
-        session.run(inputs).close();
+        action.run();
       }
     }
 
     public static void main(String[] arguments) throws Exception {
-      session = ENV.createSession(arguments[0]);
-      inputs =
-          Map.of(
-              "input",
-              tensor(new float[1][576]),
-              "sr",
-              tensor(16000L),
-              "state",
-              tensor(new float[2][1][128]));
-      ENV.createSession(Models.count()).run(Map.of("x", tensor(1L))).close();
-      descend();
+      byte[] model = Models.nestedLoops(31);
+      OrtSession session = ENV.createSession(model);
+      var inputs = Map.of("x", tensor(1L));
+      // The first round loads the classes.
+      ENV.createSession(model).run(inputs).close();
+      descend(() -> session.run(inputs).close());
+      descend(() -> ENV.createSession(model).close());
     }
   }
 
   @Test
   void aNearlyFullStackIsAnErrorAndNoCrash() throws Exception {
-    Jvm.run(List.of(Jvm.FERRULE), "-Xss256k", Overflowing.class.getName(), Jvm.silero());
+    Jvm.run(List.of(Jvm.FERRULE), Overflowing.class.getName());
   }
 }

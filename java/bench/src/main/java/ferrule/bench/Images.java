@@ -74,6 +74,11 @@ public class Images {
   }
 
   @Benchmark
+  public void intoImage() throws OrtException {
+    converter.read(tensor, 0, image);
+  }
+
+  @Benchmark
   public BufferedImage toImageByLoop() {
     var result = new BufferedImage(SIDE, SIDE, typeNumber);
     WritableRaster raster = result.getRaster();
