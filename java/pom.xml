@@ -86,7 +86,7 @@
       </plugin>
       <plugin>
         <artifactId>maven-javadoc-plugin</artifactId>
-        <version>3.11.3</version>
+        <version>3.11.2</version>
         <configuration>
           <doclint>all,-missing</doclint>
           <excludePackageNames>ferrule.internal</excludePackageNames>

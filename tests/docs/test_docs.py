@@ -21,7 +21,7 @@ PAGES = {str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "READ
 # A block that starts with a comment naming a file quotes that file. A comment of three dots leaves lines out.
 SOURCE = re.compile(r"(?://|#) ((?:src|tests|examples)/\S+)\n")
 # Commands that install, build or test the project, which would take minutes here.
-NOT_RUN = re.compile(r"^.*\b(pip install|install_packages|pytest|engine_tests|cmake --)\b.*$", re.MULTILINE)
+NOT_RUN = re.compile(r"^.*\b(pip install|install_packages|mvn|pytest|engine_tests|cmake --)\b.*$", re.MULTILINE)
 # These need a JVM, and run with the other tests that do.
 ELSEWHERE = re.compile(r"ferrule\.spark")
 
@@ -85,6 +85,7 @@ def run(build_folder, tmp_path):
         "silero_vad.onnx": models.fetch("silero-packaged"),
         "build/silero/silero_vad/data/silero_vad.onnx": models.fetch("silero-packaged"),
         "build/release": build_folder,
+        "java": ROOT / "java",
         "build/ort-headers": ROOT / "build/ort-headers",
     }
     for name, target in links.items():
@@ -141,7 +142,8 @@ def test_the_cmake_example_is_that_of_the_tested_project():
 
 
 def test_every_language_is_tested():
-    assert {block.language for block in BLOCKS} <= {"c", "cmake", "cpp", "python", "sh", "text"}
+    # ExamplesTest.java runs the blocks of Java, and the one of XML is a Maven dependency.
+    assert {block.language for block in BLOCKS} <= {"c", "cmake", "cpp", "java", "python", "sh", "text", "xml"}
     assert len(examples("c")) == 1, "the shell examples build the one C program"
 
 

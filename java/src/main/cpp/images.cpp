@@ -10,10 +10,12 @@
 #include "ort/value.h"
 
 // The loops below are written for the compiler to vectorise, and the x86 baseline has no byte shuffles.
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define FERRULE_VECTORISED [[gnu::flatten, gnu::target_clones("avx2", "default")]]
-#else
+#if !defined(__x86_64__) || !defined(__GLIBC__)
 #define FERRULE_VECTORISED
+#elif defined(__clang__)
+#define FERRULE_VECTORISED [[gnu::target_clones("avx2", "default")]]
+#else
+#define FERRULE_VECTORISED [[gnu::flatten, gnu::target_clones("avx2", "default")]]
 #endif
 
 namespace ferrule::java {

@@ -86,6 +86,27 @@ Description describe_value(const Held& value) {
   return describe(*value->container, value->container_type);
 }
 
+size_t footprint_of(const Value& value) {
+  size_t bytes = 0;
+  if (value.kind() == Kind::Map) return footprint_of(value.map_keys()) + footprint_of(value.map_values());
+  if (value.kind() == Kind::Sequence) {
+    for (const Value& item : value.items()) bytes += sizeof(Value) + footprint_of(item);
+  } else if (value.kind() == Kind::Tensor) {
+    bytes = value.tensor().byte_size();
+    if (value.tensor().dtype() != DType::String) return bytes;
+    for (const std::string& text : value.values<std::string>()) bytes += text.size();
+  }
+  return bytes;
+}
+
+// For a new value, to which no other thread can be writing.
+int64_t footprint(const Held& value) {
+  if (value->container) return footprint_of(*value->container);
+  if (!value->sparse) return footprint_of(value->dense.storage());
+  const auto& [first, second] = value->sparse->indices;
+  return footprint_of(value->sparse->values.storage()) + first.byte_size() + second.byte_size();
+}
+
 int64_t item_of(const ort::OrtValue* container, int index) {
   ort::OrtValue* item = nullptr;
   ort::GetValue(container, index, ort::built_in_allocator(ort::OrtAllocatorType::Device), &item);
@@ -145,6 +166,7 @@ void add_value_methods(const Methods& methods) {
   methods.add<read_array>("readArray");
   methods.add<read_strings>("readStrings");
   methods.add<describe_value>("describe");
+  methods.add<footprint>("footprint");
   methods.add<item_of>("item");
   methods.add<new_sparse>("newSparse");
   methods.add<sparse_part>("sparsePart");

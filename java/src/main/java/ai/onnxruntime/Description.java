@@ -40,7 +40,7 @@ final class Description {
 
   /** Takes over a new handle, and releases it if that fails. An empty optional gives null. */
   static OnnxValue adopt(long id) {
-    Handle handle = Handle.adopt(id, TensorMemory.NAME);
+    Handle handle = TensorMemory.adopt(id);
     OnnxValue value = null;
     try {
       value = valueOf(handle);

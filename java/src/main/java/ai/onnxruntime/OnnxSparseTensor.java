@@ -40,7 +40,7 @@ public final class OnnxSparseTensor extends OnnxTensorLike {
   private final SparseTensorType format;
 
   OnnxSparseTensor(Handle handle, TensorInfo info, SparseTensorType format) {
-    super(TensorMemory.ofSparse(handle, info));
+    super(TensorMemory.of(handle, info));
     this.format = format;
   }
 
@@ -62,9 +62,7 @@ public final class OnnxSparseTensor extends OnnxTensorLike {
           TensorMemory.ofBuffer(
               tensor.getIndices(), tensor.getIndicesShape(), tensor.getIndicesType()));
       Handle[] handles = parts.stream().map(TensorMemory::forReading).toArray(Handle[]::new);
-      Handle sparse =
-          Handle.adopt(Native.newSparse(format.value, info.shape, handles), TensorMemory.NAME);
-      sparse.weigh(tensor.getNumNonZeroElements() * (info.type.size + Long.BYTES));
+      Handle sparse = TensorMemory.adopt(Native.newSparse(format.value, info.shape, handles));
       return new OnnxSparseTensor(sparse, info, format);
     } finally {
       parts.forEach(part -> part.handle.close());

@@ -18,7 +18,7 @@ import java.util.Arrays;
  */
 final class TensorMemory {
   /** What messages call a value. */
-  static final String NAME = "OnnxValue";
+  private static final String NAME = "OnnxValue";
 
   /** The JDK has no public way to tell that a buffer came from a segment. Null before Java 14. */
   private static final Field SEGMENT =
@@ -48,14 +48,15 @@ final class TensorMemory {
     this.isMirrored = isMirrored;
   }
 
-  /** A dense tensor that native code made. */
+  /** A tensor that is not made of a caller's numbers. */
   static TensorMemory of(Handle handle, TensorInfo info) {
-    return new TensorMemory(handle.weigh(byteSize(info)), info, false, null, false);
+    return new TensorMemory(handle, info, false, null, false);
   }
 
-  /** A sparse tensor, whose size the shape does not tell. */
-  static TensorMemory ofSparse(Handle handle, TensorInfo info) {
-    return new TensorMemory(handle, info, false, null, false);
+  /** Takes over the handle of a new value that owns its memory. */
+  static Handle adopt(long id) {
+    Handle handle = Handle.adopt(id, NAME);
+    return handle.weigh(Native.footprint(handle));
   }
 
   static TensorMemory unfilled(TensorInfo info) throws OrtException {
@@ -65,7 +66,7 @@ final class TensorMemory {
   /** Copies a flat array, from the given index on. */
   static TensorMemory ofArray(TensorInfo info, Object array, int first) throws OrtException {
     if (info.type == OnnxJavaType.STRING) {
-      return of(Handle.adopt(Native.copyStrings(info.shape, (String[]) array), NAME), info);
+      return of(adopt(Native.copyStrings(info.shape, (String[]) array)), info);
     }
     Object numbers = array instanceof boolean[] ? bytesOf((boolean[]) array) : array;
     return copyOf(Native.copyArray(info.onnxType.number, info.shape, numbers, first), info);
@@ -82,7 +83,7 @@ final class TensorMemory {
       throw new IllegalArgumentException("A buffer of " + kind.element + " cannot hold " + type);
     }
     TensorInfo info = TensorInfo.constructFromBuffer(buffer, shape, type);
-    buffer.limit(buffer.position() + (int) (byteSize(info) / kind.elementBytes));
+    buffer.limit(buffer.position() + info.flatLength(type.size / kind.elementBytes));
     if (buffer.hasArray()) {
       return ofArray(info, buffer.array(), buffer.arrayOffset() + buffer.position());
     }
@@ -101,11 +102,7 @@ final class TensorMemory {
   }
 
   private static TensorMemory copyOf(long id, TensorInfo info) {
-    return new TensorMemory(Handle.adopt(id, NAME).weigh(byteSize(info)), info, true, null, false);
-  }
-
-  private static long byteSize(TensorInfo info) {
-    return info.getNumElements() * info.elementBytes();
+    return new TensorMemory(adopt(id), info, true, null, false);
   }
 
   /** The JDK's duplicate forgets the order of a ByteBuffer. */

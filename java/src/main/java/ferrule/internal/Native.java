@@ -47,6 +47,9 @@ public final class Native {
 
   public static native long[] describe(Handle value);
 
+  /** About how many bytes a value takes. Only its creator may ask. */
+  public static native long footprint(Handle value);
+
   /** A copy of a sequence's item, or of a map's keys (0) or values (1). */
   public static native long item(Handle container, int index) throws OrtException;
 

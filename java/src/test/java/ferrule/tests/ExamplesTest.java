@@ -9,6 +9,9 @@ import java.io.File;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import javax.imageio.ImageIO;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -29,6 +32,43 @@ class ExamplesTest {
         Double.parseDouble(lines.get(1).split(" ")[0])
             - Double.parseDouble(lines.get(0).split(" ")[1]);
     assertTrue(pause > 1.5 && pause < 3, lines.toString());
+  }
+
+  @Test
+  void theManualsExamplesRun() throws Exception {
+    String body =
+        Pattern.compile("(?s)```java\n(.*?)```")
+            .matcher(Files.readString(Path.of("../docs/java.md")))
+            .results()
+            .map(block -> block.group(1))
+            .collect(Collectors.joining());
+    Files.write(folder.resolve("model.onnx"), Models.identity(Models.tensor(Models.FLOAT, "n", 3)));
+    Files.write(
+        folder.resolve("resnet.onnx"),
+        Models.unary(
+            "Flatten",
+            Models.tensor(Models.FLOAT, 1, 3, 224, 224),
+            Models.tensor(Models.FLOAT, 1, 150528)));
+    picture("photo.png", 4, 0);
+    String imports =
+        Stream.of(
+                "ai.onnxruntime",
+                "ferrule",
+                "java.awt.image",
+                "java.io",
+                "java.nio",
+                "java.nio.file",
+                "java.util",
+                "javax.imageio")
+            .map(name -> "import " + name + ".*;")
+            .collect(Collectors.joining());
+    String program =
+        imports
+            + "class Manual { public static void main(String[] arguments) throws Exception {"
+            + body.replaceAll("\"(\\w+\\.(onnx|png))\"", "\"" + folder + "/$1\"")
+            + "}}";
+    String source = Files.writeString(folder.resolve("Manual.java"), program).toString();
+    assertEquals(List.of("[1.0, 2.0, 3.0]", "6.0"), Jvm.run(List.of(Jvm.FERRULE), source));
   }
 
   private String picture(String name, int size, int colour) throws Exception {
