@@ -23,7 +23,8 @@ from bench.measure import BURST_SECONDS, Paired, alternate, pin_to_cores
 from onnx import helper
 
 SIDE = 224
-MEANS, DEVIATIONS = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEANS = np.array([0.485, 0.456, 0.406], np.float32)
+DEVIATIONS = np.array([0.229, 0.224, 0.225], np.float32)
 Job = Callable[[], Any]
 
 

@@ -78,9 +78,16 @@ void append_before(Chain& chain, const std::vector<Step>& steps, const Flow& wan
   for (const Step& step : steps) step.append_to(chain);
   if (chain.flow.dtype == DType::Float32 && types::kFloats.contains(wanted.dtype)) chain.convert(wanted.dtype);
   if (!fits(chain, wanted)) refuse_misfit(chain, wanted);
+  Ints fixed(wanted.sizes.size(), 1);
   for (size_t axis = 0; axis < wanted.sizes.size(); ++axis) {
-    const Dimension size = chain.flow.sizes[axis];
-    if (chain.is_open(size) && wanted.sizes[axis] != Dimension()) chain.settle(size, wanted.sizes[axis]);
+    if (!chain.is_open(chain.flow.sizes[axis]) || wanted.sizes[axis] == Dimension()) continue;
+    chain.settle(axis, wanted.sizes[axis]);
+    fixed[axis] = std::max<int64_t>(wanted.sizes[axis].size, 1);
+  }
+  // The input's type cannot say what size a file's picture must have, but broadcasting fails on another.
+  if (has_step(steps, "decode") && std::ranges::any_of(fixed, [](int64_t size) { return size > 1; })) {
+    chain.apply("Expand", {chain.add.integers(fixed)});
+    chain.add.name_last("the picture must have the size that the model takes");
   }
 }
 

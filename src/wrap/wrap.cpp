@@ -98,9 +98,11 @@ class Wrapper {
     append_before(chain_, before_, wanted);
     if (wanted.rank() > 0 && chain_.flow.sizes.front().size == 1) single_batch_ = wanted.sizes.front().name;
 
-    Proto& declared = *find_declared(graph_field::kInput, input.name);
+    open_negative_sizes(graph_);
+    Proto* declared = find_declared(graph_field::kInput, input.name);
+    require(declared != nullptr, "the file changed while it was being read");
     rename_value(graph_, input.name, chain_.flow.name);
-    describe_value(declared, input.name, chain_.source.type());
+    describe_value(*declared, input.name, chain_.source.type());
     std::vector<Proto> later = graph_.take(graph_field::kNode);
     chain_.add.append_to({&graph_});
     for (Proto& node : later) graph_.add(graph_field::kNode, std::move(node));

@@ -24,6 +24,11 @@ def test_softmax(opset, step, axis):
     expect(softmax(noise(2, 4, 5), axis), noise(2, 4, 5), atol=1e-6)
 
 
+def test_classes_after_a_global_pool():
+    wrap(identity(np.float32, [1, 4, 1, 1], 9), post="softmax")
+    expect(softmax(noise(1, 4, 1, 1), 1), noise(1, 4, 1, 1), atol=1e-6)
+
+
 @pytest.mark.parametrize("opset", [7, 13])
 @pytest.mark.parametrize(
     "declared, step, shape",
@@ -98,7 +103,7 @@ def test_top_k_with_labels(start, newline, end, encoding, step):
         (["top-k=2", "softmax"], b"", "several results"),
         (["squeeze=1"], b"", r"\[1, 1\].*\[1, 4\]"),
         (["channels-last"], b"", r"\[channels, height, width\].*\[1, 4\]"),
-        (["unsqueeze=2", "softmax"], b"", "name the axis"),
+        (["squeeze", "unsqueeze=1", "softmax"], b"", "name the axis"),
         (["to-bytes=1,0"], b"", "low end first"),
         (["boxes"], b"", r"4 \+ classes.*\[1, 4\]"),
     ],

@@ -152,6 +152,20 @@ def test_decode():
         run(ferrule, stream[:100])
 
 
+def test_decode_for_a_model_of_one_size():
+    wrap(identity(np.uint8, [10, 12, 3]), "decode")
+    Image.fromarray(pixels(10, 12, 3)).save("right.png")
+    np.testing.assert_array_equal(run(ferrule, np.fromfile("right.png", np.uint8))["y"], pixels(10, 12, 3))
+    Image.fromarray(pixels(12, 10, 3)).save("wrong.png")
+    with pytest.raises(ferrule.errors.Error, match="must have the size that the model takes"):
+        run(ferrule, np.fromfile("wrong.png", np.uint8))
+
+
+def test_open_sizes_that_are_written_as_minus_one():
+    wrap(identity(np.uint8, [-1, -1, -1, 3]), ["center-crop=4,4", "unsqueeze"])
+    expect(pixels(1, 4, 4, 3), pixels(4, 4, 3))
+
+
 def test_one_of_several_inputs_even_inside_a_subgraph():
     def branch(op_type):
         return helper.make_graph([helper.make_node(op_type, ["b"], ["r"])], op_type, [], [value("r", np.float32, [4])])

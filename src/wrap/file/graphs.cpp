@@ -1,6 +1,7 @@
 #include "wrap/file/graphs.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/limits.h"
 #include "onnx/tensor_writer.h"
@@ -84,6 +85,23 @@ void describe_value(Proto& value, const std::string& name, const Type& type) {
   }
   value.set(value_info_field::kName, name);
   value.set(value_info_field::kType, std::move(bytes));
+}
+
+void open_negative_sizes(Proto& graph) {
+  std::vector<Proto*> found;
+  for_each_body({&graph}, [&](Body body) {
+    for (const Proto::Number list : {graph_field::kInput, graph_field::kOutput, graph_field::kValueInfo}) {
+      std::ranges::copy(body.proto->children(list), std::back_inserter(found));
+    }
+  });
+  using namespace type_field;
+  for (const Proto::Number number :
+       std::initializer_list<Proto::Number>{value_info_field::kType, kTensor, kShape, kDimension}) {
+    for (Proto* outer : std::exchange(found, {})) std::ranges::copy(outer->children(number), std::back_inserter(found));
+  }
+  for (Proto* dimension : found) {
+    if (dimension->integer(kSize) < 0) dimension->erase(kSize);
+  }
 }
 
 Names::Names(Proto& model) {

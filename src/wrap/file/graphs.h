@@ -33,6 +33,10 @@ void rename_value(Proto& graph, const std::string& from, const std::string& to);
 // Gives a ValueInfoProto a name and a type, and keeps the rest.
 void describe_value(Proto& value, const std::string& name, const Type& type);
 
+// Some exporters write -1 for an open size. ONNX's checker takes that for a number, which clashes with a size that
+// steps make known.
+void open_negative_sizes(Proto& graph);
+
 // The names of a model's values and nodes.
 class Names {
  public:
@@ -72,6 +76,8 @@ class NodeList {
   // Valid until the next node is added.
   Proto& node(const std::string& op_type, const Strings& inputs, const Strings& outputs,
               const Attributes& attributes = {});
+  // For a node that is there to fail. Runtimes quote its name then.
+  void name_last(std::string_view message) { nodes.back().set(node_field::kName, fresh_name(message)); }
   void append_to(Body body);
 
  private:

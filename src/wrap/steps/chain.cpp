@@ -60,7 +60,8 @@ Dimension Chain::open_size(const std::string& wanted) {
   return {-1, name};
 }
 
-void Chain::settle(Dimension open, const Dimension& size) {
+void Chain::settle(size_t axis, const Dimension& size) {
+  const Dimension open = flow.sizes[axis];
   open_names_.erase(open.name);
   std::ranges::replace(source.sizes, open, size);
   std::ranges::replace(flow.sizes, open, size);
@@ -95,7 +96,7 @@ void Chain::move_axis(size_t from, size_t to) {
 
 void Chain::require_channels(int64_t count) {
   const size_t axis = flow.channel_axis();
-  if (is_open(flow.sizes[axis])) settle(flow.sizes[axis], {count, ""});
+  if (is_open(flow.sizes[axis])) settle(axis, {count, ""});
   if (flow.sizes[axis].size < 0 || flow.sizes[axis].size == count) return;
   Flow wanted = flow;
   wanted.sizes[axis].size = count;

@@ -63,7 +63,7 @@ class Chain {
   Flow source;
   Dimension open_size(const std::string& wanted);
   bool is_open(const Dimension& size) const { return open_names_.contains(size.name); }
-  void settle(Dimension open, const Dimension& size);
+  void settle(size_t axis, const Dimension& size);  // an axis of the flow
   void reserve_size_name(const std::string& name) { reserved_names_.insert(name); }
 
   // Appends a node whose first input is the flow, and whose output then is.

@@ -39,7 +39,8 @@ std::string read_text(const std::filesystem::path& path) {
 
 bool is_utf8(const std::string& text) {
   const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
-  return text.find('\0') == std::string::npos && utf8proc_decompose(bytes, std::ssize(text), nullptr, 0, {}) >= 0;
+  return text.find('\0') == std::string::npos &&
+         utf8proc_decompose(bytes, std::ssize(text), nullptr, 0, UTF8PROC_STABLE) >= 0;
 }
 
 // One a line. Blank lines count, except at the end.
@@ -58,10 +59,13 @@ Strings read_labels(const std::filesystem::path& path) {
   return labels;
 }
 
-// By default the last. Where the rank is unknown, that is the only one to be had, as -1.
+// By default the last, less those of size 1 that a global pool leaves. Where the rank is unknown, it is -1.
 int64_t class_axis(const Flow& flow, std::optional<double> given) {
-  const int64_t axis = whole_number(given.value_or(-1), -INT8_MAX, INT8_MAX, "the axis");
-  return flow.has_rank || axis != -1 ? static_cast<int64_t>(flow.axis(axis)) : axis;
+  if (given) return static_cast<int64_t>(flow.axis(whole_number(*given, -INT8_MAX, INT8_MAX, "the axis")));
+  if (!flow.has_rank) return -1;
+  size_t axis = flow.axis(-1);
+  while (axis > 1 && flow.sizes[axis].size == 1) --axis;
+  return static_cast<int64_t>(axis);
 }
 
 int64_t size_along(const Flow& flow, int64_t axis) {
@@ -97,7 +101,7 @@ void softmax(Chain& chain, Arguments& arguments) {
   }
   const int64_t axis = class_axis(flow, given);
   if (!given && size_along(flow, axis) == 1) {
-    refuse("the last axis of {} has one element, so every result would be 1; name the axis, as in softmax=1", flow);
+    refuse("{} has one class, so every result would be 1; name the axis, as in softmax=0", flow);
   }
   if (chain.opset >= 13 || axis == flow.rank() - 1) return chain.apply("Softmax", {}, {{"axis", axis}});
   // Older opsets would take all the later axes too.

@@ -111,13 +111,13 @@ void decode(Chain& chain, Arguments& /*arguments*/) {
   if (!chain.add.nodes.empty()) refuse("it must be the first step: expected uint8[bytes], found {}", chain.flow);
   NodeList& add = chain.add;
   chain.source.sizes = {chain.open_size("bytes")};
-  chain.settle(chain.flow.sizes.back(), {3, ""});
+  chain.require_channels(3);
   chain.apply("ImageDecoder");
   // A stream that cannot be decoded gives an empty picture, which a crop would fill with black. This Reshape fails
   // then.
   const std::string size = add("Max", {chain.size_of(chain.flow), add.integers({1})});
   chain.apply("Reshape", {add("Concat", {size, add.integers({3})}, {{"axis", int64_t{0}}})});
-  add.nodes.back().set(node_field::kName, add.fresh_name("the picture must be a whole JPEG or PNG file"));
+  add.name_last("the picture must be a whole JPEG or PNG file");
 }
 
 void resize(Chain& chain, Arguments& arguments) {
