@@ -34,10 +34,12 @@
             <goals><goal>enforce</goal></goals>
             <configuration>
               <rules>
-                <requireFilesExist>
+                <!-- Not requireFilesExist, which refuses a path that has ".." or a link in it. -->
+                <requireFilesSize>
+                  <maxsize>1000000000</maxsize>
                   <files><file>${ferrule.build}/java/ferrule.jar</file></files>
                   <message>The native library is not built. Run `make java` in the folder above.</message>
-                </requireFilesExist>
+                </requireFilesSize>
               </rules>
             </configuration>
           </execution>

@@ -7,6 +7,8 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.io.File;
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -19,10 +21,10 @@ import java.util.stream.Collectors;
 /** Runs a program in a JVM of its own, with the jars that a test chooses. */
 final class Jvm {
   /** The jar that is shipped, not Maven's folder of classes. */
-  static final String FERRULE = normal(System.getProperty("ferrule.jar"));
+  static final String FERRULE = realPath(System.getProperty("ferrule.jar"));
 
-  static final String NEW_ORT = normal(System.getProperty("ort.new.jar"));
-  static final String OLD_ORT = normal(System.getProperty("ort.old.jar"));
+  static final String NEW_ORT = realPath(System.getProperty("ort.new.jar"));
+  static final String OLD_ORT = realPath(System.getProperty("ort.old.jar"));
 
   private static final Pattern JNI_WARNING =
       Pattern.compile(
@@ -30,8 +32,13 @@ final class Jvm {
 
   private Jvm() {}
 
-  private static String normal(String path) {
-    return Path.of(path).normalize().toString();
+  /** As the JVM names a jar. */
+  private static String realPath(String path) {
+    try {
+      return Path.of(path).toRealPath().toString();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 
   /** Silero VAD, where `make test` or `make demo` has fetched it. */
