@@ -21,9 +21,9 @@ class IntegerLoops final : public ProductLoops {
         window_size_(geometry.channels * geometry.depth.kernel * geometry.height.kernel * geometry.width.kernel),
         weights_(weights),
         scale_(scale),
-        // The depth is not cut into blocks, so fewer rows of a deep product fit the second-level cache.
+        // The depth is not cut into blocks, so it decides how many rows fit the second-level cache.
         tiling_(geometry.output_pixels(), machine.packed(weights.depth, weights.columns), workers, 1,
-                std::clamp<int64_t>((192 << 10) / weights.depth, 24, Tiling::kMostRows)),
+                std::clamp<int64_t>((256 << 10) / weights.depth, 24, 210)),
         image_(scratch.add<std::uint8_t>(input_size + kernels::kByteRowSlack)),
         windows_(scratch.add<std::uint8_t>(
             geometry.is_pointwise() ? 0 : tiling_.most_rows() * window_size_ + kernels::kByteRowSlack, workers)),

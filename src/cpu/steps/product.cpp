@@ -81,11 +81,14 @@ std::unique_ptr<Plan> ProductOperator::plan(const Call& call) const {
   return std::make_unique<FusedPlan>(*this, call);
 }
 
-Tiling::Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, int64_t repeats, int64_t most_rows)
+Tiling::Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, int64_t repeats,
+               std::optional<int64_t> most_rows)
     : rows_(rows), columns_(weights.columns), panel_width_(weights.panel_width) {
   // About 20 microseconds of work. Few rows take as long as a full tile does, since they wait for the weights.
   constexpr double kLeastShared = 1e6;
-  row_blocks_ = ceil_divide(rows, most_rows);
+  // The rows of a block of depth take a quarter of the second-level cache, which another thread may share: 512 KB
+  // where panels are narrow, and 1 MB with AVX-512.
+  row_blocks_ = ceil_divide(rows, most_rows.value_or(panel_width_ > 16 ? 168 : 96));
   is_parallel_ =
       workers > 1 &&
       static_cast<double>(std::max<int64_t>(rows, 6)) * static_cast<double>(weights.size() * repeats) >= kLeastShared;

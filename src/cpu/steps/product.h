@@ -73,12 +73,9 @@ class Tiling {
     int64_t last_column;
   };
 
-  // So many rows of a block of depth take half of a second-level cache of 512 KB.
-  static constexpr int64_t kMostRows = 168;
-
   // Each task does its part of `repeats` such products.
   Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, int64_t repeats = 1,
-         int64_t most_rows = kMostRows);
+         std::optional<int64_t> most_rows = {});
 
   int64_t most_rows() const { return ceil_divide(rows_, row_blocks_); }
   void run(Workers& workers, FunctionRef<void(const Task&, int worker)> body) const;

@@ -129,7 +129,7 @@ class TiledLoops final : public ProductLoops {
         geometry_(geometry),
         weights_(weights),
         biases_(scratch.add(weights.columns)),
-        shares_(scratch.add(Tiling::kMostRows * weights.columns, workers)) {}
+        shares_(scratch.add(kStretch * weights.columns, workers)) {}
 
   void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
            std::byte* scratch) const override {
@@ -142,7 +142,7 @@ class TiledLoops final : public ProductLoops {
     const auto run_rows = [&](int64_t first, int64_t last, int worker) {
       float* shares = shares_.in(scratch, worker);
       for (int64_t pixel = first * pixels, count = 0; pixel < last * pixels; pixel += count) {
-        count = std::min(Tiling::kMostRows, pixels - pixel % pixels);
+        count = std::min(kStretch, pixels - pixel % pixels);
         machine_.gemm.multiply({{count, input + pixel * weights_.depth, weights_.depth},
                                 weights_,
                                 shares,
@@ -159,6 +159,8 @@ class TiledLoops final : public ProductLoops {
   }
 
  private:
+  static constexpr int64_t kStretch = 96;
+
   void finish(const float* shares, const kernels::Target& target, const kernels::Epilogue& epilogue) const {
     if (epilogue.residual != nullptr) {
       machine_.elementwise.binary(kernels::Binary::Add)({shares, weights_.columns},
