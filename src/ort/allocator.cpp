@@ -1,12 +1,12 @@
 #include "ort/allocator.h"
 
-#include <cstdlib>
 #include <cstring>
 #include <unordered_map>
 
 #include "ort/handles.h"
 #include "ort/logger.h"
 #include "ort/memory_info.h"
+#include "os/heap.h"
 
 namespace ferrule::ort {
 namespace {
@@ -20,15 +20,15 @@ class Heap {
   void* allocate(size_t bytes) {
     constexpr size_t kAlignment = 64;
     constexpr size_t kLargest = size_t{1} << 40;
-    void* memory = nullptr;
-    if (bytes > kLargest || posix_memalign(&memory, kAlignment, bytes) != 0) throw std::bad_alloc();
+    void* memory = bytes <= kLargest ? os::allocate_aligned(bytes, kAlignment) : nullptr;
+    if (memory == nullptr) throw std::bad_alloc();
     return track(memory, {});
   }
 
   char* copy(const std::string& text) {
     char* memory = take_parked(text);
     if (memory == nullptr) {
-      memory = static_cast<char*>(std::malloc(text.size() + 1));
+      memory = static_cast<char*>(os::allocate_aligned(text.size() + 1, alignof(std::max_align_t)));
       if (memory == nullptr) throw std::bad_alloc();
       std::memcpy(memory, text.c_str(), text.size() + 1);
     }
@@ -56,7 +56,7 @@ class Heap {
  private:
   using Text = std::unique_ptr<const std::string>;
   struct FreeBlock {
-    void operator()(void* memory) const { std::free(memory); }
+    void operator()(void* memory) const { os::free_aligned(memory); }
   };
   static constexpr size_t kParkedBytes = size_t{64} << 20;
 

@@ -149,7 +149,7 @@ Dense Dense::clone(const Allocator& allocator) const {
 Dense::Strings Dense::strings() const {
   if (dtype_ != DType::String) refuse("expected a tensor of strings, found " + to_string(dtype_), OrtErrorCode::Fail);
   // Copies share their elements, so the address chooses the lock.
-  static constinit std::array<std::mutex, 61> locks;
+  static std::array<std::mutex, 61> locks;
   return {std::unique_lock(locks[reinterpret_cast<std::uintptr_t>(data()) % locks.size()]),
           {static_cast<std::string*>(data()), storage_.size()}};
 }

@@ -13,6 +13,7 @@
 
 #include "os/console.h"
 #include "os/file.h"
+#include "os/heap.h"
 #include "os/system.h"
 
 namespace ferrule::os {
@@ -50,6 +51,15 @@ void* map_pages(std::size_t bytes) {
 
 void unmap_pages(void* pages, std::size_t bytes) noexcept {
   munmap(pages, whole_pages(bytes));
+}
+
+void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
+  void* memory = nullptr;
+  return posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr;
+}
+
+void free_aligned(void* memory) {
+  std::free(memory);
 }
 
 bool around_fork(void (*before)(), void (*after)()) {

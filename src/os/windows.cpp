@@ -4,6 +4,7 @@
 #include <windows.h>
 #include <fcntl.h>
 #include <io.h>
+#include <malloc.h>
 #include <psapi.h>
 #include <shellapi.h>
 #include <sys/stat.h>
@@ -19,6 +20,7 @@
 
 #include "os/console.h"
 #include "os/file.h"
+#include "os/heap.h"
 #include "os/system.h"
 
 namespace ferrule::os {
@@ -72,6 +74,14 @@ int usable_cpus() {
 
 bool has_arm_dot_product() {
   return false;
+}
+
+void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
+  return _aligned_malloc(bytes, alignment);
+}
+
+void free_aligned(void* memory) {
+  _aligned_free(memory);
 }
 
 bool around_fork(void (* /*before*/)(), void (* /*after*/)()) {
