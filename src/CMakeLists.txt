@@ -18,6 +18,12 @@ file(GLOB sources CONFIGURE_DEPENDS os/*.cpp)
 add_library(ferrule_os STATIC ${sources})
 target_include_directories(ferrule_os PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ferrule_os PUBLIC Threads::Threads)
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # See decode_path in os/windows.cpp.
+  set(decoder _ZNKSt7codecvtIwciE5do_inERiPKcS3_RS3_PwS5_RS5_)
+  target_compile_definitions(ferrule_os PRIVATE FERRULE_NARROW_PATH_DECODER="${decoder}")
+  target_link_options(ferrule_os INTERFACE LINKER:--wrap=${decoder})
+endif()
 
 ferrule_layer(base ferrule_os fmt_headers)
 ferrule_layer(graph ferrule_base)

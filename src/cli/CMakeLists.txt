@@ -11,6 +11,10 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(ferrule_cli ${sources})
 target_link_libraries(ferrule_cli PRIVATE ferrule_npy ferrule ferrule_os cli11_headers json_headers protozero_headers zip_library
                                           Threads::Threads)
+if(MINGW)
+  # The engine has inline copies of some functions of fmt, which do not give way to the library's there.
+  target_link_options(ferrule_cli PRIVATE LINKER:--allow-multiple-definition)
+endif()
 # Optimising the argument parser and the JSON writer would more than double the time that these take to compile.
 set_source_files_properties(bench.cpp check.cpp inspect.cpp main.cpp wrap.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

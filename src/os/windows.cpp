@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <codecvt>
 #include <cstdlib>
 #include <limits>
 #include <memory>
@@ -181,6 +182,20 @@ bool errors_go_to_terminal() {
   DWORD mode = 0;
   return GetConsoleMode(errors, &mode) && SetConsoleMode(errors, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
 }
+
+#ifdef FERRULE_NARROW_PATH_DECODER
+// GCC 12.2 makes a path from narrow text in the C locale, though it gives it back as UTF-8 (its bug 95048). The linker
+// puts this in place of that locale's codecvt::do_in, so that every conversion agrees.
+std::codecvt_base::result decode_path(const void* facet, std::mbstate_t& state, const char* from, const char* from_end,
+                                      const char*& from_next, wchar_t* to, wchar_t* to_end,
+                                      wchar_t*& to_next) asm("__wrap_" FERRULE_NARROW_PATH_DECODER);
+
+std::codecvt_base::result decode_path(const void* /*facet*/, std::mbstate_t& state, const char* from,
+                                      const char* from_end, const char*& from_next, wchar_t* to, wchar_t* to_end,
+                                      wchar_t*& to_next) {
+  return std::codecvt_utf8_utf16<wchar_t>().in(state, from, from_end, from_next, to, to_end, to_next);
+}
+#endif
 
 }  // namespace ferrule::os
 
