@@ -55,6 +55,21 @@ void softmax(const float* x, int64_t count, float* y) {
   map_vectors(y, count, y, [&](Vec power) FERRULE_INLINE { return hn::Mul(power, factor); });
 }
 
+// For a row whose sums overflow float.
+HWY_NOINLINE void normalize_in_doubles(const float* x, int64_t count, const Normalization& options, float* y) {
+  double mean = 0;
+  for (int64_t i = 0; options.subtracts_mean && i < count; ++i) mean += x[i];
+  mean /= static_cast<double>(count);
+  double squares = 0;
+  for (int64_t i = 0; i < count; ++i) squares += (x[i] - mean) * (x[i] - mean);
+  const double factor = options.row_scale / __builtin_sqrt(squares / static_cast<double>(count) + options.epsilon);
+  for (int64_t i = 0; i < count; ++i) {
+    const double value =
+        ((x[i] - mean) * factor + options.row_bias) * (options.scale != nullptr ? options.scale[i] : 1);
+    y[i] = static_cast<float>(value + (options.bias != nullptr ? options.bias[i] : 0));
+  }
+}
+
 // Two passes, so that a large mean does not swallow the variance.
 void normalize(const float* x, int64_t count, const Normalization& options, float* y) {
   const Vec mean = options.subtracts_mean ? splat(sum(x, count) / static_cast<float>(count)) : zero();
@@ -62,6 +77,7 @@ void normalize(const float* x, int64_t count, const Normalization& options, floa
     const Vec deviation = hn::Sub(access.load(x + i), mean);
     return hn::Mul(deviation, deviation);
   });
+  if (!__builtin_isfinite(squares)) return normalize_in_doubles(x, count, options, y);
   const Vec factor =
       hn::Div(splat(options.row_scale), hn::Sqrt(splat(squares / static_cast<float>(count) + options.epsilon)));
   const Vec shift = splat(options.row_bias);

@@ -15,6 +15,8 @@ namespace {
 // Relative to a tensor's largest element, or to 1. A float32 sum of a thousand terms is good to about 2e-6 of that,
 // Winograd's transforms to 3e-6, and a model has a dozen such steps, some of which amplify.
 constexpr double kTolerance = 1e-4;
+// Free sizes can multiply into tensors that fill the machine. Such a run counts as refused.
+constexpr size_t kMostBytes = size_t{1} << 30;
 
 Tensor random_input(Random& random, const Type& type, std::map<std::string, int64_t>& free_sizes) {
   Ints sizes;
@@ -133,7 +135,7 @@ Model compare_with_plain(const TestModel& model, std::uint64_t seed, Tally& tall
   const std::vector<std::byte> bytes = model.bytes();
   Model simplified = onnx::read_model(bytes, {});
   const std::vector<Fact> facts = run_passes(*simplified.graph);
-  const Session plain = Session::from_bytes(bytes, {.threads = 1, .optimize = false});
+  const Session plain = Session::from_bytes(bytes, {.threads = 1, .optimize = false, .memory_limit = kMostBytes});
   const Session alone = Session::from_bytes(bytes, {.threads = 1});
   const Session threaded = Session::from_bytes(bytes, {.threads = 2});
 

@@ -152,6 +152,16 @@ TEST_P(Elementwise, LogSoftmaxKeepsResultsNearZero) {
   expect_tuned("log softmax", {logs, largest});
 }
 
+TEST_P(Elementwise, NormsOfHugeValues) {
+  for (const float size : {1e20F, 1e38F}) {
+    start();
+    const EdgePtr x = input(noise({2, 3, 21}, -size, size / 2));
+    expect_tuned("layer norm", {add("LayerNormalization", {x, weights({21}), weights({21})}),
+                                add("RMSNormalization", {x, weights({21})}),
+                                add("InstanceNormalization", {x, weights({3}), weights({3})})});
+  }
+}
+
 TEST_P(Elementwise, AMeanOfTheLowestFloatsIsFinite) {
   start();
   const EdgePtr x = input(Tensor::from({3, 5}, Floats(15, -FLT_MAX)));

@@ -39,6 +39,8 @@ class Generator : public Random {
   EdgePtr size_of(const EdgePtr& x, int64_t axis);
   // An axis of `x`, counted from either end.
   int64_t axis_of(const EdgePtr& x) { return between(-rank(x), rank(x) - 1); }
+  // Whether some value of the model may be too large to square.
+  bool has_huge_values = false;
   // A count of channels, around the edges of vectors and tiles.
   int64_t channels();
 

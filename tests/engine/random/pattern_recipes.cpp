@@ -52,6 +52,7 @@ EdgePtr norm(Generator& g, const EdgePtr& x) {
     return g("LayerNormalization", {x, g.weights({g.dim(x, -1).number()}), g.weights({g.dim(x, -1).number()})},
              {{"axis", axes.front()}, {"epsilon", 0.01F}});
   }
+  require(!g.has_huge_values, "the squares would overflow as written, and do not in a recognised norm");
   const EdgePtr center = g.chance(0.7) ? mean(x) : nullptr;
   EdgePtr y = center ? g("Sub", {x, center}) : x;
   const EdgePtr variance = center && g.chance(0.15)
@@ -133,6 +134,7 @@ class AttentionRecipe {
       const EdgePtr keeps = g_("Less", {positions(source_, 0), rows});
       const float fill =
           g_.pick({std::numeric_limits<float>::lowest(), -std::numeric_limits<float>::infinity(), -1e9F, -5.0F});
+      g_.has_huge_values |= fill == std::numeric_limits<float>::lowest();
       has_fill_ = true;
       may_be_nan_ |= fill < -1e30F;
       y = g_.chance(0.3)   ? g_("Add", {y, g_("Where", {keeps, scalar_edge(0.0F), scalar_edge(fill)})})
