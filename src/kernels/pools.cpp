@@ -7,6 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/pools.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/fold-inl.h"
 #include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -46,9 +47,23 @@ void sum_pool(const WindowRow& row, float row_scale, const float* column_scales)
       [&](int64_t x, Vec sum) FERRULE_INLINE { return hn::Mul(sum, splat(row_scale * column_scales[x])); });
 }
 
+// For a pixel whose squares overflow float. `padded` holds the values themselves here.
+HWY_NOINLINE void local_response_in_doubles(const float* x, int64_t channels, const LocalResponse& options,
+                                            float* padded, float* y) {
+  std::memcpy(padded + (options.size - 1) / 2, x, static_cast<size_t>(channels) * sizeof(float));
+  for (int64_t i = 0; i < channels; ++i) {
+    double sum = 0;
+    for (int64_t tap = 0; tap < options.size; ++tap) sum += double{padded[i + tap]} * padded[i + tap];
+    y[i] = static_cast<float>(x[i] * __builtin_pow(options.bias + options.factor * sum, -options.power));
+  }
+}
+
 void local_response(const float* x, int64_t channels, const LocalResponse& options, float* squares, float* y) {
   const int64_t size = options.size;
   map_vectors(x, channels, squares + (size - 1) / 2, [](Vec value) FERRULE_INLINE { return hn::Mul(value, value); });
+  const float total =
+      sum_of(channels + size - 1, [&](int64_t i, auto access) FERRULE_INLINE { return access.load(squares + i); });
+  if (!__builtin_isfinite(total * options.factor)) return local_response_in_doubles(x, channels, options, squares, y);
   for_vectors(channels, [&](int64_t i, auto access) FERRULE_INLINE {
     Vec sum = zero();
     for (int64_t tap = 0; tap < size; ++tap) sum = hn::Add(sum, access.load(squares + i + tap));

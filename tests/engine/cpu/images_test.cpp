@@ -113,7 +113,9 @@ TEST_P(Images, LocalResponse) {
     start();
     const Attributes attributes{
         {"size", pick({1, 2, 5, 60})}, {"alpha", 3.0F}, {"beta", round % 2 == 0 ? 0.75F : 0.4F}, {"bias", 2.0F}};
-    expect_tuned("local response", {add("LRN", {input({2, pick({1, 3, 16, 45}), 3, 2})}, attributes)});
+    const float largest = round < 16 ? 1 : 1e22F;
+    expect_tuned("local response",
+                 {add("LRN", {input(noise({2, pick({1, 3, 16, 45}), 3, 2}, -largest, largest))}, attributes)});
   }
 }
 
