@@ -46,7 +46,9 @@ class TestLocal:
     @pytest.fixture(scope="class")
     @staticmethod
     def spark(tmp_path_factory):
-        with started("local[1]", tmp_path_factory.mktemp("spark")) as session:
+        # A minimal system has no /etc/hosts, and so no "localhost" for Spark to listen on.
+        settings = {"spark.python.unix.domain.socket.enabled": "true"}
+        with started("local[1]", tmp_path_factory.mktemp("spark"), **settings) as session:
             yield session
 
     def test_adds_outputs_from_a_model_that_was_shipped(self, spark, tmp_path):
