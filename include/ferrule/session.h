@@ -33,6 +33,10 @@ struct SessionOptions {
   std::filesystem::path optimized_model_path{};
   // A stop request makes loading fail with ErrorCode::Cancelled.
   std::stop_token stop{};
+  // Called while loading, for what is allowed but suspect, such as an unknown attribute. Unset, warnings go to stderr.
+  std::function<void(const std::string&)> on_warning{};
+  // Runs treat subnormal floats as zero, which some processors compute much faster. The caller's flags are restored.
+  bool denormals_as_zero = false;
 };
 
 // One step of a run, as a profile sees it.
