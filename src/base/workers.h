@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 
 #include "base/function_ref.h"
@@ -18,6 +19,9 @@ class Workers {
   Workers& operator=(const Workers&) = delete;
   virtual ~Workers() = default;
 
+  // For tests: while this is set, work is split however small it is, so that small cases reach the parallel code.
+  static inline std::atomic<bool> always_split = false;
+
   virtual int count() const { return 1; }
 
   // Runs tasks [0, tasks) in any order. If any throw, one of the exceptions is thrown here once all have stopped.
@@ -30,6 +34,7 @@ class Workers {
   void for_ranges(std::int64_t items, double cost, FunctionRef<void(std::int64_t, std::int64_t, int)> body) {
     constexpr double kCostOfATask = 16384;
     if (items <= 0) return;
+    if (always_split.load(std::memory_order_relaxed)) cost = kCostOfATask;
     const auto most = static_cast<double>(std::min<std::int64_t>(items, count() > 1 ? 4 * count() : 1));
     const auto tasks = static_cast<std::int64_t>(std::min(most, static_cast<double>(items) * cost / kCostOfATask));
     if (tasks <= 1) return body(0, items, 0);

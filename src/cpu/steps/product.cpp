@@ -89,9 +89,8 @@ Tiling::Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, 
   // The rows of a block of depth take a quarter of the second-level cache, which another thread may share: 512 KB
   // where panels are narrow, and 1 MB with AVX-512.
   row_blocks_ = ceil_divide(rows, most_rows.value_or(panel_width_ > 16 ? 168 : 96));
-  is_parallel_ =
-      workers > 1 &&
-      static_cast<double>(std::max<int64_t>(rows, 6)) * static_cast<double>(weights.size() * repeats) >= kLeastShared;
+  const double cost = static_cast<double>(std::max<int64_t>(rows, 6)) * static_cast<double>(weights.size() * repeats);
+  is_parallel_ = workers > 1 && (cost >= kLeastShared || Workers::always_split);
   if (!is_parallel_) return;
   // Cutting rows makes each thread read all the weights, and cutting columns all the rows: the smaller is repeated.
   const int64_t wanted = 2 * int64_t{workers};
