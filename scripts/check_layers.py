@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# What each folder of src/ stands on. A folder that is not listed, like the code in CLIENTS, has only the public API.
+# What each folder of src/ stands on. A folder that is not listed has only the public API.
 LAYERS: dict[str, list[str]] = {
     "os": [],
     "base": ["os"],
@@ -23,7 +23,8 @@ LAYERS: dict[str, list[str]] = {
     "ort": ["os"],
     "cli": ["os"],
 }
-CLIENTS = ["include", "examples", "python"]
+# What the code outside src/ stands on, besides the public API.
+CLIENTS: dict[str, list[str]] = {"include": [], "examples": [], "python": ["ort"], "java": ["ort"]}
 INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*["<]([^">]+)[">]')
 
 
@@ -33,8 +34,10 @@ def reach(layer: str) -> set[str]:
 
 def violations(root: Path) -> Iterator[str]:
     parts = [folder for folder in (root / "src").iterdir() if folder.is_dir()]
-    for folder in sorted(parts) + [root / name for name in CLIENTS]:
-        forbidden = {part.name for part in parts} - reach(folder.name)
+    allowed = {folder: reach(folder.name) for folder in sorted(parts)}
+    allowed.update({root / name: set(layers) for name, layers in CLIENTS.items()})
+    for folder, layers in allowed.items():
+        forbidden = {part.name for part in parts} - layers
         for path in sorted([*folder.rglob("*.h"), *folder.rglob("*.cpp")]):
             for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
                 match = INCLUDE.match(line)

@@ -30,13 +30,23 @@ enum class ErrorCode {
   LimitExceeded,
 };
 
+// Tells apart failures that have one code. Most have no detail.
+enum class ErrorDetail {
+  None,
+  NoGraph,          // InvalidModel: the file is empty, or holds no graph
+  CustomOperators,  // UnknownOperator: none of the unknown operators is of ONNX's standard domain
+};
+
 class FERRULE_API Error : public std::runtime_error {
  public:
-  Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  Error(ErrorCode code, const std::string& message, ErrorDetail detail = ErrorDetail::None)
+      : std::runtime_error(message), code_(code), detail_(detail) {}
   ErrorCode code() const noexcept { return code_; }
+  ErrorDetail detail() const noexcept { return detail_; }
 
  private:
   ErrorCode code_;
+  ErrorDetail detail_;
 };
 
 class FERRULE_API ArgumentError : public Error {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -37,6 +38,12 @@ struct SessionOptions {
   std::function<void(const std::string&)> on_warning{};
   // Runs treat subnormal floats as zero, which some processors compute much faster. The caller's flags are restored.
   bool denormals_as_zero = false;
+  // Loading fails unless the main graph has these initializers. Other names in `initializers` that it lacks are
+  // skipped.
+  std::set<std::string> required_initializers{};
+  // Saves the optimized model's tensors of at least that many bytes in a second file, named relative to its folder.
+  std::filesystem::path optimized_model_data_file{};
+  std::size_t optimized_model_data_threshold = 1024;
 };
 
 // One step of a run, as a profile sees it.

@@ -23,6 +23,9 @@ class FERRULE_API Tensor {
   // Uses the caller's memory without a copy. `bytes` must cover the shape. Not for strings.
   Tensor(DType dtype, const Shape& shape, std::shared_ptr<void> memory, std::size_t bytes);
 
+  // For a caller that writes every element itself, and so need not pay for zeros.
+  static Tensor uninitialized(DType dtype, const Shape& shape);
+
   // Copies `values`, whose type gives the DType.
   template <std::ranges::sized_range Range>
   static Tensor from(const Shape& shape, const Range& values) {

@@ -2,23 +2,23 @@
 
 namespace ferrule {
 
-void throw_error(ErrorCode code, const std::string& message) {
+void throw_error(ErrorCode code, const std::string& message, ErrorDetail detail) {
   switch (code) {
     case ErrorCode::InvalidArgument:
-    case ErrorCode::MissingInput: throw ArgumentError(code, message);
+    case ErrorCode::MissingInput: throw ArgumentError(code, message, detail);
     case ErrorCode::NoSuchFile:
-    case ErrorCode::FileAccess: throw FileError(code, message);
+    case ErrorCode::FileAccess: throw FileError(code, message, detail);
     case ErrorCode::InvalidFormat:
-    case ErrorCode::InvalidModel: throw ModelError(code, message);
+    case ErrorCode::InvalidModel: throw ModelError(code, message, detail);
     case ErrorCode::UnsupportedVersion:
     case ErrorCode::UnknownOperator:
-    case ErrorCode::Unsupported: throw UnsupportedError(code, message);
-    case ErrorCode::LimitExceeded: throw LimitError(code, message);
+    case ErrorCode::Unsupported: throw UnsupportedError(code, message, detail);
+    case ErrorCode::LimitExceeded: throw LimitError(code, message, detail);
     case ErrorCode::RunFailed:
     case ErrorCode::OutOfRange:
     case ErrorCode::Cancelled: break;
   }
-  throw RunError(code, message);
+  throw RunError(code, message, detail);
 }
 
 void detail::throw_bad_index(std::size_t index, std::size_t size) {

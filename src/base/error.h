@@ -7,7 +7,7 @@
 namespace ferrule {
 
 // Throws the exception class that belongs to `code`.
-[[noreturn]] void throw_error(ErrorCode code, const std::string& message);
+[[noreturn]] void throw_error(ErrorCode code, const std::string& message, ErrorDetail detail = ErrorDetail::None);
 
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code, std::string_view pattern, const Args&... args) {
@@ -34,7 +34,7 @@ decltype(auto) with_context(const Context& context, const Body& body) {
   try {
     return body();
   } catch (const Error& error) {
-    fail(error.code(), "{}: {}", context(), error.what());
+    throw_error(error.code(), format_text("{}: {}", context(), error.what()), error.detail());
   }
 }
 

@@ -27,6 +27,10 @@ Tensor allocate_tensor(DType dtype, const Shape& shape) {
       dtype, shape, dtype == DType::String ? allocate_strings(bytes / sizeof(std::string)) : allocate_buffer(bytes));
 }
 
+Tensor Tensor::uninitialized(DType dtype, const Shape& shape) {
+  return allocate_tensor(dtype, shape);
+}
+
 Tensor::Tensor(DType dtype, const Shape& shape) : Tensor(allocate_tensor(dtype, shape)) {
   if (dtype != DType::String) std::memset(memory_.get(), 0, byte_size());
 }

@@ -104,6 +104,10 @@ class Importer {
     const Invocation invocation;
     Scope scope{&invocation};
     add_initializers(outline_.graph, scope);
+    for (const std::string& name : options_.required_initializers) {
+      if (scope.edges.contains(name)) continue;
+      fail(ErrorCode::InvalidArgument, "the model has no initializer named {} to replace", quote(name));
+    }
     for (const ValueInfo& input : info.inputs) scope.edges[input.name] = add_input(*model.graph, input);
     for (const ValueInfo& input : info.optional_inputs) {
       EdgePtr& edge = scope.edges.at(input.name);

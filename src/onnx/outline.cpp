@@ -8,6 +8,10 @@
 namespace ferrule::onnx {
 namespace {
 
+[[noreturn]] void fail_without_graph(const std::string& message) {
+  throw_error(ErrorCode::InvalidModel, message, ErrorDetail::NoGraph);
+}
+
 std::string read_domain(const Message& message) {
   std::string domain = message.text();
   return domain == "ai.onnx" ? "" : domain;
@@ -69,7 +73,7 @@ class OutlineReader {
         default: break;
       }
     }
-    require(has_graph, "the model has no graph: the file is incomplete, or holds something else");
+    if (!has_graph) fail_without_graph("the model has no graph: the file is incomplete, or holds something else");
     info.metadata = std::move(metadata);
     info.graph_name = model.graph.name;
     info.graph_description = model.graph.description;
@@ -180,7 +184,7 @@ std::string to_string(const NodeOutline& node) {
 }
 
 ModelOutline read_outline(Source& source) {
-  require(source.size() > 0, "it is empty (0 bytes), so the model has no graph");
+  if (source.size() == 0) fail_without_graph("it is empty (0 bytes), so the model has no graph");
   try {
     return OutlineReader().read_model(Message(source));
   } catch (const ModelError&) {

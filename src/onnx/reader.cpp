@@ -9,7 +9,10 @@ namespace {
 Model read(Source& source, ExternalFiles external_files, const SessionOptions& options) {
   ModelOutline outline = read_outline(source);
   const Survey found = survey(source, outline, options);
-  if (!found.refusals.empty()) throw_error(found.refusals.front().code(), found.refusals.front().what());
+  if (!found.refusals.empty()) {
+    const Error& first = found.refusals.front();
+    throw_error(first.code(), first.what(), first.detail());
+  }
   sort_nodes(outline.graph);
   for (auto& [key, function] : outline.functions) {
     GraphOutline& body = function.body;

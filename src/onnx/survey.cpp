@@ -97,20 +97,22 @@ class Census {
   // The wording is ONNX Runtime's, which converters such as skl2onnx look for.
   void refuse_unknown_operators() {
     std::string list;
+    ErrorDetail detail = ErrorDetail::CustomOperators;
     for (const auto& [key, tally] : tallies_) {
       if (!tally.missing_in_opset) continue;
       const auto& [domain, name] = key;
+      if (domain.empty()) detail = ErrorDetail::None;
       if (!list.empty()) list += "; ";
       list += domain.empty() ? format_text("No Op registered for {} with domain_version of {}", escape(name),
                                            *tally.missing_in_opset)
                              : format_text("{}:{} is not a registered function/op", escape(domain), escape(name));
       list += format_text(" ({} node{})", tally.count, tally.count == 1 ? "" : "s");
     }
-    if (!list.empty()) refuse(ErrorCode::UnknownOperator, "the model uses unsupported operators: " + list);
+    if (!list.empty()) refuse(ErrorCode::UnknownOperator, "the model uses unsupported operators: " + list, detail);
   }
 
-  void refuse(ErrorCode code, const std::string& reason) {
-    if (reasons_.insert(reason).second) refusals_.emplace_back(code, reason);
+  void refuse(ErrorCode code, const std::string& reason, ErrorDetail detail = ErrorDetail::None) {
+    if (reasons_.insert(reason).second) refusals_.emplace_back(code, reason, detail);
   }
 
   const ModelOutline& model_;

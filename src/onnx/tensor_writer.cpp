@@ -72,9 +72,9 @@ void write_tensor(MessageWriter& message, std::string_view name, const TensorVie
   const std::string packed = bits < 8 ? pack(tensor, bits) : "";
   const std::string_view bytes =
       bits < 8 ? packed : std::string_view(static_cast<const char*>(tensor.memory), tensor.byte_size());
-  // Shape inference in other tools reads small tensors, and only inside the model.
-  constexpr size_t kSmallestExternal = 1024;
-  if (data_file != nullptr && bytes.size() >= kSmallestExternal) return write_external(message, bytes, *data_file);
+  if (data_file != nullptr && !bytes.empty() && bytes.size() >= data_file->threshold) {
+    return write_external(message, bytes, *data_file);
+  }
   check_message_size(bytes.size());
   if (!bytes.empty()) message.add_bytes(tensor_field::kRaw, bytes.data(), bytes.size());
 }

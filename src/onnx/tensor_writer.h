@@ -17,6 +17,8 @@ constexpr size_t kMessageBytes = (size_t{2} << 30) - 1;
 struct DataFile {
   OutputFile file;
   std::string location;
+  // Smaller tensors stay inside the model, which is the only place where other tools' shape inference reads them.
+  size_t threshold = 1024;
 };
 
 // Each writes the fields of a message that the caller has opened. `data_file` may be null.

@@ -212,14 +212,17 @@ class ModelWriter {
   std::string graph_fields_;  // all but the initializers
 };
 
-void write_files(const Model& model, const std::filesystem::path& path, size_t inline_bytes) {
-  const ModelWriter writer(model);
-  if (writer.tensor_bytes() <= inline_bytes) return write_file(path, writer.finish(nullptr));
+void write_two_files(const ModelWriter& writer, const std::filesystem::path& path, DataFile data) {
   OutputFile file(path);
-  DataFile data{OutputFile(path.string() + ".data"), path.filename().string() + ".data"};
   file.write(writer.finish(&data));
   data.file.commit();
   file.commit();
+}
+
+void write_files(const Model& model, const std::filesystem::path& path, size_t inline_bytes) {
+  const ModelWriter writer(model);
+  if (writer.tensor_bytes() <= inline_bytes) return write_file(path, writer.finish(nullptr));
+  write_two_files(writer, path, {OutputFile(path.string() + ".data"), path.filename().string() + ".data"});
 }
 
 }  // namespace
@@ -259,6 +262,20 @@ void write_attribute(MessageWriter& message, const std::string& name, const Attr
 
 void write_model(const Model& model, const std::filesystem::path& path, size_t inline_bytes) {
   with_context([&] { return "cannot write " + quote_path(path); }, [&] { write_files(model, path, inline_bytes); });
+}
+
+void write_model_and_data(const Model& model, const std::filesystem::path& path, const std::filesystem::path& data_name,
+                          size_t threshold) {
+  const std::filesystem::path name = data_name.lexically_normal();
+  if (name.has_root_path() || !name.has_filename() || *name.begin() == ".." || name == "." || name == path.filename()) {
+    fail(ErrorCode::InvalidArgument, "the file for the weights of {} must be another one inside its folder, found {}",
+         quote_path(path), quote_path(data_name));
+  }
+  with_context([&] { return "cannot write " + quote_path(path) + " and " + quote_path(name); },
+               [&] {
+                 write_two_files(ModelWriter(model), path,
+                                 {OutputFile(path.parent_path() / name), name.generic_string(), threshold});
+               });
 }
 
 std::string serialize_model(const Model& model) {

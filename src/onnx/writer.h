@@ -15,6 +15,11 @@ constexpr size_t kInlineTensorBytes = size_t{1900} << 20;
 // than `inline_bytes`, the large ones go to a second file, whose name has ".data" added.
 void write_model(const Model& model, const std::filesystem::path& path, size_t inline_bytes = kInlineTensorBytes);
 
+// Always writes a second file, with the constants of `threshold` bytes or more. `data_name` is relative to the folder
+// of `path`, and must stay inside it, as readers demand.
+void write_model_and_data(const Model& model, const std::filesystem::path& path, const std::filesystem::path& data_name,
+                          size_t threshold);
+
 // The bytes of such a file, with every tensor inside.
 std::string serialize_model(const Model& model);
 

@@ -68,7 +68,9 @@ void save_simplified(const Model& model, const SessionOptions& options) {
   for (const Opset& opset : model.info.opsets) {
     if (options.optimize && opset.domain == "ai.onnx") passes::simplify(*copy.graph, opset.version);
   }
-  onnx::write_model(copy, options.optimized_model_path);
+  if (options.optimized_model_data_file.empty()) return onnx::write_model(copy, options.optimized_model_path);
+  onnx::write_model_and_data(copy, options.optimized_model_path, options.optimized_model_data_file,
+                             options.optimized_model_data_threshold);
 }
 
 List<ValueInfo> described_outputs(const Model& model) {

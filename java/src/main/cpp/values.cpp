@@ -1,7 +1,6 @@
 // Tensors, sparse tensors, sequences and maps.
 #include <algorithm>
 
-#include "base/tensor.h"
 #include "bind.h"
 #include "description.h"
 #include "ort/memory_info.h"
@@ -44,13 +43,13 @@ void check_room(int64_t start, size_t bytes, size_t room) {
 
 // Java fills it before anything reads it. Zeroing it first would add a third to the time of converting an image.
 int64_t new_tensor(DType dtype, const std::vector<int64_t>& shape) {
-  return publish(Dense(allocate_tensor(dtype, shape)));
+  return publish(Dense(Tensor::uninitialized(dtype, shape)));
 }
 
 int64_t copy_array(DType dtype, const std::vector<int64_t>& shape, const PrimitiveArray& array, int first) {
   const int64_t start = first * static_cast<int64_t>(array.element_size());
   check_room(start, Dense::byte_size(dtype, shape), array.byte_size());
-  const Dense dense(allocate_tensor(dtype, shape));
+  const Dense dense(Tensor::uninitialized(dtype, shape));
   const std::span<std::byte> bytes = bytes_of(dense);
   std::copy_n(array.lock().get() + start, bytes.size(), bytes.data());
   return publish(dense);
