@@ -35,6 +35,7 @@ enum class ErrorDetail {
   None,
   NoGraph,          // InvalidModel: the file is empty, or holds no graph
   CustomOperators,  // UnknownOperator: none of the unknown operators is of ONNX's standard domain
+  OutputMismatch,   // RunFailed: a tensor that was given for an output has another type or shape than the result
 };
 
 class FERRULE_API Error : public std::runtime_error {

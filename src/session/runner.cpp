@@ -16,8 +16,10 @@ void check_fits(const NamedValue& target, const Value& result) {
   if (result.kind() == Kind::Tensor && result.tensor().dtype() == tensor.dtype() && result.shape() == tensor.shape()) {
     return;
   }
-  fail(ErrorCode::RunFailed, "the tensor given for the output {} does not fit: expected {}, found {}",
-       quote(target.name), result, tensor);
+  throw_error(ErrorCode::RunFailed,
+              format_text("the tensor given for the output {} does not fit: expected {}, found {}", quote(target.name),
+                          result, tensor),
+              ErrorDetail::OutputMismatch);
 }
 
 }  // namespace
