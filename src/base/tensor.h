@@ -20,21 +20,33 @@ Tensor list_tensor(const std::vector<T>& values) {
   return Tensor::from({std::ssize(values)}, values);
 }
 
-// A tensor that someone else keeps alive: what kernels read and write. Like std::span, a const one can be written
-// through; kernels write only their outputs.
-struct TensorView {
+// A tensor's type and shape, without its elements.
+struct TensorInfo {
   DType dtype = DType::Undefined;
   Shape shape;
-  void* memory = nullptr;
-
-  TensorView() = default;
-  TensorView(DType type, const Shape& sizes, void* elements) : dtype(type), shape(sizes), memory(elements) {}
-  TensorView(const Tensor& tensor)  // NOLINT(google-explicit-constructor)
-      : dtype(tensor.dtype()), shape(tensor.shape()), memory(const_cast<void*>(tensor.raw_data())) {}
 
   size_t rank() const { return shape.rank(); }
   int64_t size() const { return shape.element_count(); }
   size_t byte_size() const { return static_cast<size_t>(size()) * element_size(dtype); }
+
+  // The product of the sizes of axes [first, last).
+  int64_t extent(size_t first, size_t last) const {
+    int64_t product = 1;
+    for (size_t axis = first; axis < last; ++axis) product *= shape[axis];
+    return product;
+  }
+};
+
+// A tensor that someone else keeps alive: what kernels read and write. Like std::span, a const one can be written
+// through; kernels write only their outputs.
+struct TensorView : TensorInfo {
+  void* memory = nullptr;
+
+  TensorView() = default;
+  TensorView(DType type, const Shape& sizes, void* elements) : TensorInfo{type, sizes}, memory(elements) {}
+  TensorView(const Tensor& tensor)  // NOLINT(google-explicit-constructor)
+      : TensorInfo{tensor.dtype(), tensor.shape()}, memory(const_cast<void*>(tensor.raw_data())) {}
+
   std::byte* bytes() const { return static_cast<std::byte*>(memory); }
 
   // Fails unless T is the element type. Booleans are read as std::uint8_t, since a caller's may hold any byte.
@@ -49,13 +61,6 @@ struct TensorView {
   template <class T>
   std::span<T> span() const {
     return {data<T>(), static_cast<size_t>(size())};
-  }
-
-  // The product of the sizes of axes [first, last).
-  int64_t extent(size_t first, size_t last) const {
-    int64_t product = 1;
-    for (size_t axis = first; axis < last; ++axis) product *= shape[axis];
-    return product;
   }
 
  private:

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ops/call_shapes.h"
 #include "ops/evaluate.h"
 
 namespace ferrule {
@@ -38,9 +39,10 @@ class TunedOperator : public Operator {
   void infer_types(const Inference& node) const override { plain_->infer_types(node); }
   void infer_shapes(const Inference& node) const override { plain_->infer_shapes(node); }
 
-  // Called once the rule has passed, if any output has elements. Of the call it may use types, shapes, the worker
-  // count and the contents of the spec's shape_inputs. It is cheap, and never packs. Null chooses the plain kernel.
-  virtual std::unique_ptr<Plan> plan(const Call& call) const = 0;
+  // Called once the rule has passed, if any output has elements. It is cheap, and never packs. Null chooses the plain
+  // kernel.
+  virtual std::unique_ptr<Plan> plan(const CallShapes& call) const = 0;
+  std::unique_ptr<Plan> plan_for(const Call& call) const { return plan({call, spec_->shape_inputs}); }
 
   // Plans and runs at once, for steps that run outside the arena.
   void run(const Call& call) const final;

@@ -67,7 +67,7 @@ class Compiler {
     step.kind = kind;
     step.spec = node.spec;
     step.name = node.name.empty() ? node.output()->name : node.name;
-    step.op_type = node.op_type;
+    step.op_type = node.shown_type();
     step.label = to_string(node);
     for (const EdgePtr& input : node.inputs()) step.inputs.push_back(slot_of(input));
     if (kind == Step::Kind::Branch) return step;

@@ -170,7 +170,7 @@ void SegmentBuilder::plan(const Step& step, StepState& state, const std::vector<
   state.was_computed = false;
   state.plan.reset();
   if (step.tuned != nullptr && has_elements) {
-    state.plan = step.tuned->plan(Call(state.inputs, state.outputs, frame_.workers_));
+    state.plan = step.tuned->plan_for(Call(state.inputs, state.outputs, frame_.workers_));
   }
 }
 

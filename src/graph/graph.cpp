@@ -78,7 +78,7 @@ void Node::remove() {
 }
 
 std::string to_string(const Node& node) {
-  const std::string type = escape(node.op_type);
+  const std::string type = escape(node.shown_type());
   if (!node.name.empty() || node.outputs().empty()) return format_text("{} node {}", type, quote(node.name));
   return format_text("{} node with output {}", type, quote(node.output()->name));
 }

@@ -58,6 +58,10 @@ struct NodeHeader {
   std::string domain{};  // empty for the standard operators
   int64_t opset = 0;     // the version of the domain that gives the node its meaning
   std::string name{};
+  // Set on a backend's own node: the type of the model's node that it stands for, which messages and profiles show.
+  std::string written_type{};
+
+  const std::string& shown_type() const { return written_type.empty() ? op_type : written_type; }
 };
 
 struct Subgraph {

@@ -21,9 +21,9 @@ bool fits(const Ints& sizes, const Placement& placement, int64_t count) {
 
 }  // namespace
 
-void check_region(const Region& region, const Call& call) {
+void check_region(const Region& region, const CallShapes& call) {
   if (std::ranges::find(region.sizes, 0) != region.sizes.end()) return;
-  const TensorView& to = call.output(region.to.tensor);
+  const TensorInfo& to = call.output(region.to.tensor);
   const bool is_zeros = region.from.tensor == Region::kZeros;
   const bool is_inside = fits(region.sizes, region.to, to.size()) &&
                          fits(region.sizes, region.from, is_zeros ? 1 : call.input(region.from.tensor).size());
@@ -32,8 +32,9 @@ void check_region(const Region& region, const Call& call) {
 }
 
 void MovementOperator::run(const Call& call) const {
-  for_each_region(call, [&](const Region& region) {
-    check_region(region, call);
+  const CallShapes shapes = CallShapes::of_run(call);
+  for_each_region(shapes, [&](const Region& region) {
+    check_region(region, shapes);
     const TensorView& to = call.output(region.to.tensor);
     const bool is_zeros = region.from.tensor == Region::kZeros;
     const Tensor zero = is_zeros ? Tensor(to.dtype, {}) : Tensor();

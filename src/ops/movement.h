@@ -2,7 +2,7 @@
 // plain kernel, and the tuned one, which plans the copies once for each shape.
 #pragma once
 
-#include "ops/operator.h"
+#include "ops/call_shapes.h"
 
 namespace ferrule {
 
@@ -31,14 +31,13 @@ struct Region {
 
 class MovementOperator : public Operator {
  public:
-  // Regions that write each output element once. They may depend on shapes, and on the contents of the spec's
-  // shape_inputs, but on no other contents.
-  virtual void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const = 0;
+  // Regions that write each output element once.
+  virtual void for_each_region(const CallShapes& call, FunctionRef<void(const Region&)> visit) const = 0;
 
   void run(const Call& call) const final;
 };
 
 // Fails unless both sides of the region lie inside their tensors and have one type.
-void check_region(const Region& region, const Call& call);
+void check_region(const Region& region, const CallShapes& call);
 
 }  // namespace ferrule

@@ -16,6 +16,8 @@ namespace ferrule {
 class Inference {
  public:
   Inference(std::span<const Fact* const> inputs, std::span<Fact> outputs) : inputs_(inputs), outputs_(outputs) {}
+  // For handing the same outputs to another rule.
+  Inference with_inputs(std::span<const Fact* const> inputs) const { return {inputs, outputs_}; }
 
   size_t input_count() const { return inputs_.size(); }
   bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index] != nullptr; }

@@ -73,8 +73,8 @@ class ScaledAttention final : public TunedOperator {
     node.set_dims(0, std::move(result.dims.value()));
   }
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
-    const TensorView& result = call.output();
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
+    const TensorInfo& result = call.output();
     Stacks stacks;
     std::vector<Ints> strides;
     for (size_t role = 0; role < kRoles; ++role) {
@@ -91,7 +91,7 @@ class ScaledAttention final : public TunedOperator {
     Ints heads = permuted(result.shape.to_vector(), perms_[kResult]);
     heads.resize(heads.size() - 2);
     return std::make_unique<ScaledPlan>(machine_, std::move(stacks), StridedWalk(heads, strides), softmax_,
-                                        call.has_input(kInnerMask), call.workers().count());
+                                        call.has_input(kInnerMask), call.worker_count());
   }
 
  private:
@@ -143,18 +143,18 @@ class StandardAttention final : public TunedOperator {
         query_heads_(node.attributes.integer("q_num_heads", 0)),
         key_heads_(node.attributes.integer("kv_num_heads", 0)) {}
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     constexpr size_t kPastKeys = 4;
     if (call.output().size() == 0 || call.input(kQuery).size() == 0) return nullptr;
-    const Heads queries(call.input(kQuery), query_heads_);
-    const Heads values(call.input(kValue), key_heads_);
+    const Heads queries({DType::Float32, call.input(kQuery).shape, nullptr}, query_heads_);
+    const Heads values({DType::Float32, call.input(kValue).shape, nullptr}, key_heads_);
     const int64_t keys = values.length + (call.has_input(kPastKeys) ? call.input(kPastKeys).shape[2] : 0);
     const bool mask_fits =
         !call.has_input(kMask) || (call.input(kMask).rank() > 0 && call.input(kMask).shape.end()[-1] == keys);
     if (keys == 0 || !mask_fits) return nullptr;
     const AttentionLoops::Sizes sizes{queries.batch * queries.count, queries.length, keys, queries.size, values.size};
     return std::make_unique<StandardPlan>(static_cast<const AttendingOperator&>(plain()), machine_, sizes,
-                                          call.workers().count());
+                                          call.worker_count());
   }
 
  private:

@@ -12,10 +12,10 @@ constexpr int64_t kLoneBlock = 16384;
 
 class ChainPlan final : public Plan {
  public:
-  ChainPlan(const Chain& chain, std::span<const Shape> inputs, const Call& call)
+  ChainPlan(const Chain& chain, std::span<const Shape> inputs, const CallShapes& call)
       : Plan("elementwise"),
         input_count_(inputs.size()),
-        loops_(chain, inputs, call.output().shape, call.workers().count(), ScratchLayout(*this)) {
+        loops_(chain, inputs, call.output().shape, call.worker_count(), ScratchLayout(*this)) {
     in_place = UINT32_MAX;
   }
 
@@ -42,7 +42,7 @@ class ChainOperator final : public TunedOperator {
     node.set_dims(0, std::move(dims));
   }
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     std::vector<Shape> inputs;
     for (size_t i = 0; call.has_input(i); ++i) inputs.push_back(call.input(i).shape);
     return std::make_unique<ChainPlan>(chain_, inputs, call);

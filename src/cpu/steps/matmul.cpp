@@ -41,7 +41,7 @@ class Dense final : public ProductOperator {
 
 class BatchedPlan final : public Plan {
  public:
-  BatchedPlan(const Machine& machine, const Call& call, const Ints& perm)
+  BatchedPlan(const Machine& machine, const CallShapes& call, const Ints& perm)
       : Plan("batched matmul"),
         machine_(machine),
         a_(call.input(0).shape, {}, call.output().rank()),
@@ -49,9 +49,9 @@ class BatchedPlan final : public Plan {
         walk_(Ints(call.output().shape.begin(), call.output().shape.end() - 2), {a_.batch_strides, b_.batch_strides}),
         packed_(machine.packed(b_.rows, b_.columns)),
         // With a matrix for each thread they are shared out whole; otherwise each is cut up.
-        shares_matrices_(walk_.row_count() * walk_.row_length() >= call.workers().count()),
-        tiling_(a_.rows, packed_, shares_matrices_ ? 1 : call.workers().count()),
-        panels_(ScratchLayout(*this).add(packed_.size(), shares_matrices_ ? call.workers().count() : 1)) {}
+        shares_matrices_(walk_.row_count() * walk_.row_length() >= call.worker_count()),
+        tiling_(a_.rows, packed_, shares_matrices_ ? 1 : call.worker_count()),
+        panels_(ScratchLayout(*this).add(packed_.size(), shares_matrices_ ? call.worker_count() : 1)) {}
 
   void run(const Call& call, std::byte* scratch) const override {
     const auto run_range = [&](int64_t first, int64_t last, int worker) {
@@ -93,7 +93,7 @@ class BatchedMatMul final : public TunedOperator {
     node.set_dims(0, matmul_dims(node.dims(0), permuted(node.dims(1), perm_)));
   }
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     if (call.input(0).size() == 0) {
       return make_plan("zeros", 0,
                        [](const Call& run) { std::fill_n(floats(run.output()), run.output().size(), 0.0F); });

@@ -51,7 +51,7 @@ class Copy {
   }
 
   // Where the output starts in the first input, if it is just a stretch of that.
-  std::optional<size_t> view_offset(const Call& call) const {
+  std::optional<size_t> view_offset(const CallShapes& call) const {
     const bool is_stretch = from_.tensor == 0 && is_dense() && plane_.columns == call.output(to_.tensor).size();
     return is_stretch ? std::optional(static_cast<size_t>(from_.offset * width_)) : std::nullopt;
   }
@@ -107,7 +107,7 @@ class Movement final : public TunedOperator {
  public:
   Movement(const Node& node, const Machine& machine) : TunedOperator(node), kernels_(machine.rows) {}
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     // Reflecting a small tensor many times over takes a region each time, and those are not worth keeping.
     const size_t most = 1024 + call.input_count() + call.output_count();
     std::vector<Copy> copies;
@@ -143,8 +143,8 @@ class Gather final : public TunedOperator {
       index_ = integers_of(node.input(1));
   }
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
-    const TensorView& data = call.input(0);
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
+    const TensorInfo& data = call.input(0);
     const size_t axis = checked_axis(axis_, data.rank());
     const int64_t outer = data.extent(0, axis);
     const int64_t length = data.shape[axis];

@@ -14,10 +14,10 @@ using kernels::kBandRows;
 // and then along the few rows that this leaves, while they are in the cache. Bytes are rounded once, at the end.
 class PicturePlan final : public Plan {
  public:
-  PicturePlan(const Call& call, const AxisSampling* rows, const AxisSampling* columns, bool halves_go_up,
+  PicturePlan(const CallShapes& call, const AxisSampling* rows, const AxisSampling* columns, bool halves_go_up,
               const Machine& machine)
       : Plan("picture resize"), machine_(machine), halves_go_up_(halves_go_up) {
-    const TensorView& x = call.input(0);
+    const TensorInfo& x = call.input(0);
     const size_t first_inner = columns != nullptr ? columns->axis : rows->axis + 1;
     wide_ = add_band(x.extent(first_inner, x.rank()), call);
     narrow_ = columns != nullptr ? add_band(call.output().extent(first_inner, x.rank()), call) : wide_;
@@ -47,10 +47,10 @@ class PicturePlan final : public Plan {
   };
 
   // Rows are an odd number of cache lines apart, so that they do not compete for the same places in the cache.
-  Band add_band(int64_t length, const Call& call) {
+  Band add_band(int64_t length, const CallShapes& call) {
     constexpr int64_t kLine = kAlignment / sizeof(float);
     const int64_t stride = (ceil_divide(length + kernels::kPixelSlack, kLine) | 1) * kLine;
-    return {length, stride, ScratchLayout(*this).add(kBandRows * stride, call.workers().count())};
+    return {length, stride, ScratchLayout(*this).add(kBandRows * stride, call.worker_count())};
   }
 
   void run_band(const Call& call, int64_t first, int64_t count, float* wide, float* narrow) const {
@@ -101,7 +101,7 @@ class ByteCast final : public TunedOperator {
  public:
   ByteCast(const Node& node, const Machine& machine) : TunedOperator(node), kernels_(machine.pictures) {}
 
-  std::unique_ptr<Plan> plan(const Call& /*call*/) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& /*call*/) const override {
     return make_plan("widen", 0, [this](const Call& run) {
       run.workers().for_ranges(run.output().size(), 0.25, [&](int64_t first, int64_t last, int /*worker*/) {
         kernels_.widen(run.input(0).data<std::uint8_t>() + first, last - first, floats(run.output()) + first);
@@ -133,10 +133,10 @@ Taps::Taps(const AxisSampling& sampling, int64_t step)
   }
 }
 
-std::unique_ptr<Plan> plan_picture_resize(const Call& call, const Resizing& resizing,
+std::unique_ptr<Plan> plan_picture_resize(const CallShapes& call, const Resizing& resizing,
                                           const std::vector<AxisSampling>& axes, const Machine& machine) {
   if (axes.empty() || axes.back().axis - axes.front().axis + 1 != axes.size() || axes.size() > 2) return nullptr;
-  const TensorView& x = call.input(0);
+  const TensorInfo& x = call.input(0);
   const bool has_pixels = x.extent(axes.back().axis + 1, x.rank()) <= kernels::kPixelSlack + 1;
   const bool shrinks = std::ranges::count_if(axes, [](auto& axis) { return axis.output < axis.input; }) == 2;
   if (x.dtype != DType::UInt8 && !(has_pixels && shrinks)) return nullptr;

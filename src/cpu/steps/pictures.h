@@ -22,7 +22,7 @@ struct Taps {
 };
 
 // Takes bytes along one axis or two neighbours, and floats of few channels that shrink along two. Otherwise it is null.
-std::unique_ptr<Plan> plan_picture_resize(const Call& call, const Resizing& resizing,
+std::unique_ptr<Plan> plan_picture_resize(const CallShapes& call, const Resizing& resizing,
                                           const std::vector<AxisSampling>& axes, const Machine& machine);
 
 }  // namespace ferrule::cpu

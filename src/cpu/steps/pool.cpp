@@ -13,7 +13,7 @@ class Pool final : public PackedOperator {
         takes_max_(node.op_type == "MaxPool"),
         counts_padding_(node.attributes.flag("count_include_pad")) {}
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     const Geometry geometry(window_, call.input(0).shape, window_.kernel_shape());
     const kernels::PoolKernels& pools = machine_.pools;
     if (takes_max_) {
@@ -46,11 +46,11 @@ class Pool final : public PackedOperator {
 
 class ResponsePlan final : public Plan {
  public:
-  ResponsePlan(const Machine& machine, kernels::LocalResponse options, const Call& call)
+  ResponsePlan(const Machine& machine, kernels::LocalResponse options, const CallShapes& call)
       : Plan("local response"), machine_(machine), options_(options), channels_(call.input(0).shape.end()[-1]) {
     // A wider window sees no more.
     options_.size = std::min(options.size, 2 * channels_);
-    squares_ = ScratchLayout(*this).add(channels_ + options_.size, call.workers().count());
+    squares_ = ScratchLayout(*this).add(channels_ + options_.size, call.worker_count());
     in_place = inputs_at(0);
   }
 
@@ -78,7 +78,7 @@ class LocalResponse final : public PackedOperator {
   LocalResponse(const Node& node, const Machine& machine)
       : PackedOperator(node, machine), options_(local_response_of(node)) {}
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     return std::make_unique<ResponsePlan>(machine_, options_, call);
   }
 

@@ -7,11 +7,11 @@ namespace ferrule::cpu {
 
 class ProductOperator::FusedPlan final : public Plan {
  public:
-  FusedPlan(const ProductOperator& op, const Call& call) : Plan(op.kernel_), epilogue_(op.epilogue_) {
+  FusedPlan(const ProductOperator& op, const CallShapes& call) : Plan(op.kernel_), epilogue_(op.epilogue_) {
     const Shape& input = call.input(0).shape;
     const Shape& output = call.output().shape;
     const Shape product = call.has_input(kResidualInput) ? op.product_shape(input) : output;
-    const int workers = call.workers().count();
+    const int workers = call.worker_count();
     ScratchLayout scratch(*this);
     loops_ = op.loops(input, product, workers, scratch);
     if (!call.has_input(kResidualInput)) return;
@@ -77,7 +77,7 @@ void ProductOperator::infer_shapes(const Inference& node) const {
   node.set_dims(0, std::move(dims));
 }
 
-std::unique_ptr<Plan> ProductOperator::plan(const Call& call) const {
+std::unique_ptr<Plan> ProductOperator::plan(const CallShapes& call) const {
   return std::make_unique<FusedPlan>(*this, call);
 }
 

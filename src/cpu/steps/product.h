@@ -38,7 +38,7 @@ class ProductOperator : public PackedOperator {
   ProductOperator(const Node& node, std::string_view kernel, const Fusion& fusion, Lowering& lowering);
 
   void infer_shapes(const Inference& node) const final;
-  std::unique_ptr<Plan> plan(const Call& call) const final;
+  std::unique_ptr<Plan> plan(const CallShapes& call) const final;
 
   const std::string& kernel() const { return kernel_; }
   // It lacks the residual.

@@ -14,7 +14,7 @@ class Quantization final : public TunedOperator {
   Quantization(const Node& node, kernels::ByteScale scale, const Machine& machine)
       : TunedOperator(node), kernels_(machine.integer), scale_(scale), gives_floats_(is_float(node.output())) {}
 
-  std::unique_ptr<Plan> plan(const Call& /*call*/) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& /*call*/) const override {
     return make_plan(gives_floats_ ? "dequantize" : "quantize", 0, [this](const Call& run) {
       const TensorView& x = run.input(0);
       const TensorView& y = run.output();

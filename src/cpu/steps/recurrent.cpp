@@ -19,7 +19,7 @@ struct Direction {
 
 class RecurrentPlan final : public Plan {
  public:
-  RecurrentPlan(const Machine& machine, std::span<const Direction> directions, const Call& call)
+  RecurrentPlan(const Machine& machine, std::span<const Direction> directions, const CallShapes& call)
       : Plan(directions[0].candidate_weights.data != nullptr ? "gru" : "lstm"),
         machine_(machine),
         directions_(directions),
@@ -27,8 +27,8 @@ class RecurrentPlan final : public Plan {
         batch_(call.input(kX).shape[1]),
         size_(directions[0].hidden_weights.depth),
         width_(directions[0].input_weights.columns),
-        input_tiling_(std::max<int64_t>(steps_ * batch_, 1), directions[0].input_weights, call.workers().count()),
-        hidden_tiling_(batch_, directions[0].hidden_weights, call.workers().count()) {
+        input_tiling_(std::max<int64_t>(steps_ * batch_, 1), directions[0].input_weights, call.worker_count()),
+        hidden_tiling_(batch_, directions[0].hidden_weights, call.worker_count()) {
     ScratchLayout scratch(*this);
     gates_ = scratch.add(checked_multiply(steps_ * batch_, width_));
     hidden_ = scratch.add(batch_ * size_);
@@ -158,7 +158,7 @@ class Recurrent final : public PackedOperator {
     for (const Input input : {kInputWeights, kHiddenWeights, kBias}) absorb(node, input);
   }
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     return std::make_unique<RecurrentPlan>(machine_, directions_, call);
   }
 

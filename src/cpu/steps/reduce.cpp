@@ -19,8 +19,8 @@ class Reduce final : public TunedOperator {
         takes_mean_(node.is("ReduceMean")),
         takes_root_(node.is("ReduceL2")) {}
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
-    const TensorView& x = call.input(0);
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
+    const TensorInfo& x = call.input(0);
     // The reduced axes must be neighbours, apart from those of size 1.
     size_t first = axes_.empty() ? 0 : x.rank();
     size_t last = axes_.empty() ? x.rank() : 0;

@@ -72,7 +72,7 @@ class Resize final : public TunedOperator {
  public:
   Resize(const Node& node, const Machine& machine) : TunedOperator(node), resizing_(node), machine_(machine) {}
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     std::vector<AxisSampling> axes = resizing_.resolve(call);
     for (const AxisSampling& axis : axes) {
       for (int64_t out = 0; out < axis.output; ++out) {

@@ -26,8 +26,8 @@ class Softmax final : public TunedOperator {
         flattens_(node.opset < 13),
         axis_(node.attributes.integer("axis", flattens_ ? 1 : -1)) {}
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
-    const TensorView& x = call.input(0);
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
+    const TensorInfo& x = call.input(0);
     if (axis_ >= static_cast<int64_t>(x.rank())) return nullptr;
     const size_t axis = checked_axis(axis_, x.rank());
     const int64_t length = x.extent(axis, x.rank());
@@ -47,7 +47,7 @@ class LogSoftmax final : public TunedOperator {
  public:
   LogSoftmax(const Node& node, const Machine& machine) : TunedOperator(node), machine_(machine) {}
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     const int64_t length = call.input(0).shape.end()[-1];
     return make_plan("log softmax", 0, [this, length](const Call& run) {
       for_each_row(run, length, [&](const float* from, float* to) { run_row(from, length, to); });
@@ -78,12 +78,12 @@ class Normalization final : public TunedOperator {
         axis_(node.attributes.integer("axis", -1)),
         options_{.epsilon = node.attributes.real("epsilon", 1e-5F), .subtracts_mean = node.is("LayerNormalization")} {}
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
-    const TensorView& x = call.input(0);
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
+    const TensorInfo& x = call.input(0);
     const size_t axis = checked_axis(axis_, x.rank());
     const int64_t length = x.extent(axis, x.rank());
     for (size_t i = 1; call.has_input(i); ++i) {
-      const TensorView& row = call.input(i);
+      const TensorInfo& row = call.input(i);
       const size_t inner = std::min(row.rank(), x.rank() - axis);
       if (row.size() != length || row.extent(row.rank() - inner, row.rank()) != length) return nullptr;
     }
@@ -106,7 +106,7 @@ class InstanceNormalization final : public TunedOperator {
   InstanceNormalization(const Node& node, const Machine& machine)
       : TunedOperator(node), rows_(machine.rows), epsilon_(node.attributes.real("epsilon", 1e-5F)) {}
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     const int64_t channels = call.input(0).shape[1];
     const int64_t length = call.input(0).extent(2, call.input(0).rank());
     return make_plan("instance norm", inputs_at(0), [this, channels, length](const Call& run) {
@@ -134,7 +134,7 @@ class GroupNormalization final : public TunedOperator {
         groups_(node.attributes.get<int64_t>("num_groups")),
         epsilon_(node.attributes.real("epsilon", 1e-5F)) {}
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     const int64_t length = call.input(0).extent(1, call.input(0).rank()) / groups_;
     // Before opset 21, a scale and a bias served a whole group.
     const int64_t members = call.input(1).size() / groups_;

@@ -125,11 +125,11 @@ class Separable final : public TunedOperator {
     node.set_dims(0, std::move(image.dims.value()));
   }
 
-  std::unique_ptr<Plan> plan(const Call& call) const override {
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     Ints sizes = call.input(0).shape.to_vector();
     if (layers_.expand) sizes.back() = layers_.expand->pointwise_weights()->columns;
     return std::make_unique<SeparablePlan>(name_, machine_, layers_, layers_.depthwise->geometry(sizes),
-                                           call.workers().count());
+                                           call.worker_count());
   }
 
  private:

@@ -68,7 +68,7 @@ class Resize final : public Operator {
 
   void run(const Call& call) const override {
     const TensorView& y = call.output();
-    const std::vector<AxisSampling> samplings = resizing_.resolve(call);
+    const std::vector<AxisSampling> samplings = resizing_.resolve(CallShapes::of_run(call));
     const bool picks = resizing_.mode() == Resizing::Mode::Nearest || samplings.empty();
     const DType dtype = picks || y.dtype == DType::Float32 ? y.dtype : DType::Float64;
     Tensor current = in_dtype(call.input(0), dtype);
@@ -108,7 +108,7 @@ constexpr OperatorSpec kSpecs[] = {
     {.name = "Resize",
      .since = 11,
      .inputs = {1, 4},
-     .shape_inputs = inputs_at(2, 3),
+     .shape_inputs = inputs_at(1, 2, 3),
      .traits = kWidenHalves,
      .make = make<Resize>},
     {.name = "Upsample", .since = 7, .traits = kWidenHalves, .make = make<Resize>},

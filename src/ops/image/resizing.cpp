@@ -196,11 +196,11 @@ AxisSampling Resizing::sample(const Axis& axis) const {
   return sampling;
 }
 
-std::vector<AxisSampling> Resizing::resolve(const Call& call) const {
+std::vector<AxisSampling> Resizing::resolve(const CallShapes& call) const {
   const Shape& from = call.input(0).shape;
   const std::vector<size_t> axes = axes_for(from.rank());
   const auto numbers = [&](size_t index) {
-    return call.has_input(index) ? to_doubles(call.input(index)) : std::vector<double>();
+    return call.has_input(index) ? to_doubles(call.contents(index)) : std::vector<double>();
   };
   const std::vector<double> scales = fixed_scales_ ? to_doubles(*fixed_scales_) : numbers(scales_input_);
   const std::vector<double> roi = coordinates_ == Coordinates::Crop ? numbers(kRoi) : std::vector<double>();
@@ -208,7 +208,7 @@ std::vector<AxisSampling> Resizing::resolve(const Call& call) const {
   if (scales.empty() && !axes.empty() && aspect_ratio_ != AspectRatio::Stretch) {
     Ints input;
     for (const size_t axis : axes) input.push_back(from[axis]);
-    common = common_scale(input, to_integers(call.input(kSizes)));
+    common = common_scale(input, to_integers(call.contents(kSizes)));
   }
   std::vector<AxisSampling> samplings;
   for (size_t index = 0; index < from.rank(); ++index) {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "ops/call_shapes.h"
 #include "ops/nn/scratch.h"
-#include "ops/operator.h"
 
 namespace ferrule {
 
@@ -35,9 +35,8 @@ class Resizing {
   void infer_types(const Inference& node) const;
   void infer_shapes(const Inference& node) const;
 
-  // The axes that change, in rising order, for an output that is not empty. It reads the shapes of input 0 and the
-  // output, and the contents of the other inputs.
-  std::vector<AxisSampling> resolve(const Call& call) const;
+  // The axes that change, in rising order, for an output that is not empty.
+  std::vector<AxisSampling> resolve(const CallShapes& call) const;
 
   Mode mode() const { return mode_; }
   // Whether a result halfway between two integers goes up, as in Pillow and ONNX Runtime, rather than to the even one.

@@ -55,7 +55,7 @@ class ScanOutput final : public MovementOperator {
     node.set_dims(0, std::move(dims));
   }
 
-  void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+  void for_each_region(const CallShapes& call, FunctionRef<void(const Region&)> visit) const override {
     const Shape& shape = call.input(0).shape;
     const size_t axis = checked_axis(axis_, shape.rank());
     Region region{shape.to_vector(), {.strides = strides_of(shape)}, {.strides = strides_of(call.output().shape)}};

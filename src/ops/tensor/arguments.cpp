@@ -24,8 +24,8 @@ std::optional<Ints> ListArgument::integers(const Inference& node) const {
   return known ? to_numbers(*known) : std::nullopt;
 }
 
-Ints ListArgument::integers(const Call& call) const {
-  return call.has_input(input_) ? to_integers(call.input(input_)) : attribute_.value_or(Ints());
+Ints ListArgument::integers(const CallShapes& call) const {
+  return call.has_input(input_) ? to_integers(call.contents(input_)) : attribute_.value_or(Ints());
 }
 
 AxisSet axis_set(const Ints& axes, size_t rank) {

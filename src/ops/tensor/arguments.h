@@ -4,7 +4,7 @@
 #include <bitset>
 #include <optional>
 
-#include "ops/operator.h"
+#include "ops/call_shapes.h"
 
 namespace ferrule {
 
@@ -21,7 +21,8 @@ class ListArgument {
   // As Inference's methods of these names.
   std::optional<Dims> elements(const Inference& node) const;
   std::optional<Ints> integers(const Inference& node) const;
-  Ints integers(const Call& call) const;
+  Ints integers(const CallShapes& call) const;
+  Ints integers(const Call& call) const { return integers(CallShapes::of_run(call)); }
 
  private:
   size_t input_;
@@ -42,7 +43,7 @@ void set_rank(const Inference& node, size_t output, size_t rank);
 
 // A tensor seen as three axes: those before one axis, that axis, and those after it.
 struct AroundAxis {
-  AroundAxis(const TensorView& view, size_t axis)
+  AroundAxis(const TensorInfo& view, size_t axis)
       : outer(view.extent(0, axis)), length(view.shape[axis]), inner(view.extent(axis + 1, view.rank())) {}
 
   // The lines that run along the axis, and where each starts. Their elements lie `inner` apart.

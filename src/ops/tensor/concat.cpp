@@ -7,14 +7,14 @@ namespace ferrule {
 namespace {
 
 // Visits the regions that join the inputs into the output, or split the input into the outputs.
-void for_each_part(const Call& call, int64_t given_axis, bool joins, FunctionRef<void(const Region&)> visit) {
-  const TensorView& whole = joins ? call.output() : call.input(0);
+void for_each_part(const CallShapes& call, int64_t given_axis, bool joins, FunctionRef<void(const Region&)> visit) {
+  const TensorInfo& whole = joins ? call.output() : call.input(0);
   const size_t axis = checked_axis(given_axis, whole.rank());
   const AroundAxis around(whole, axis);
   Placement in_whole{.strides = {around.length * around.inner, 1}};
   for (size_t index = 0; index < (joins ? call.input_count() : call.output_count()); ++index) {
     if (joins && !call.has_input(index)) continue;
-    const TensorView& part = joins ? call.input(index) : call.output(index);
+    const TensorInfo& part = joins ? call.input(index) : call.output(index);
     if (part.size() == 0) continue;
     const int64_t row = part.shape[axis] * around.inner;
     const Placement in_part{.tensor = index, .strides = {row, 1}};
@@ -51,7 +51,7 @@ class Concat final : public MovementOperator {
     node.set_dims(0, std::move(*output));
   }
 
-  void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+  void for_each_region(const CallShapes& call, FunctionRef<void(const Region&)> visit) const override {
     for_each_part(call, axis_, true, visit);
   }
 
@@ -89,7 +89,7 @@ class Split final : public MovementOperator {
     }
   }
 
-  void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+  void for_each_region(const CallShapes& call, FunctionRef<void(const Region&)> visit) const override {
     for_each_part(call, axis_, false, visit);
   }
 

@@ -21,7 +21,7 @@ struct PaddedAxis {
 };
 
 // `before` holds what is added at the front of each axis; a negative number crops.
-std::vector<PaddedAxis> padded_axes(const Call& call, const Ints& before) {
+std::vector<PaddedAxis> padded_axes(const CallShapes& call, const Ints& before) {
   const Shape& input = call.input(0).shape;
   const Shape& output = call.output().shape;
   const Ints input_strides = strides_of(input);
@@ -136,7 +136,7 @@ class Pad final : public MovementOperator {
     node.set_dims(0, std::move(output));
   }
 
-  void for_each_region(const Call& call, RegionVisitor visit) const override {
+  void for_each_region(const CallShapes& call, RegionVisitor visit) const override {
     if (call.output().size() == 0) return;
     const Ints pads = pads_.integers(call);
     Ints before(call.output().rank(), 0);
@@ -181,7 +181,7 @@ class CenterCropPad final : public MovementOperator {
     node.set_dims(0, std::move(output));
   }
 
-  void for_each_region(const Call& call, RegionVisitor visit) const override {
+  void for_each_region(const CallShapes& call, RegionVisitor visit) const override {
     if (call.output().size() == 0) return;
     Ints before;
     for (size_t axis = 0; axis < call.output().rank(); ++axis) {

@@ -22,7 +22,7 @@ class Expand final : public Repeating {
     if (const std::optional<Dims> target = node.elements(1)) node.set_dims(0, broadcast(node.dims(0), *target));
   }
 
-  void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+  void for_each_region(const CallShapes& call, FunctionRef<void(const Region&)> visit) const override {
     const Shape& output = call.output().shape;
     visit({output.to_vector(),
            {.strides = broadcast_strides(call.input(0).shape, output)},
@@ -44,10 +44,10 @@ class Tile final : public Repeating {
     node.set_dims(0, std::move(output));
   }
 
-  void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+  void for_each_region(const CallShapes& call, FunctionRef<void(const Region&)> visit) const override {
     if (call.output().size() == 0) return;
     const Shape& input = call.input(0).shape;
-    const Ints repeats = to_integers(call.input(1));
+    const Ints repeats = to_integers(call.contents(1));
     const Ints input_strides = strides_of(input);
     const Ints output_strides = strides_of(call.output().shape);
     Region region;
@@ -83,7 +83,7 @@ class MoveBlocks final : public MovementOperator {
     node.set_dims(0, std::move(dims));
   }
 
-  void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+  void for_each_region(const CallShapes& call, FunctionRef<void(const Region&)> visit) const override {
     if (call.output().size() == 0) return;
     const Shape& deep = to_space_ ? call.input(0).shape : call.output().shape;
     const Shape& wide = to_space_ ? call.output().shape : call.input(0).shape;

@@ -83,7 +83,7 @@ class Slice final : public MovementOperator {
     node.set_dims(0, std::move(output));
   }
 
-  void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+  void for_each_region(const CallShapes& call, FunctionRef<void(const Region&)> visit) const override {
     const Shape& input = call.input(0).shape;
     const Shape& output = call.output().shape;
     const Ints starts = starts_.integers(call);

@@ -18,7 +18,7 @@ class Transpose final : public MovementOperator {
     node.set_dims(0, std::move(output));
   }
 
-  void for_each_region(const Call& call, FunctionRef<void(const Region&)> visit) const override {
+  void for_each_region(const CallShapes& call, FunctionRef<void(const Region&)> visit) const override {
     const Shape& shape = call.output().shape;
     const Ints strides = strides_of(call.input(0).shape);
     Region region{shape.to_vector(), {}, {.strides = strides_of(shape)}};
