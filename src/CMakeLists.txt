@@ -1,5 +1,5 @@
 # Each layer is an object library of every source under its folder, and uses only the layers that it names.
-# Objects, not archives: operators add themselves to the table, so nothing refers to their files.
+# Objects, not archives: a shared library must hold the whole public API, to which nothing in it refers.
 
 add_library(ferrule_engine INTERFACE)
 

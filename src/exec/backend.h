@@ -65,6 +65,9 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
+  // The internal operators that its rewrites make. They join the registry before any model is read.
+  virtual OperatorFamily operators() const { return {}; }
+
   // Rewrites the graph, and gives the nodes that it takes a TunedOperator. The others keep their plain kernels.
   virtual void lower(Graph& graph) const = 0;
 };

@@ -11,7 +11,12 @@ class Move final : public ViewOperator {
     if (node.input(0).is_tensor()) node.set_dims(0, node.dims(0));
   }
 };
-constexpr OperatorSpec kMoveSpec{.name = "Move", .domain = kInternalDomain, .traits = kAnyKind};
+
+const OperatorSpec* move_spec() {
+  // Never freed, since other threads may run a model while the process exits.
+  static const auto* const spec = new OperatorSpec{.name = "Move", .domain = kInternalDomain, .traits = kAnyKind};
+  return spec;
+}
 
 // A size that nothing tells counts as 0, since there are no elements either way.
 EmptyScan::Size find_size(const Dim& dim, int64_t declared, const std::vector<EdgePtr>& inputs) {
@@ -78,7 +83,7 @@ class Compiler {
   void add_move(const EdgePtr& from, SlotId to) {
     require(from != nullptr, "a graph's output is missing");
     program_.steps.push_back({.kind = Step::Kind::Move,
-                              .spec = &kMoveSpec,
+                              .spec = move_spec(),
                               .op = move_,
                               .is_view = true,
                               .inputs = {slot_of(from)},

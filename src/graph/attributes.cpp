@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "graph/attribute_specs.h"
+
 namespace ferrule {
 namespace {
 
@@ -24,20 +26,26 @@ std::string Attributes::text(std::string_view name, std::string_view fallback) c
   return value_or(find<std::string>(name), std::string(fallback));
 }
 
+bool Attributes::flag(std::string_view name, bool fallback) const {
+  return value_or(find_or_default<int64_t>(name), int64_t{fallback}) != 0;
+}
+
 Ints Attributes::integers(std::string_view name) const {
-  return value_or(find<Ints>(name));
+  return value_or(find_or_default<Ints>(name));
 }
 
 Floats Attributes::reals(std::string_view name) const {
-  return value_or(find<Floats>(name));
+  return value_or(find_or_default<Floats>(name));
 }
 
 Strings Attributes::texts(std::string_view name) const {
-  return value_or(find<Strings>(name));
+  return value_or(find_or_default<Strings>(name));
 }
 
 DType Attributes::dtype(std::string_view name, DType fallback) const {
-  const int64_t number = integer(name, 0);
+  int64_t number = integer(name, 0);
+  // 0 says that no type is given.
+  if (number == 0) number = value_or(as<int64_t>(name, default_of(name)));
   return number == 0 ? fallback : dtype_from_number(number);
 }
 
@@ -58,8 +66,13 @@ const Attribute* Attributes::lookup(std::string_view name) const {
   return nullptr;
 }
 
+const Attribute* Attributes::default_of(std::string_view name) const {
+  const AttributeSpec* spec = specs_ != nullptr ? specs_->find(name, opset_) : nullptr;
+  return spec != nullptr && spec->default_value ? &*spec->default_value : nullptr;
+}
+
 size_t Attributes::position_in(std::string_view name, std::initializer_list<std::string_view> choices) const {
-  const auto* value = find<std::string>(name);
+  const auto* value = find_or_default<std::string>(name);
   if (value == nullptr) return 0;
   const auto* found = std::ranges::find(choices, *value);
   if (found != choices.end()) return static_cast<size_t>(found - choices.begin());

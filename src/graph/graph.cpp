@@ -87,6 +87,12 @@ Graph::~Graph() {
   for (const EdgePtr& input : inputs_) input->input_of_ = nullptr;
 }
 
+const OperatorRegistry& Graph::operators() const {
+  if (owner_ != nullptr) return owner_->graph().operators();
+  require(operators_ != nullptr, "the graph has no operators: call Graph::use_operators first");
+  return *operators_;
+}
+
 EdgePtr Graph::add_input(std::string input_name, Fact fact) {
   EdgePtr edge = inputs_.emplace_back(std::make_shared<Edge>());
   edge->name = std::move(input_name);
@@ -231,6 +237,7 @@ std::vector<EdgePtr> captures_of(const Graph& graph) {
 }
 
 void copy_graph(const Graph& from, Graph& to) {
+  to.use_operators(from.operators());
   GraphCopier().copy(from, to);
 }
 

@@ -16,6 +16,7 @@ namespace ferrule {
 class Graph;
 class Node;
 class Operator;
+class OperatorRegistry;
 struct OperatorSpec;
 
 struct Use {
@@ -136,6 +137,11 @@ class Graph {
   // The node that this is a subgraph of, or null.
   Node* owner() const { return owner_; }
 
+  // Where its nodes' operators are looked up. A subgraph has its owner's, and a copy its original's. The registry must
+  // outlive the graph and whatever is compiled from it.
+  const OperatorRegistry& operators() const;
+  void use_operators(const OperatorRegistry& registry) { operators_ = &registry; }
+
   const std::vector<EdgePtr>& inputs() const { return inputs_; }
   EdgePtr add_input(std::string input_name, Fact fact);
 
@@ -161,6 +167,7 @@ class Graph {
   std::list<Node>::iterator position_of(Node& node) { return &node == &result_ ? nodes_.end() : node.position_; }
 
   Node* owner_;
+  const OperatorRegistry* operators_ = nullptr;
   std::vector<EdgePtr> inputs_;
   std::list<Node> nodes_;
   Node result_;

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/limits.h"
+#include "onnx/attribute_check.h"
 #include "onnx/attribute_reader.h"
 #include "onnx/fields.h"
 #include "onnx/survey.h"
@@ -96,11 +97,12 @@ size_t output_count(const NodeOutline& node, Arity arity) {
 
 class Importer {
  public:
-  Importer(Source& source, ExternalFiles& external_files, const ModelOutline& outline, const SessionOptions& options)
+  Importer(Source& source, ExternalFiles& external_files, const ModelOutline& outline, const ReadOptions& options)
       : source_(source), tensors_(source, external_files), outline_(outline), options_(options) {}
 
   Model import(const ModelInfo& info) {
     Model model{.info = info};
+    model.graph->use_operators(options_.operators);
     const Invocation invocation;
     Scope scope{&invocation};
     add_initializers(outline_.graph, scope);
@@ -222,7 +224,7 @@ class Importer {
     }
     while (!inputs.empty() && !inputs.back()) inputs.pop_back();
 
-    const Callee callee = find_callee(outline_, scope.invocation->function, node);
+    const Callee callee = find_callee(options_.operators, outline_, scope.invocation->function, node);
     if (callee.function != nullptr) {
       define_outputs(node, inline_call(node, *callee.function, inputs, scope, graph, depth + 1), scope);
       return nullptr;
@@ -230,14 +232,17 @@ class Importer {
     NodeHeader header{node.op_type, read_attributes(node, scope), node.domain, callee.opset,
                       scope.invocation->prefix + node.name};
     if (callee.is_constant) {
+      attribute_check_.apply_to_constant(node, header);
       require(inputs.empty() && node.outputs.size() == 1, "expected no input and one output");
       define_outputs(node, {Edge::constant(constant_value(header.attributes), node.outputs.front())}, scope);
       return nullptr;
     }
     if (callee.spec == nullptr) fail(ErrorCode::UnknownOperator, "opset {} has no such operator", callee.opset);
+    attribute_check_.apply(node, *callee.spec, header);
 
     const bool is_reversed = node.domain.empty() && callee.opset < kOldestOpset && upgrade_node(graph, header, inputs);
-    Node& added = graph.insert(graph.result(), std::move(header), inputs, output_count(node, callee.spec->outputs));
+    const Arity outputs_allowed = callee.spec->outputs_in(header.opset);
+    Node& added = graph.insert(graph.result(), std::move(header), inputs, output_count(node, outputs_allowed));
     std::vector<EdgePtr> outputs = added.outputs();
     for (size_t index = 0; index < outputs.size(); ++index) {
       outputs[index]->name = node.outputs[index];
@@ -248,7 +253,7 @@ class Importer {
       if (bound.attribute == nullptr || !bound.attribute->graph) continue;
       add_subgraph(*bound.attribute->graph, *bound.scope, added.add_subgraph(attribute.name), depth + 1);
     }
-    require(callee.spec->make == nullptr || added.subgraphs().empty(), "it takes no graph attribute");
+    require(!callee.spec->make || added.subgraphs().empty(), "it takes no graph attribute");
     check_subgraphs(added);
     define_outputs(node, outputs, scope);
     return &added;
@@ -326,7 +331,8 @@ class Importer {
   Source& source_;
   TensorReader tensors_;
   const ModelOutline& outline_;
-  const SessionOptions& options_;
+  const ReadOptions& options_;
+  AttributeCheck attribute_check_{options_};
   std::unordered_map<uint64_t, Attribute> shared_tensors_;  // by their offset in the file
   size_t node_count_ = 0;
   int open_calls_ = 0;
@@ -336,7 +342,7 @@ class Importer {
 }  // namespace
 
 Model import_model(Source& source, ExternalFiles& external_files, const ModelOutline& outline, const ModelInfo& info,
-                   const SessionOptions& options) {
+                   const ReadOptions& options) {
   return Importer(source, external_files, outline, options).import(info);
 }
 

@@ -1,14 +1,14 @@
 // From an outline to a graph.
 #pragma once
 
-#include "ferrule/session.h"
 #include "graph/model.h"
 #include "onnx/outline.h"
+#include "onnx/read_options.h"
 
 namespace ferrule::onnx {
 
 // The outline is sorted, and `info` is from a survey that refused nothing.
 Model import_model(Source& source, ExternalFiles& external_files, const ModelOutline& outline, const ModelInfo& info,
-                   const SessionOptions& options);
+                   const ReadOptions& options);
 
 }  // namespace ferrule::onnx

@@ -6,7 +6,7 @@
 namespace ferrule::onnx {
 namespace {
 
-Model read(Source& source, ExternalFiles external_files, const SessionOptions& options) {
+Model read(Source& source, ExternalFiles external_files, const ReadOptions& options) {
   ModelOutline outline = read_outline(source);
   const Survey found = survey(source, outline, options);
   if (!found.refusals.empty()) {
@@ -25,7 +25,7 @@ Model read(Source& source, ExternalFiles external_files, const SessionOptions& o
 
 }  // namespace
 
-Model read_model(const std::filesystem::path& path, const SessionOptions& options) {
+Model read_model(const std::filesystem::path& path, const ReadOptions& options) {
   return with_context([&] { return "cannot load " + quote_path(path); },
                       [&] {
                         Source source(path);
@@ -33,17 +33,17 @@ Model read_model(const std::filesystem::path& path, const SessionOptions& option
                       });
 }
 
-Model read_model(std::span<const std::byte> bytes, const SessionOptions& options) {
+Model read_model(std::span<const std::byte> bytes, const ReadOptions& options) {
   Source source(bytes);
   return with_context([] { return "cannot load the model from bytes"; },
                       [&] { return read(source, ExternalFiles::in_folder(options.external_data_folder), options); });
 }
 
-ModelInfo read_model_info(const std::filesystem::path& path) {
+ModelInfo read_model_info(const std::filesystem::path& path, const OperatorRegistry& operators) {
   return with_context([&] { return "cannot read " + quote_path(path); },
                       [&] {
                         Source source(path);
-                        return survey(source, read_outline(source), {}).info;
+                        return survey(source, read_outline(source), {operators}).info;
                       });
 }
 

@@ -5,18 +5,17 @@
 #include <filesystem>
 #include <span>
 
-#include "ferrule/session.h"
 #include "graph/model.h"
+#include "onnx/read_options.h"
 
 namespace ferrule::onnx {
 
 // Gives a valid graph: nodes sorted and bound, local functions inlined, Constant nodes turned into constants, and
 // the subgraphs of If and Loop of the right arity. Only graph inputs and constants have facts.
-// Of the options it applies dimension_sizes, denotation_sizes, initializers, external_data_folder and stop.
-Model read_model(const std::filesystem::path& path, const SessionOptions& options);
-Model read_model(std::span<const std::byte> bytes, const SessionOptions& options);
+Model read_model(const std::filesystem::path& path, const ReadOptions& options);
+Model read_model(std::span<const std::byte> bytes, const ReadOptions& options);
 
 // Reads no tensor, and refuses only what is not a model at all.
-ModelInfo read_model_info(const std::filesystem::path& path);
+ModelInfo read_model_info(const std::filesystem::path& path, const OperatorRegistry& operators);
 
 }  // namespace ferrule::onnx

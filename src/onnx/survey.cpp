@@ -24,9 +24,10 @@ std::string public_name(const std::string& domain) {
 }
 
 // Counts nodes as the file has them: the body of a function counts once, however often it is called.
-class Census {
+class NodeCounter {
  public:
-  Census(const ModelOutline& model, std::vector<Error>& refusals) : model_(model), refusals_(refusals) {
+  NodeCounter(const OperatorRegistry& operators, const ModelOutline& model, std::vector<Error>& refusals)
+      : operators_(operators), model_(model), refusals_(refusals) {
     if (const auto standard = model.opsets.find(""); standard != model.opsets.end()) check_opset("", standard->second);
     if (count(model.graph, nullptr, 0) > limits::kNodes) {
       refuse(ErrorCode::LimitExceeded,
@@ -53,7 +54,7 @@ class Census {
   size_t count(const GraphOutline& graph, const FunctionOutline* caller, int depth) {
     size_t total = 0;
     for (const NodeOutline& node : graph.nodes) {
-      const Callee callee = find_callee(model_, caller, node);
+      const Callee callee = find_callee(operators_, model_, caller, node);
       Tally& tally = tallies_[{node.domain, node.op_type}];
       ++tally.count;
       ++total;
@@ -115,6 +116,7 @@ class Census {
     if (reasons_.insert(reason).second) refusals_.emplace_back(code, reason, detail);
   }
 
+  const OperatorRegistry& operators_;
   const ModelOutline& model_;
   std::vector<Error>& refusals_;
   std::set<std::string> reasons_;
@@ -127,7 +129,7 @@ bool equal_ignoring_case(std::string_view a, std::string_view b) {
   return std::ranges::equal(a, b, {}, lower, lower);
 }
 
-void fix_size(Dimension& dimension, std::string_view denotation, const SessionOptions& options) {
+void fix_size(Dimension& dimension, std::string_view denotation, const ReadOptions& options) {
   const auto fix = [&](const std::string& name, int64_t size) {
     if (size < 0 || (dimension.size >= 0 && dimension.size != size)) {
       fail(ErrorCode::InvalidArgument, "the dimension {} cannot be given the size {}: {}", quote(name), size,
@@ -142,7 +144,7 @@ void fix_size(Dimension& dimension, std::string_view denotation, const SessionOp
   }
 }
 
-void describe_values(Source& source, const GraphOutline& graph, const SessionOptions& options, ModelInfo& info) {
+void describe_values(Source& source, const GraphOutline& graph, const ReadOptions& options, ModelInfo& info) {
   const auto describe = [&](const ValueOutline& value) {
     Message type(source, value.type);
     return ValueInfo{
@@ -180,13 +182,14 @@ int64_t opset_of(const std::string& domain, const ModelOutline& model, const Fun
 
 }  // namespace
 
-Callee find_callee(const ModelOutline& model, const FunctionOutline* caller, const NodeOutline& node) {
+Callee find_callee(const OperatorRegistry& operators, const ModelOutline& model, const FunctionOutline* caller,
+                   const NodeOutline& node) {
   Callee callee{.opset = opset_of(node.domain, model, caller)};
   callee.is_constant = node.domain.empty() && node.op_type == "Constant";
   if (callee.is_constant) return callee;
   if (node.domain != kInternalDomain) {
     const int64_t upgraded = node.domain.empty() ? std::max(callee.opset, kOldestOpset) : callee.opset;
-    callee.spec = find_operator(node.domain, node.op_type, upgraded);
+    callee.spec = operators.find(node.domain, node.op_type, upgraded);
   }
   if (callee.spec != nullptr) return callee;
   const auto found = model.functions.find(std::tie(node.domain, node.op_type, node.overload));
@@ -194,7 +197,7 @@ Callee find_callee(const ModelOutline& model, const FunctionOutline* caller, con
   return callee;
 }
 
-Survey survey(Source& source, const ModelOutline& model, const SessionOptions& options) {
+Survey survey(Source& source, const ModelOutline& model, const ReadOptions& options) {
   Survey result{model.info, {}};
   ModelInfo& info = result.info;
   if (info.ir_version > kNewestIrVersion) {
@@ -206,7 +209,7 @@ Survey survey(Source& source, const ModelOutline& model, const SessionOptions& o
   } else if (info.ir_version >= 3 && model.opsets.empty()) {
     result.refusals.emplace_back(ErrorCode::InvalidModel, "the model imports no opset; the file may be truncated");
   }
-  info.operators = Census(model, result.refusals).operators();
+  info.operators = NodeCounter(options.operators, model, result.refusals).operators();
   describe_values(source, model.graph, options, info);
 
   std::vector<Opset> opsets;

@@ -1,9 +1,8 @@
 // What a model is, and whether ferrule can run it, from its outline alone.
 #pragma once
 
-#include "ferrule/session.h"
 #include "onnx/outline.h"
-#include "ops/table.h"
+#include "onnx/read_options.h"
 
 namespace ferrule::onnx {
 
@@ -16,14 +15,14 @@ struct Callee {
 };
 
 // `caller` is the function that holds the node, or null.
-Callee find_callee(const ModelOutline& model, const FunctionOutline* caller, const NodeOutline& node);
+Callee find_callee(const OperatorRegistry& operators, const ModelOutline& model, const FunctionOutline* caller,
+                   const NodeOutline& node);
 
 struct Survey {
   ModelInfo info;
   std::vector<Error> refusals;  // the errors behind info.unsupported
 };
 
-// Of the options it applies dimension_sizes and denotation_sizes.
-Survey survey(Source& source, const ModelOutline& model, const SessionOptions& options);
+Survey survey(Source& source, const ModelOutline& model, const ReadOptions& options);
 
 }  // namespace ferrule::onnx

@@ -7,10 +7,8 @@
 namespace ferrule {
 namespace {
 
-constinit const Registration* newest_registration = nullptr;
-
 auto key_of(const OperatorSpec* spec) {
-  return std::tuple(spec->domain, spec->name, spec->since);
+  return std::tuple<std::string_view, std::string_view, int64_t>(spec->domain, spec->name, spec->since);
 }
 
 void check_count(size_t count, Arity arity, std::string_view what) {
@@ -23,42 +21,42 @@ void check_count(size_t count, Arity arity, std::string_view what) {
 
 }  // namespace
 
-Registration::Registration(std::span<const OperatorSpec> specs) noexcept
-    : specs_(specs), next_(std::exchange(newest_registration, this)) {}
-
-const std::vector<const OperatorSpec*>& all_operators() {
-  // Never freed, since other threads may load a model while the process exits.
-  static const auto* const table = [] {
-    std::vector<const OperatorSpec*> specs;
-    for (const Registration* entry = newest_registration; entry != nullptr; entry = entry->next_) {
-      for (const OperatorSpec& spec : entry->specs_) specs.push_back(&spec);
-    }
-    std::ranges::sort(specs, {}, key_of);
-    return new std::vector(std::move(specs));
-  }();
-  return *table;
+void OperatorRegistry::add(OperatorFamily family) {
+  const auto shared = std::make_shared<const OperatorFamily>(std::move(family));
+  std::vector<const OperatorSpec*> sorted = sorted_;
+  for (const OperatorSpec& spec : *shared) sorted.push_back(&spec);
+  std::ranges::sort(sorted, {}, key_of);
+  if (const auto twice = std::ranges::adjacent_find(sorted, {}, key_of); twice != sorted.end()) {
+    fail(ErrorCode::InvalidArgument, "the operator {} of domain {} is defined twice for opset {}",
+         quote((*twice)->name), quote((*twice)->domain), (*twice)->since);
+  }
+  families_.push_back(shared);
+  sorted_ = std::move(sorted);
 }
 
-const OperatorSpec* find_operator(std::string_view domain, std::string_view name, int64_t opset) {
-  const auto& table = all_operators();
-  const auto after = std::ranges::upper_bound(table, std::tuple(domain, name, opset), {}, key_of);
-  if (after == table.begin()) return nullptr;
+const OperatorSpec* OperatorRegistry::find(std::string_view domain, std::string_view name, int64_t opset) const {
+  const auto after = std::ranges::upper_bound(sorted_, std::tuple(domain, name, opset), {}, key_of);
+  if (after == sorted_.begin()) return nullptr;
   const OperatorSpec* spec = *std::prev(after);
   return spec->domain == domain && spec->name == name ? spec : nullptr;
 }
 
 void bind(Node& node) {
-  node.spec = find_operator(node.domain, node.op_type, node.opset);
+  node.spec = node.graph().operators().find(node.domain, node.op_type, node.opset);
   if (node.spec == nullptr) fail(ErrorCode::UnknownOperator, "{}: opset {} has no such operator", node, node.opset);
+  node.attributes.use_defaults(node.spec->attributes, node.opset);
   try {
+    const Arity inputs = node.spec->inputs_in(node.opset);
     size_t input_count = node.inputs().size();
-    while (input_count > node.spec->inputs.least && !node.input(input_count - 1)) --input_count;
-    check_count(input_count, node.spec->inputs, "inputs");
-    check_count(node.outputs().size(), node.spec->outputs, "outputs");
-    for (size_t index = 0; index < node.spec->inputs.least; ++index) {
+    while (input_count > inputs.least && !node.input(input_count - 1)) --input_count;
+    const bool is_older = node.opset < node.spec->older.before;
+    const std::string in_opset = is_older ? format_text(" in opset {}", node.opset) : "";
+    check_count(input_count, inputs, "inputs" + in_opset);
+    check_count(node.outputs().size(), node.spec->outputs_in(node.opset), "outputs" + in_opset);
+    for (size_t index = 0; index < inputs.least; ++index) {
       require(node.input(index) != nullptr, "input {} is missing", index);
     }
-    if (node.spec->make != nullptr) node.op = node.spec->make(node);
+    if (node.spec->make) node.op = node.spec->make(node);
   } catch (const Error& error) {
     fail(error.code(), "{}: {}", node, error.what());
   }

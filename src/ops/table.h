@@ -1,25 +1,29 @@
-// The table of operators. Each operator's file adds its own lines:
+// What the engine knows of an operator, and the registry that holds it. Each file of operators gives a family:
 //
-//   constexpr OperatorSpec kSpecs[] = {
-//       {.name = "Conv", .inputs = {2, 3}, .traits = kWidenHalves, .make = make<Conv>},
-//   };
-//   const Registration registration(kSpecs);
+//   OperatorFamily transpose_operators() {
+//     return {{.name = "Transpose", .make = make<Transpose>, .attributes = {"perm:ints"}}};
+//   }
+//
+// ops/families.cpp lists the standard families.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "graph/attribute_specs.h"
 #include "ops/operator.h"
 
 namespace ferrule {
 
-constexpr std::string_view kMlDomain = "ai.onnx.ml";
-constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+constexpr const char* kMlDomain = "ai.onnx.ml";
+constexpr const char* kMicrosoftDomain = "com.microsoft";
 // Operators that rewrites make. A model cannot name them.
-constexpr std::string_view kInternalDomain = "ferrule";
+constexpr const char* kInternalDomain = "ferrule";
 
 constexpr int64_t kOldestOpset = 7;
 constexpr int64_t kNewestOpset = 29;
@@ -54,9 +58,16 @@ constexpr std::uint32_t inputs_at(Indices... indices) {
   return ((1U << static_cast<unsigned>(indices)) | ...);
 }
 
+// The counts of inputs and outputs before the opset `before`, where they were others.
+struct OlderArity {
+  int64_t before = 0;
+  Arity inputs{};
+  Arity outputs{};
+};
+
 struct OperatorSpec {
-  std::string_view name;
-  std::string_view domain{};
+  std::string name;
+  std::string domain{};
   // The first opset that has it. One line serves all later ones: the operator reads Node::opset where they differ.
   int64_t since = 1;
   Arity inputs{};
@@ -65,17 +76,22 @@ struct OperatorSpec {
   std::uint32_t shape_inputs = 0;
   Traits traits = kNoTraits;
   // One of these two is set, except for If and Loop, which the executor runs itself. With both, `expand` may decline.
-  std::shared_ptr<const Operator> (*make)(const Node& node) = nullptr;
+  std::function<std::shared_ptr<const Operator>(const Node& node)> make{};
   // Replaces the node by others; see ops/builder.h.
-  void (*expand)(Node& node) = nullptr;
+  std::function<void(Node& node)> expand{};
+  OlderArity older{};
+  // See graph/attribute_specs.h. Where an operator has several lines, each lists the attributes of all versions.
+  AttributeSpecs attributes{};
 
+  Arity inputs_in(int64_t opset) const { return opset < older.before ? older.inputs : inputs; }
+  Arity outputs_in(int64_t opset) const { return opset < older.before ? older.outputs : outputs; }
   bool has(Traits trait) const { return (traits & trait) != 0; }
   bool reads_for_shape(size_t input) const { return input < 32 && ((shape_inputs >> input) & 1U) != 0; }
 };
 
 // Passes the node, if the constructor takes one, and then `kArguments`.
 template <class Op, auto... kArguments>
-std::shared_ptr<const Operator> make(const Node& node) {
+std::shared_ptr<const Operator> make_operator(const Node& node) {
   // Not make_shared: that would compile a control block for each operator.
   const Operator* op = nullptr;
   if constexpr (std::is_constructible_v<Op, const Node&, decltype(kArguments)...>) {
@@ -86,24 +102,33 @@ std::shared_ptr<const Operator> make(const Node& node) {
   return std::shared_ptr<const Operator>(op);
 }
 
-// Adds lines to the table as the library loads, without allocating.
-class Registration {
+template <class Op, auto... kArguments>
+constexpr std::shared_ptr<const Operator> (*make)(const Node&) = make_operator<Op, kArguments...>;
+
+using OperatorFamily = std::vector<OperatorSpec>;
+
+// The operators that a model may use and that rewrites may make. To add some, copy a registry and add to the copy;
+// copies share their specs.
+class OperatorRegistry {
  public:
-  explicit Registration(std::span<const OperatorSpec> specs) noexcept;
+  // Fails, and adds nothing, if an operator of the same domain, name and first opset is there already.
+  void add(OperatorFamily family);
+
+  // Null where that opset of the domain has no such operator.
+  const OperatorSpec* find(std::string_view domain, std::string_view name, int64_t opset) const;
+  // Sorted by domain, name and first opset.
+  const std::vector<const OperatorSpec*>& all() const { return sorted_; }
 
  private:
-  friend const std::vector<const OperatorSpec*>& all_operators();
-  std::span<const OperatorSpec> specs_;
-  const Registration* next_;
+  std::vector<std::shared_ptr<const OperatorFamily>> families_;
+  std::vector<const OperatorSpec*> sorted_;
 };
 
-// Sorted by domain, name and first opset.
-const std::vector<const OperatorSpec*>& all_operators();
+// A new registry of the families that ops/families.cpp lists.
+OperatorRegistry standard_operators();
 
-// Null where that opset of the domain has no such operator.
-const OperatorSpec* find_operator(std::string_view domain, std::string_view name, int64_t opset);
-
-// Checks the node against its line of the table, and sets its `spec` and `op`. Call it again after changing attributes.
+// Looks the node up in its graph's registry, checks it, and sets its `spec`, its `op` and its attributes' defaults.
+// Call it again after changing attributes.
 void bind(Node& node);
 
 }  // namespace ferrule

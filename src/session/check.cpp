@@ -8,6 +8,7 @@
 #include "onnx/reader.h"
 #include "session/compile.h"
 #include "session/difference.h"
+#include "session/loading.h"
 #include "session/runner.h"
 
 namespace ferrule {
@@ -154,7 +155,7 @@ CheckReport check(const std::filesystem::path& model, const NamedValues& inputs,
   if (!(options.tolerance >= 0)) {
     fail(ErrorCode::InvalidArgument, "the tolerance must not be negative, found {}", options.tolerance);
   }
-  return Checker(onnx::read_model(model, {}), inputs, options).report();
+  return Checker(onnx::read_model(model, read_options()), inputs, options).report();
 }
 
 }  // namespace ferrule

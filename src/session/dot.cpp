@@ -7,6 +7,7 @@
 #include "onnx/reader.h"
 #include "passes/passes.h"
 #include "session/compile.h"
+#include "session/loading.h"
 
 namespace ferrule {
 namespace {
@@ -136,7 +137,8 @@ void sketch(const onnx::GraphOutline& outline, Scopes& scopes, Graph& graph) {
 }
 
 Model sketch_model(const std::filesystem::path& path) {
-  Model model{.info = onnx::read_model_info(path)};
+  Model model{.info = onnx::read_model_info(path, default_operators())};
+  model.graph->use_operators(default_operators());
   onnx::Source source(path);
   onnx::ModelOutline outline = onnx::read_outline(source);
   onnx::sort_nodes(outline.graph);
@@ -148,7 +150,7 @@ Model sketch_model(const std::filesystem::path& path) {
 
 // Whatever keeps a model from loading, its drawing may help to find out why.
 Model model_as_written(const std::filesystem::path& path) try {
-  Model model = onnx::read_model(path, {});
+  Model model = onnx::read_model(path, read_options());
   passes::infer(*model.graph);
   return model;
 } catch (const Error&) {
@@ -159,7 +161,7 @@ Model model_as_written(const std::filesystem::path& path) try {
 
 std::string to_dot(const std::filesystem::path& model, bool optimized) {
   if (!optimized) return Drawing(model_as_written(model), false).text();
-  Model loaded = onnx::read_model(model, {});
+  Model loaded = onnx::read_model(model, read_options());
   analyze(*loaded.graph);
   fix_defaults(loaded);
   optimize(*loaded.graph, {});

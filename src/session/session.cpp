@@ -7,6 +7,7 @@
 #include "exec/thread_pool.h"
 #include "onnx/reader.h"
 #include "session/compile.h"
+#include "session/loading.h"
 #include "session/runner.h"
 
 namespace ferrule {
@@ -20,7 +21,7 @@ class Session::Impl {
     const int threads = thread_count(options.threads);
     const auto budget = options.memory_limit > 0 ? std::make_shared<MemoryBudget>(options.memory_limit) : nullptr;
     const BudgetScope scope(budget);
-    auto impl = std::make_shared<Impl>(onnx::read_model(source, options), options, threads, budget);
+    auto impl = std::make_shared<Impl>(onnx::read_model(source, read_options(options)), options, threads, budget);
     // What loading freed is of no use to runs.
     trim_buffer_pool();
     return impl;

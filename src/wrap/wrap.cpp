@@ -43,14 +43,15 @@ Proto& main_graph(Proto& model) {
 
 class Wrapper {
  public:
-  Wrapper(Proto& model, const ModelInfo& info, const fs::path& path, const WrapOptions& options)
+  Wrapper(Proto& model, const ModelInfo& info, const fs::path& path, const OperatorRegistry& operators,
+          const WrapOptions& options)
       : info_(info),
         options_(options),
         before_(parse_steps(options.pre, Side::Before)),
         after_(parse_steps(options.post, Side::After)),
         graph_(main_graph(model)),
         names_(model),
-        facts_(path),
+        facts_(path, operators),
         chain_(names_, reach_opset(model)) {
     for (const List<ValueInfo>* values : {&info.inputs, &info.outputs}) {
       for (const ValueInfo& value : *values) {
@@ -174,11 +175,12 @@ class Wrapper {
 
 void wrap(const std::filesystem::path& model, const std::filesystem::path& destination, const WrapOptions& options) {
   if (options.pre.empty() && options.post.empty()) wrapping::refuse("there is no step to add, before or after");
-  const ModelInfo info = onnx::read_model_info(model);
+  const OperatorRegistry operators = standard_operators();
+  const ModelInfo info = onnx::read_model_info(model, operators);
   with_context([&] { return "cannot wrap " + quote_path(model); },
                [&] {
                  wrapping::Proto proto = wrapping::read_proto(model);
-                 wrapping::Wrapper(proto, info, model, options).add_steps();
+                 wrapping::Wrapper(proto, info, model, operators, options).add_steps();
                  wrapping::write_proto(proto, model, destination);
                });
 }

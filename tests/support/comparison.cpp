@@ -8,6 +8,7 @@
 #include "ferrule/session.h"
 #include "onnx/reader.h"
 #include "passes/passes.h"
+#include "session/loading.h"
 
 namespace ferrule::testing {
 namespace {
@@ -133,7 +134,7 @@ Tensor Random::floats(const Shape& shape, float spread, float center) {
 
 Model compare_with_plain(const TestModel& model, std::uint64_t seed, Tally& tally) {
   const std::vector<std::byte> bytes = model.bytes();
-  Model simplified = onnx::read_model(bytes, {});
+  Model simplified = onnx::read_model(bytes, read_options());
   const std::vector<Fact> facts = run_passes(*simplified.graph);
   const Session plain = Session::from_bytes(bytes, {.threads = 1, .optimize = false, .memory_limit = kMostBytes});
   const Session alone = Session::from_bytes(bytes, {.threads = 1});

@@ -1,6 +1,7 @@
 #include "support/test_model.h"
 
 #include "onnx/writer.h"
+#include "session/loading.h"
 
 namespace ferrule::testing {
 namespace {
@@ -14,6 +15,7 @@ void append(List<ValueInfo>& list, ValueInfo info) {
 }  // namespace
 
 TestModel::TestModel(int64_t opset) : add(model.graph->result(), opset) {
+  model.graph->use_operators(default_operators());
   model.info.ir_version = 10;
   model.info.opsets = {{"ai.onnx", opset}};
 }

@@ -1,5 +1,6 @@
 // Attention, QAttention and MultiHeadAttention, as the standard Attention.
 #include "ops/contrib/expansion.h"
+#include "ops/families.h"
 #include "ops/nn/checks.h"
 
 namespace ferrule::contrib {
@@ -16,7 +17,7 @@ class PaddingBias final : public Operator {
  public:
   enum Input : size_t { kMask, kQuery, kKey, kPastKey };
 
-  explicit PaddingBias(const Node& node) : penalty_(node.attributes.real("mask_filter_value", -10000)) {}
+  explicit PaddingBias(const Node& node) : penalty_(node.attributes.get<float>("mask_filter_value")) {}
 
   void infer_types(const Inference& node) const override {
     const DType dtype = node.dtype(kMask);
@@ -78,7 +79,7 @@ std::vector<EdgePtr> attend(const Expansion& add, const Node& node, const Attent
   }
   if (output_count == 4) attributes.set("qk_matmul_output_mode", int64_t{2});
   // A scale of 0 asks for the usual one.
-  if (const float scale = node.attributes.real("scale", 0); scale != 0) attributes.set("scale", scale);
+  if (const float scale = node.attributes.get<float>("scale"); scale != 0) attributes.set("scale", scale);
   EdgePtr bias = in.bias;
   if (in.mask) {
     const std::vector inputs{in.mask, in.query, in.key, in.past_key};
@@ -152,17 +153,25 @@ void multi_head_attention(Node& node) {
   add.finish(results);
 }
 
-constexpr OperatorSpec kSpecs[] = {
-    expanded("Attention", attention, {2, 7}, {1, 2}),
-    expanded("MultiHeadAttention", multi_head_attention, {1, 10}, {1, 4}),
-    expanded("QAttention", quantized_attention, {5, 9}, {1, 2}),
-    {.name = "PaddingBias",
-     .domain = kInternalDomain,
-     .inputs = {3, 4},
-     .traits = kWidenHalves,
-     .make = make<PaddingBias>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily attention_operators() {
+  return {
+      expanded("Attention", attention, {2, 7}, {1, 2},
+               {"do_rotary:flag mask_filter_value:float num_heads:int! past_present_share_buffer:flag",
+                "qkv_hidden_sizes:ints rotary_embedding_dim:int scale:float=0 unidirectional:flag=0"}),
+      expanded("MultiHeadAttention", multi_head_attention, {1, 10}, {1, 4},
+               {"mask_filter_value:float num_heads:int! scale:float=0 unidirectional:flag=0"}),
+      expanded("QAttention", quantized_attention, {5, 9}, {1, 2},
+               {"do_rotary:flag mask_filter_value:float num_heads:int! past_present_share_buffer:flag",
+                "scale:float=0 unidirectional:flag=0"}),
+      {.name = "PaddingBias",
+       .domain = kInternalDomain,
+       .inputs = {3, 4},
+       .traits = kWidenHalves,
+       .make = make<PaddingBias>,
+       .attributes = {"mask_filter_value:float=-10000"}},
+  };
+}
+
 }  // namespace ferrule::contrib

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/contrib/expansion.h"
+#include "ops/families.h"
 #include "ops/nn/checks.h"
 
 namespace ferrule::contrib {
@@ -74,7 +75,7 @@ void rotary_embedding(Node& node) {
   };
   Attributes attributes = add.attributes({"interleaved", "rotary_embedding_dim"});
   if (x->fact.has_rank(4)) return add.finish({rotate(x, positions, attributes)});
-  if (const int64_t heads = node.attributes.integer("num_heads", 0); heads != 0) {
+  if (const int64_t heads = node.attributes.get<int64_t>("num_heads"); heads != 0) {
     attributes.set("num_heads", heads);
     return add.finish({rotate(x, positions, attributes)});
   }
@@ -125,7 +126,7 @@ class GroupQueryAttention {
     add_.refuse_input(kQueryLengths, "query_seqlens");
   }
 
-  bool is_causal() const { return node_.attributes.flag("causal", true); }
+  bool is_causal() const { return node_.attributes.flag("causal"); }
 
   void split_into_heads() {
     const int64_t heads = count_attribute(node_, "num_heads");
@@ -171,15 +172,15 @@ class GroupQueryAttention {
   EdgePtr attend(const EdgePtr& keys, const EdgePtr& values, const EdgePtr& key_counts) const {
     Attributes attributes = add_.attributes({"softcap"});
     attributes.set("is_causal", int64_t{is_causal()});
-    if (const float scale = node_.attributes.real("scale", 0); scale != 0) attributes.set("scale", scale);
-    if (const int64_t window = node_.attributes.integer("local_window_size", -1); window != -1) {
+    if (const float scale = node_.attributes.get<float>("scale"); scale != 0) attributes.set("scale", scale);
+    if (const int64_t window = node_.attributes.get<int64_t>("local_window_size"); window != -1) {
       require(window > 0 && is_causal(), "local_window_size must be -1, or positive with causal=1, found {}", window);
       // This window counts the query's own position.
       attributes.set("left_window_size", window - 1);
     }
     const std::vector<EdgePtr> inputs{query_, keys, values, add_.input(kScoreBias), nullptr, nullptr, key_counts};
     const EdgePtr sink = add_.input(kSink);
-    if (!sink && node_.attributes.integer("smooth_softmax", 0) != 1) return add_("Attention", inputs, attributes);
+    if (!sink && node_.attributes.get<int64_t>("smooth_softmax") != 1) return add_("Attention", inputs, attributes);
 
     // A sink is one more score in the softmax, 0 by default, that has no value. The keys keep a share of
     // sum / (sum + exp(sink)), which is sigmoid(log(sum) - sink).
@@ -197,16 +198,24 @@ class GroupQueryAttention {
   EdgePtr total_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    expanded("GroupQueryAttention", GroupQueryAttention::expand, {1, 17}, {1, 4}),
-    expanded("RotaryEmbedding", rotary_embedding, {4}),
-    {.name = "AppendToCache",
-     .domain = kInternalDomain,
-     .inputs = {3, 4},
-     .shape_inputs = inputs_at(AppendToCache::kTotal),
-     .make = make<AppendToCache>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily decoder_operators() {
+  return {
+      expanded("GroupQueryAttention", GroupQueryAttention::expand, {1, 17}, {1, 4},
+               {"causal:flag=1 do_rotary:flag k_norm_epsilon:float k_quant_type:string=NONE",
+                "kv_cache_bit_width:int kv_num_heads:int! local_window_size:int=-1 num_heads:int!",
+                "q_norm_epsilon:float qk_norm_epsilon:float=1e-06 qk_output:int=0 rotary_interleaved:flag",
+                "scale:float=0 sliding_window_cache:flag=0 smooth_softmax:int=-1 softcap:float",
+                "v_quant_type:string=NONE"}),
+      expanded("RotaryEmbedding", rotary_embedding, {4}, {},
+               {"interleaved:flag is_packed_batching:flag num_heads:int=0 rotary_embedding_dim:int=0", "scale:float"}),
+      {.name = "AppendToCache",
+       .domain = kInternalDomain,
+       .inputs = {3, 4},
+       .shape_inputs = inputs_at(AppendToCache::kTotal),
+       .make = make<AppendToCache>},
+  };
+}
+
 }  // namespace ferrule::contrib

@@ -112,4 +112,13 @@ EdgePtr Expansion::integer_product(const EdgePtr& a, const EdgePtr& b, const Edg
   return sum(add("Mul", {cast_like(add("MatMulInteger", {a, b, a_zero, b_zero}), scale), scale}), bias);
 }
 
+OperatorSpec expanded(const char* name, void (*expand)(Node&), Arity inputs, Arity outputs, AttributeSpecs attributes) {
+  return {.name = name,
+          .domain = kMicrosoftDomain,
+          .inputs = inputs,
+          .outputs = outputs,
+          .expand = expand,
+          .attributes = std::move(attributes)};
+}
+
 }  // namespace ferrule::contrib

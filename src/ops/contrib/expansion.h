@@ -60,8 +60,7 @@ class Expansion : public Builder {
 };
 
 // A line of the table for an operator of the domain com.microsoft.
-constexpr OperatorSpec expanded(std::string_view name, void (*expand)(Node&), Arity inputs = {}, Arity outputs = {}) {
-  return {.name = name, .domain = kMicrosoftDomain, .inputs = inputs, .outputs = outputs, .expand = expand};
-}
+OperatorSpec expanded(const char* name, void (*expand)(Node&), Arity inputs = {}, Arity outputs = {},
+                      AttributeSpecs attributes = {});
 
 }  // namespace ferrule::contrib

@@ -3,6 +3,8 @@
 #include <array>
 
 #include "ops/contrib/expansion.h"
+#include "ops/families.h"
+#include "ops/shared_attributes.h"
 
 namespace ferrule::contrib {
 namespace {
@@ -21,7 +23,7 @@ void fast_gelu(Node& node) {
 void quick_gelu(Node& node) {
   const Expansion add(node);
   const EdgePtr x = add.input(0);
-  add.finish({add("Mul", {x, add("Sigmoid", {add.scaled(x, node.attributes.real("alpha", 1.702F))})})});
+  add.finish({add("Mul", {x, add("Sigmoid", {add.scaled(x, node.attributes.get<float>("alpha"))})})});
 }
 
 // `parameters` are attributes of the standard operator `name`.
@@ -40,7 +42,7 @@ void fused_conv(Node& node) {
   const Expansion add(node);
   const Attributes geometry = add.attributes({"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"});
   const EdgePtr y = add.sum(add("Conv", {add.input(0), add.input(1), add.input(2)}, geometry), add.input(3));
-  const std::string name = node.attributes.text("activation", "");
+  const std::string name = node.attributes.get<std::string>("activation");
   const Floats values = node.attributes.reals("activation_params");
   const size_t count = name == "Clip" || name == "HardSigmoid" ? 2 : name == "LeakyRelu" ? 1 : 0;
   require(count == 0 || values.size() == count, "{} takes {} activation_params, found {}", name, count, values.size());
@@ -60,7 +62,7 @@ void fused_gemm(Node& node) {
     if (const auto* value = node.attributes.find<float>("activation_" + name)) parameters.set(name, *value);
   }
   const EdgePtr y = add("Gemm", node.inputs(), add.attributes({"alpha", "beta", "transA", "transB"}));
-  add.finish({activate(add, y, node.attributes.text("activation", ""), parameters)});
+  add.finish({activate(add, y, node.attributes.get<std::string>("activation"), parameters)});
 }
 
 void fused_matmul(Node& node) {
@@ -72,21 +74,27 @@ void fused_matmul(Node& node) {
     if (node.attributes.flag("trans" + letter) && !x->fact.has_rank(1)) x = add.move_axis(x, -1, -2, "...ab->...ba");
     return x;
   };
-  add.finish({add.scaled(add("MatMul", {operand(0, "A"), operand(1, "B")}), node.attributes.real("alpha", 1))});
+  add.finish({add.scaled(add("MatMul", {operand(0, "A"), operand(1, "B")}), node.attributes.get<float>("alpha"))});
 }
 
-constexpr OperatorSpec kSpecs[] = {
-    expanded("BiasGelu", gelu, {2}),
-    expanded("FastGelu", fast_gelu, {1, 2}),
-    expanded("FusedConv", fused_conv, {2, 4}),
-    expanded("FusedGemm", fused_gemm, {2, 3}),
-    expanded("FusedMatMul", fused_matmul, {2}),
-    expanded("Gelu", gelu),
-    expanded("QuickGelu", quick_gelu),
-    // FusedMatMul's earlier name.
-    expanded("TransposeMatMul", fused_matmul, {2}),
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily fused_operators() {
+  return {
+      expanded("BiasGelu", gelu, {2}),
+      expanded("FastGelu", fast_gelu, {1, 2}),
+      expanded("FusedConv", fused_conv, {2, 4}, {},
+               {kConvolutionAttributes, "activation:string= activation_params:floats"}),
+      expanded("FusedGemm", fused_gemm, {2, 3}, {},
+               {"activation:string= activation_alpha:float activation_beta:float activation_gamma:float",
+                "alpha:float=1 beta:float=1 transA:flag=0 transB:flag=0"}),
+      expanded("FusedMatMul", fused_matmul, {2}, {},
+               {"alpha:float=1 transA:flag=0 transB:flag=0 transBatchA:flag=0 transBatchB:flag=0"}),
+      expanded("Gelu", gelu),
+      expanded("QuickGelu", quick_gelu, {}, {}, {"alpha:float=1.702"}),
+      // FusedMatMul's earlier name.
+      expanded("TransposeMatMul", fused_matmul, {2}, {}, {"alpha:float=1 transA:flag=0 transB:flag=0"}),
+  };
+}
+
 }  // namespace ferrule::contrib

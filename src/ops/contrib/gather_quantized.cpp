@@ -3,8 +3,8 @@
 
 #include "base/convert.h"
 #include "ops/contrib/packed_bits.h"
+#include "ops/families.h"
 #include "ops/nn/scratch.h"
-#include "ops/table.h"
 
 namespace ferrule::contrib {
 namespace {
@@ -34,10 +34,10 @@ class Codes {
 class GatherBlockQuantized final : public Operator {
  public:
   explicit GatherBlockQuantized(const Node& node)
-      : byte_packing_(node.attributes.integer("bits", 4)),
-        block_size_(node.attributes.integer("block_size", 128)),
-        gather_axis_(node.attributes.integer("gather_axis", 0)),
-        quantize_axis_(node.attributes.integer("quantize_axis", 1)) {
+      : byte_packing_(node.attributes.get<int64_t>("bits")),
+        block_size_(node.attributes.get<int64_t>("block_size")),
+        gather_axis_(node.attributes.get<int64_t>("gather_axis")),
+        quantize_axis_(node.attributes.get<int64_t>("quantize_axis")) {
     check_block_size(block_size_);
   }
 
@@ -123,10 +123,16 @@ class GatherBlockQuantized final : public Operator {
   int64_t quantize_axis_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "GatherBlockQuantized", .domain = kMicrosoftDomain, .inputs = {3, 4}, .make = make<GatherBlockQuantized>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily gather_quantized_operators() {
+  return {
+      {.name = "GatherBlockQuantized",
+       .domain = kMicrosoftDomain,
+       .inputs = {3, 4},
+       .make = make<GatherBlockQuantized>,
+       .attributes = {"bits:int=4 block_size:int=128 gather_axis:int=0 quantize_axis:int=1"}},
+  };
+}
+
 }  // namespace ferrule::contrib

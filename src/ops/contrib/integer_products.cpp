@@ -1,5 +1,7 @@
 // Matrix products and an LSTM whose weights are bytes.
 #include "ops/contrib/expansion.h"
+#include "ops/families.h"
+#include "ops/shared_attributes.h"
 
 namespace ferrule::contrib {
 namespace {
@@ -30,7 +32,7 @@ void quantized_gemm(Node& node) {
     return add("Transpose", {add.input(index)}, {{"perm", Ints{1, 0}}});
   };
   const EdgePtr scale =
-      add.scaled(add("Mul", {add.input(kAScale), add.input(kBScale)}), node.attributes.real("alpha", 1));
+      add.scaled(add("Mul", {add.input(kAScale), add.input(kBScale)}), node.attributes.get<float>("alpha"));
   const EdgePtr bias = add.input(kBias) ? add("Mul", {add.cast_like(add.input(kBias), scale), scale}) : nullptr;
   const EdgePtr a = operand(kA, "transA");
   const EdgePtr y = add.integer_product(a, operand(kB, "transB"), add.input(kAZero), add.input(kBZero), scale, bias);
@@ -59,13 +61,16 @@ void dynamic_quantize_lstm(Node& node) {
   add.finish(std::vector(add.node("LSTM", inputs, attributes, 3).outputs()));
 }
 
-constexpr OperatorSpec kSpecs[] = {
-    expanded("DynamicQuantizeLSTM", dynamic_quantize_lstm, {3, 12}, {0, 3}),
-    expanded("DynamicQuantizeMatMul", dynamic_quantize_matmul, {3, 5}),
-    expanded("MatMulIntegerToFloat", matmul_integer_to_float, {4, 7}),
-    expanded("QGemm", quantized_gemm, {6, 9}),
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily integer_product_operators() {
+  return {
+      expanded("DynamicQuantizeLSTM", dynamic_quantize_lstm, {3, 12}, {0, 3},
+               {kRecurrentAttributes, "input_forget:flag=0"}),
+      expanded("DynamicQuantizeMatMul", dynamic_quantize_matmul, {3, 5}),
+      expanded("MatMulIntegerToFloat", matmul_integer_to_float, {4, 7}),
+      expanded("QGemm", quantized_gemm, {6, 9}, {}, {"alpha:float=1 transA:flag=0 transB:flag=0"}),
+  };
+}
+
 }  // namespace ferrule::contrib

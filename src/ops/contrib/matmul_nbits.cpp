@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "ops/contrib/packed_bits.h"
+#include "ops/families.h"
 #include "ops/linalg/matrix.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/scratch.h"
-#include "ops/table.h"
 
 namespace ferrule::contrib {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 class MatMulNBits final : public Operator {
  public:
   explicit MatMulNBits(const Node& node)
-      : packing_(node.attributes.integer("bits", 4)),
+      : packing_(node.attributes.get<int64_t>("bits")),
         depth_(count_attribute(node, "K")),
         columns_(count_attribute(node, "N")),
         block_size_(count_attribute(node, "block_size")),
@@ -118,14 +118,17 @@ class MatMulNBits final : public Operator {
   int64_t zero_point_bytes_;  // for a column, where they are packed
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "MatMulNBits",
-     .domain = kMicrosoftDomain,
-     .inputs = {3, 6},
-     .traits = kWidenHalves,
-     .make = make<MatMulNBits>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily matmul_nbits_operators() {
+  return {
+      {.name = "MatMulNBits",
+       .domain = kMicrosoftDomain,
+       .inputs = {3, 6},
+       .traits = kWidenHalves,
+       .make = make<MatMulNBits>,
+       .attributes = {"K:int! N:int! accuracy_level:int=0 bits:int=4 block_size:int! weight_prepacked:flag=0"}},
+  };
+}
+
 }  // namespace ferrule::contrib

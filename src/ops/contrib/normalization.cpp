@@ -1,11 +1,12 @@
 // Layer normalisation with a residual sum or embedding look-ups before it.
 #include "ops/contrib/expansion.h"
+#include "ops/families.h"
 
 namespace ferrule::contrib {
 namespace {
 
-Attributes epsilon_of(const Node& node, float fallback = 1e-12F) {
-  return {{"epsilon", node.attributes.real("epsilon", fallback)}};
+Attributes epsilon_of(const Node& node) {
+  return {{"epsilon", node.attributes.get<float>("epsilon")}};
 }
 
 // 1 / sqrt(mean(x * x) + epsilon) over the axes from `axis` on, which RMSNormalization does not give out.
@@ -20,8 +21,8 @@ EdgePtr inverse_root_mean_square(const Expansion& add, const EdgePtr& x, const A
 
 void simplified_norm(Node& node) {
   const Expansion add(node);
-  Attributes attributes = epsilon_of(node, 1e-5F);
-  const int64_t axis = node.attributes.integer("axis", -1);
+  Attributes attributes = epsilon_of(node);
+  const int64_t axis = node.attributes.get<int64_t>("axis");
   require(axis >= -static_cast<int64_t>(Shape::kMaxRank), "axis {} is out of range", axis);
   attributes.set("axis", axis);
   const EdgePtr x = add.input(0);
@@ -84,15 +85,22 @@ void embed_norm(Node& node) {
   add.finish({add("LayerNormalization", inputs, epsilon_of(node)), add.wants(1) ? token_counts(add) : nullptr, sum});
 }
 
-constexpr OperatorSpec kSpecs[] = {
-    expanded("EmbedLayerNormalization", embed_norm<false>, {1, 9}, {1, 3}),
-    expanded("QEmbedLayerNormalization", embed_norm<true>, {1, 18}, {1, 2}),
-    expanded("SkipLayerNormalization", skip_norm, {3, 5}, {1, 4}),
-    expanded("SkipSimplifiedLayerNormalization", skip_simplified_norm, {3, 4}, {1, 4}),
-    // ONNX Runtime puts this one in the standard domain.
-    {.name = "SimplifiedLayerNormalization", .inputs = {2}, .outputs = {1, 2}, .expand = simplified_norm},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily normalization_operators() {
+  return {
+      expanded("EmbedLayerNormalization", embed_norm<false>, {1, 9}, {1, 3},
+               {"epsilon:float=1e-12 mask_index_type:int"}),
+      expanded("QEmbedLayerNormalization", embed_norm<true>, {1, 18}, {1, 2}, {"epsilon:float=1e-12"}),
+      expanded("SkipLayerNormalization", skip_norm, {3, 5}, {1, 4}, {"epsilon:float=1e-12"}),
+      expanded("SkipSimplifiedLayerNormalization", skip_simplified_norm, {3, 4}, {1, 4}, {"epsilon:float=1e-12"}),
+      // ONNX Runtime puts this one in the standard domain.
+      {.name = "SimplifiedLayerNormalization",
+       .inputs = {2},
+       .outputs = {1, 2},
+       .expand = simplified_norm,
+       .attributes = {"axis:int=-1 epsilon:float=1e-05 stash_type:dtype=1"}},
+  };
+}
+
 }  // namespace ferrule::contrib

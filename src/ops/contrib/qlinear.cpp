@@ -1,5 +1,7 @@
 // The QLinear family. Each is the standard operator of that name between DequantizeLinear and QuantizeLinear.
 #include "ops/contrib/expansion.h"
+#include "ops/families.h"
+#include "ops/shared_attributes.h"
 
 namespace ferrule::contrib {
 namespace {
@@ -59,7 +61,7 @@ void softmax(Node& node) {
   // Before opset 13, Softmax covers every axis from `axis` on.
   const bool is_old = node.attributes.get<int64_t>("opset") < 13;
   const Builder of_opset(node, is_old ? 12 : kNewestOpset);
-  const Attributes attributes{{"axis", node.attributes.integer("axis", -1)}};
+  const Attributes attributes{{"axis", node.attributes.get<int64_t>("axis")}};
   add.finish({quantize(add, of_opset("Softmax", {real_input(add, 0)}, attributes), 3)});
 }
 
@@ -92,22 +94,25 @@ void conversion(Node& node) {
   add.finish({add(node.op_type, node.inputs(), add.attributes({"axis"}))});
 }
 
-constexpr OperatorSpec kSpecs[] = {
-    expanded("DequantizeLinear", conversion, {2, 3}),
-    expanded("NhwcMaxPool", channels_last_max_pool),
-    expanded("QLinearAdd", binary, {2, 8}),
-    expanded("QLinearAveragePool", pool, {2, 5}),
-    expanded("QLinearConcat", concat, {5, kVariadic}),
-    expanded("QLinearConv", conv, {8, 9}),
-    expanded("QLinearGlobalAveragePool", pool, {5}),
-    expanded("QLinearLeakyRelu", unary, {2, 5}),
-    expanded("QLinearMul", binary, {2, 8}),
-    expanded("QLinearSigmoid", unary, {2, 5}),
-    expanded("QLinearSoftmax", softmax, {2, 5}),
-    expanded("QLinearWhere", where, {9}),
-    expanded("QuantizeLinear", conversion, {2, 3}),
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily qlinear_operators() {
+  return {
+      expanded("DequantizeLinear", conversion, {2, 3}, {}, {"axis:int"}),
+      expanded("NhwcMaxPool", channels_last_max_pool, {}, {}, {kPoolAttributes, "ceil_mode:flag=0 dilations:ints"}),
+      expanded("QLinearAdd", binary, {2, 8}),
+      expanded("QLinearAveragePool", pool, {2, 5}, {},
+               {kPoolAttributes, "ceil_mode:flag=0 channels_last:flag=0 count_include_pad:flag=0"}),
+      expanded("QLinearConcat", concat, {5, kVariadic}, {}, {"axis:int!"}),
+      expanded("QLinearConv", conv, {8, 9}, {}, {kConvolutionAttributes, "channels_last:flag=0"}),
+      expanded("QLinearGlobalAveragePool", pool, {5}, {}, {"channels_last:flag=0"}),
+      expanded("QLinearLeakyRelu", unary, {2, 5}, {}, {"alpha:float=0.01"}),
+      expanded("QLinearMul", binary, {2, 8}),
+      expanded("QLinearSigmoid", unary, {2, 5}),
+      expanded("QLinearSoftmax", softmax, {2, 5}, {}, {"axis:int=-1 opset:int!"}),
+      expanded("QLinearWhere", where, {9}),
+      expanded("QuantizeLinear", conversion, {2, 3}, {}, {"axis:int"}),
+  };
+}
+
 }  // namespace ferrule::contrib

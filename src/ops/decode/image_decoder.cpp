@@ -2,7 +2,7 @@
 
 #include "base/limits.h"
 #include "ops/decode/codecs.h"
-#include "ops/table.h"
+#include "ops/families.h"
 
 // What libjpeg and libpng know as `stderr`; see cmake/dependencies.cmake.
 extern "C" {
@@ -71,12 +71,16 @@ class ImageDecoder final : public Operator {
   Format format_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "ImageDecoder", .since = 20, .make = make<ImageDecoder>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily image_decoder_operators() {
+  return {
+      {.name = "ImageDecoder",
+       .since = 20,
+       .make = make<ImageDecoder>,
+       .attributes = {"pixel_format:RGB|BGR|Grayscale"}},
+  };
+}
 
 Tensor decode_image(std::string_view stream, int channels) {
   refuse_other_formats(stream);

@@ -1,7 +1,7 @@
 // Tensors made from a formula.
 #include "base/convert.h"
+#include "ops/families.h"
 #include "ops/math/scalar.h"
-#include "ops/table.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/elements.h"
 
@@ -90,7 +90,7 @@ class Range final : public Operator {
 class EyeLike final : public Operator {
  public:
   explicit EyeLike(const Node& node)
-      : dtype_(node.attributes.dtype("dtype", DType::Undefined)), diagonal_(node.attributes.integer("k", 0)) {}
+      : dtype_(node.attributes.dtype("dtype")), diagonal_(node.attributes.get<int64_t>("k")) {}
 
   void infer_types(const Inference& node) const override {
     const DType dtype = dtype_ == DType::Undefined ? node.dtype(0) : dtype_;
@@ -118,17 +118,28 @@ class EyeLike final : public Operator {
   int64_t diagonal_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "ConstantOfShape", .since = 9, .shape_inputs = inputs_at(0), .make = make<ConstantOfShape>},
-    {.name = "Range",
-     .since = 11,
-     .inputs = {3},
-     .shape_inputs = inputs_at(0, 1, 2),
-     .traits = kWidenHalves | kAnyRank,
-     .make = make<Range>},
-    {.name = "EyeLike", .since = 9, .traits = kShapeOnly, .make = make<EyeLike>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily fill_operators() {
+  return {
+      {.name = "ConstantOfShape",
+       .since = 9,
+       .shape_inputs = inputs_at(0),
+       .make = make<ConstantOfShape>,
+       .attributes = {"value:tensor"}},
+      {.name = "Range",
+       .since = 11,
+       .inputs = {3},
+       .shape_inputs = inputs_at(0, 1, 2),
+       .traits = kWidenHalves | kAnyRank,
+       .make = make<Range>,
+       .attributes = {"stash_type:dtype=1@27+"}},
+      {.name = "EyeLike",
+       .since = 9,
+       .traits = kShapeOnly,
+       .make = make<EyeLike>,
+       .attributes = {"dtype:dtype k:int=0"}},
+  };
+}
+
 }  // namespace ferrule

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/convert.h"
-#include "ops/table.h"
+#include "ops/families.h"
 #include "ops/tensor/elements.h"
 #include "os/system.h"
 
@@ -56,13 +56,11 @@ class Stream {
 // With this engine, a seed gives the numbers that it gives in ONNX Runtime on Linux.
 using Engine = std::minstd_rand0;
 
-// Without the attribute `dtype`, the output has the type `fallback`, or else the input's.
+// Without the attribute `dtype`, the output has the input's type.
 class Drawing : public Operator {
  public:
-  Drawing(const Node& node, DTypeSet outputs, DType fallback = DType::Undefined)
-      : stream_(node.attributes.find<float>("seed")),
-        outputs_(outputs),
-        dtype_(node.attributes.dtype("dtype", fallback)) {}
+  Drawing(const Node& node, DTypeSet outputs)
+      : stream_(node.attributes.find<float>("seed")), outputs_(outputs), dtype_(node.attributes.dtype("dtype")) {}
 
   void infer_types(const Inference& node) const final {
     const DType dtype = dtype_ == DType::Undefined ? node.dtype(0) : dtype_;
@@ -82,10 +80,10 @@ class Drawing : public Operator {
 class Noise final : public Drawing {
  public:
   Noise(const Node& node, bool is_normal, bool is_like)
-      : Drawing(node, types::kFloats, is_like ? DType::Undefined : DType::Float32),
+      : Drawing(node, types::kFloats),
         is_normal_(is_normal),
-        offset_(node.attributes.real(is_normal ? "mean" : "low", 0)),
-        scale_or_high_(node.attributes.real(is_normal ? "scale" : "high", 1)) {
+        offset_(node.attributes.get<float>(is_normal ? "mean" : "low")),
+        scale_or_high_(node.attributes.get<float>(is_normal ? "scale" : "high")) {
     if (!is_like) dims_ = to_dims(node.attributes.get<Ints>("shape"));
   }
 
@@ -143,7 +141,7 @@ class Bernoulli final : public Drawing {
 class Multinomial final : public Drawing {
  public:
   explicit Multinomial(const Node& node)
-      : Drawing(node, types::kIndices, DType::Int32), samples_(node.attributes.integer("sample_size", 1)) {}
+      : Drawing(node, types::kIndices), samples_(node.attributes.get<int64_t>("sample_size")) {}
 
   void infer_shapes(const Inference& node) const override {
     node.check_dtype(0, types::kFloats);
@@ -240,17 +238,48 @@ class Dropout final : public Operator {
   bool has_bool_mask_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "RandomNormal", .inputs = {0}, .traits = kRandom, .make = make<Noise, true, false>},
-    {.name = "RandomUniform", .inputs = {0}, .traits = kRandom, .make = make<Noise, false, false>},
-    {.name = "RandomNormalLike", .traits = kRandom | kShapeOnly, .make = make<Noise, true, true>},
-    {.name = "RandomUniformLike", .traits = kRandom | kShapeOnly, .make = make<Noise, false, true>},
-    {.name = "Bernoulli", .since = 15, .traits = kRandom, .make = make<Bernoulli>},
-    {.name = "Multinomial", .since = 7, .traits = kRandom, .make = make<Multinomial>},
-    {.name = "Dropout", .outputs = {1, 2}, .make = make<Dropout>},
-    {.name = "Dropout", .since = 12, .inputs = {1, 3}, .outputs = {1, 2}, .traits = kRandom, .make = make<Dropout>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily random_operators() {
+  const AttributeSpecs dropout_attributes{"is_test:flag=0@1-6 ratio:float=0.5@1-11 seed:int@12+"};
+  return {
+      {.name = "RandomNormal",
+       .inputs = {0},
+       .traits = kRandom,
+       .make = make<Noise, true, false>,
+       .attributes = {"dtype:dtype=1 mean:float=0 scale:float=1 seed:float shape:ints!"}},
+      {.name = "RandomUniform",
+       .inputs = {0},
+       .traits = kRandom,
+       .make = make<Noise, false, false>,
+       .attributes = {"dtype:dtype=1 high:float=1 low:float=0 seed:float shape:ints!"}},
+      {.name = "RandomNormalLike",
+       .traits = kRandom | kShapeOnly,
+       .make = make<Noise, true, true>,
+       .attributes = {"dtype:dtype mean:float=0 scale:float=1 seed:float"}},
+      {.name = "RandomUniformLike",
+       .traits = kRandom | kShapeOnly,
+       .make = make<Noise, false, true>,
+       .attributes = {"dtype:dtype high:float=1 low:float=0 seed:float"}},
+      {.name = "Bernoulli",
+       .since = 15,
+       .traits = kRandom,
+       .make = make<Bernoulli>,
+       .attributes = {"dtype:dtype seed:float"}},
+      {.name = "Multinomial",
+       .since = 7,
+       .traits = kRandom,
+       .make = make<Multinomial>,
+       .attributes = {"dtype:dtype=6 sample_size:int=1 seed:float"}},
+      {.name = "Dropout", .outputs = {1, 2}, .make = make<Dropout>, .attributes = dropout_attributes},
+      {.name = "Dropout",
+       .since = 12,
+       .inputs = {1, 3},
+       .outputs = {1, 2},
+       .traits = kRandom,
+       .make = make<Dropout>,
+       .attributes = dropout_attributes},
+  };
+}
+
 }  // namespace ferrule

@@ -1,10 +1,10 @@
 // GridSample and AffineGrid.
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/image/resizing.h"
 #include "ops/image/stencil.h"
 #include "ops/nn/checks.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -63,7 +63,7 @@ class GridSample final : public Operator {
 
   // Opset 20 renamed the modes.
   static Mode mode_of(const Attributes& attributes) {
-    if (attributes.text("mode", "").starts_with("bi"))
+    if (attributes.get<std::string>("mode").starts_with("bi"))
       return attributes.choice<Mode>("mode", {"bilinear", "nearest", "bicubic"});
     return attributes.choice<Mode>("mode", {"linear", "nearest", "cubic"});
   }
@@ -181,16 +181,25 @@ class AffineGrid final : public Operator {
   bool aligns_corners_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "AffineGrid",
-     .since = 20,
-     .inputs = {2},
-     .shape_inputs = inputs_at(1),
-     .traits = kWidenHalves,
-     .make = make<AffineGrid>},
-    {.name = "GridSample", .since = 16, .inputs = {2}, .traits = kWidenHalves, .make = make<GridSample>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily grid_operators() {
+  return {
+      {.name = "AffineGrid",
+       .since = 20,
+       .inputs = {2},
+       .shape_inputs = inputs_at(1),
+       .traits = kWidenHalves,
+       .make = make<AffineGrid>,
+       .attributes = {"align_corners:flag=0"}},
+      {.name = "GridSample",
+       .since = 16,
+       .inputs = {2},
+       .traits = kWidenHalves,
+       .make = make<GridSample>,
+       .attributes = {"align_corners:flag=0 mode:bilinear|nearest|bicubic@16-19 mode:linear|nearest|cubic@20+",
+                      "padding_mode:zeros|border|reflection"}},
+  };
+}
+
 }  // namespace ferrule

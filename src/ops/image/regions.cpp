@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "base/limits.h"
+#include "ops/families.h"
 #include "ops/nn/checks.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -45,10 +45,10 @@ class RoiAlign final : public Operator {
       : takes_largest_(node.attributes.choice<bool>("mode", {"avg", "max"})),
         shifts_(node.opset >= 16 &&
                 !node.attributes.choice<bool>("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"})),
-        height_(count_attribute(node, "output_height", 1)),
-        width_(count_attribute(node, "output_width", 1)),
-        sampling_ratio_(node.attributes.integer("sampling_ratio", 0)),
-        scale_(node.attributes.real("spatial_scale", 1)) {
+        height_(count_attribute(node, "output_height")),
+        width_(count_attribute(node, "output_width")),
+        sampling_ratio_(node.attributes.get<int64_t>("sampling_ratio")),
+        scale_(node.attributes.get<float>("spatial_scale")) {
     if (sampling_ratio_ > limits::kRegionSamples) {
       fail(ErrorCode::LimitExceeded, "a sampling_ratio of {} is over the limit of {}", sampling_ratio_,
            limits::kRegionSamples);
@@ -135,7 +135,7 @@ class RoiAlign final : public Operator {
 class MaxRoiPool final : public FloatOperator {
  public:
   explicit MaxRoiPool(const Node& node)
-      : bins_(node.attributes.get<Ints>("pooled_shape")), scale_(node.attributes.real("spatial_scale", 1)) {
+      : bins_(node.attributes.get<Ints>("pooled_shape")), scale_(node.attributes.get<float>("spatial_scale")) {
     require(bins_.size() == 2 && bins_[0] > 0 && bins_[1] > 0, "pooled_shape must be two positive sizes, found {}",
             bins_);
   }
@@ -269,12 +269,29 @@ class NonMaxSuppression final : public Operator {
   bool is_centered_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "MaxRoiPool", .inputs = {2}, .traits = kWidenHalves, .make = make<MaxRoiPool>},
-    {.name = "NonMaxSuppression", .since = 10, .inputs = {2, 5}, .traits = kAnyRank, .make = make<NonMaxSuppression>},
-    {.name = "RoiAlign", .since = 10, .inputs = {3}, .traits = kWidenHalves, .make = make<RoiAlign>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily region_operators() {
+  return {
+      {.name = "MaxRoiPool",
+       .inputs = {2},
+       .traits = kWidenHalves,
+       .make = make<MaxRoiPool>,
+       .attributes = {"pooled_shape:ints! spatial_scale:float=1"}},
+      {.name = "NonMaxSuppression",
+       .since = 10,
+       .inputs = {2, 5},
+       .traits = kAnyRank,
+       .make = make<NonMaxSuppression>,
+       .attributes = {"center_point_box:flag=0"}},
+      {.name = "RoiAlign",
+       .since = 10,
+       .inputs = {3},
+       .traits = kWidenHalves,
+       .make = make<RoiAlign>,
+       .attributes = {"coordinate_transformation_mode:half_pixel|output_half_pixel@16+ mode:avg|max",
+                      "output_height:int=1 output_width:int=1 sampling_ratio:int=0 spatial_scale:float=1"}},
+  };
+}
+
 }  // namespace ferrule

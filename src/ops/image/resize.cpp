@@ -1,8 +1,8 @@
 // Resize and Upsample, as one pass for each axis that changes.
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/image/resizing.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -98,28 +98,42 @@ class Resize final : public Operator {
   Resizing resizing_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Resize",
-     .since = 10,
-     .inputs = {2},
-     .shape_inputs = inputs_at(1),
-     .traits = kWidenHalves,
-     .make = make<Resize>},
-    {.name = "Resize",
-     .since = 11,
-     .inputs = {1, 4},
-     .shape_inputs = inputs_at(1, 2, 3),
-     .traits = kWidenHalves,
-     .make = make<Resize>},
-    {.name = "Upsample", .since = 7, .traits = kWidenHalves, .make = make<Resize>},
-    {.name = "Upsample",
-     .since = 9,
-     .inputs = {2},
-     .shape_inputs = inputs_at(1),
-     .traits = kWidenHalves,
-     .make = make<Resize>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily resize_operators() {
+  const AttributeSpecs resize_attributes{
+      "antialias:flag=0@18+ axes:ints@18+",
+      "coordinate_transformation_mode:half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|"
+      "tf_crop_and_resize|tf_half_pixel_for_nn@11+",
+      "cubic_coeff_a:float=-0.75@11+ exclude_outside:flag=0@11+ extrapolation_value:float=0@11+",
+      "keep_aspect_ratio_policy:stretch|not_larger|not_smaller@18+ mode:nearest|linear|cubic",
+      "nearest_mode:round_prefer_floor|round_prefer_ceil|floor|ceil@11+"};
+  const AttributeSpecs upsample_attributes{
+      "height_scale:float!@1-6 mode:nearest|linear scales:floats!@7-8 width_scale:float!@1-6"};
+  return {
+      {.name = "Resize",
+       .since = 10,
+       .inputs = {2},
+       .shape_inputs = inputs_at(1),
+       .traits = kWidenHalves,
+       .make = make<Resize>,
+       .attributes = resize_attributes},
+      {.name = "Resize",
+       .since = 11,
+       .inputs = {1, 4},
+       .shape_inputs = inputs_at(1, 2, 3),
+       .traits = kWidenHalves,
+       .make = make<Resize>,
+       .attributes = resize_attributes},
+      {.name = "Upsample", .since = 7, .traits = kWidenHalves, .make = make<Resize>, .attributes = upsample_attributes},
+      {.name = "Upsample",
+       .since = 9,
+       .inputs = {2},
+       .shape_inputs = inputs_at(1),
+       .traits = kWidenHalves,
+       .make = make<Resize>,
+       .attributes = upsample_attributes},
+  };
+}
+
 }  // namespace ferrule

@@ -47,8 +47,8 @@ Resizing::Resizing(const Node& node)
           node.attributes.choice<AspectRatio>("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})),
       antialiases_(node.attributes.flag("antialias")),
       excludes_outside_(node.attributes.flag("exclude_outside")),
-      cubic_coefficient_(node.attributes.real("cubic_coeff_a", -0.75F)),
-      extrapolation_value_(node.attributes.real("extrapolation_value", 0)),
+      cubic_coefficient_(mode_ != Mode::Cubic ? 0 : node.attributes.get<float>("cubic_coeff_a")),
+      extrapolation_value_(is_legacy_ ? 0 : node.attributes.get<float>("extrapolation_value")),
       axes_(node.attributes.integers("axes")) {
   if (node.op_type == "Upsample" && node.opset < 9) {
     const auto& scales = node.attributes.get<Floats>("scales");

@@ -2,6 +2,7 @@
 // where the bounds are those of the integer type less the zero point.
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/math/unary.h"
 
 namespace ferrule {
@@ -20,10 +21,15 @@ struct FakeQuantize {
   float high;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "FakeQuantize", .domain = kInternalDomain, .make = make<Unary<TypeList<float>, FakeQuantize>>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily fake_quantize_operators() {
+  return {
+      {.name = "FakeQuantize",
+       .domain = kInternalDomain,
+       .make = make<Unary<TypeList<float>, FakeQuantize>>,
+       .attributes = {"high:float! low:float! scale:float!"}},
+  };
+}
+
 }  // namespace ferrule

@@ -9,9 +9,9 @@
 #include <cmath>
 
 #include "ops/broadcast.h"
+#include "ops/families.h"
 #include "ops/internal/matrix_stack.h"
 #include "ops/linalg/matmul.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -29,7 +29,7 @@ using Stacks = std::array<MatrixStack, kRoles>;
 class ScaledAttention final : public Operator {
  public:
   explicit ScaledAttention(const Node& node)
-      : scale_(node.attributes.real("scale", 1)), zero_nan_rows_(node.attributes.flag("zero_nan_rows")) {
+      : scale_(node.attributes.get<float>("scale")), zero_nan_rows_(node.attributes.flag("zero_nan_rows")) {
     for (const auto& [role, name] :
          {std::pair(kQuery, "q_perm"), {kKey, "k_perm"}, {kValue, "v_perm"}, {kResult, "out_perm"}}) {
       check_permutation(perms_[role] = node.attributes.integers(name), name);
@@ -129,14 +129,17 @@ class ScaledAttention final : public Operator {
   std::array<Ints, kRoles> perms_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "ScaledAttention",
-     .domain = kInternalDomain,
-     .inputs = {3, 4},
-     .traits = kWidenHalves,
-     .make = make<ScaledAttention>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily scaled_attention_operators() {
+  return {
+      {.name = "ScaledAttention",
+       .domain = kInternalDomain,
+       .inputs = {3, 4},
+       .traits = kWidenHalves,
+       .make = make<ScaledAttention>,
+       .attributes = {"k_perm:ints out_perm:ints q_perm:ints scale:float=1 v_perm:ints zero_nan_rows:flag=0"}},
+  };
+}
+
 }  // namespace ferrule

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/families.h"
 #include "ops/linalg/matrix.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/scratch.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -111,11 +111,18 @@ class GroupedMatMul final : public Operator {
   bool transposes_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Det", .since = 11, .make = make<Det>},
-    {.name = "GroupedMatMul", .since = 29, .inputs = {3, 4}, .traits = kWidenHalves, .make = make<GroupedMatMul>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily batched_matrix_operators() {
+  return {
+      {.name = "Det", .since = 11, .make = make<Det>},
+      {.name = "GroupedMatMul",
+       .since = 29,
+       .inputs = {3, 4},
+       .traits = kWidenHalves,
+       .make = make<GroupedMatMul>,
+       .attributes = {"transB:flag=0"}},
+  };
+}
+
 }  // namespace ferrule

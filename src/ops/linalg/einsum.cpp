@@ -3,6 +3,7 @@
 
 #include "ops/broadcast.h"
 #include "ops/builder.h"
+#include "ops/families.h"
 #include "ops/linalg/equation.h"
 #include "ops/linalg/matmul.h"
 #include "ops/nn/scratch.h"
@@ -204,15 +205,18 @@ void expand_einsum(Node& node) {
   replace_edge(node.output(), rearranged(add, product, batch + matrix, output));
 }
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Einsum",
-     .since = 12,
-     .inputs = {1, kVariadic},
-     .traits = kWidenHalves,
-     .make = make<Einsum>,
-     .expand = expand_einsum},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily einsum_operators() {
+  return {
+      {.name = "Einsum",
+       .since = 12,
+       .inputs = {1, kVariadic},
+       .traits = kWidenHalves,
+       .make = make<Einsum>,
+       .expand = expand_einsum,
+       .attributes = {"equation:string!"}},
+  };
+}
+
 }  // namespace ferrule

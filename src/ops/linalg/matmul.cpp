@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "ops/broadcast.h"
+#include "ops/families.h"
 #include "ops/linalg/matrix.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -99,8 +99,8 @@ T combine(float alpha, T product, float beta, T addend) {
 class Gemm final : public Operator {
  public:
   explicit Gemm(const Node& node)
-      : alpha_(node.attributes.real("alpha", 1)),
-        beta_(node.attributes.real("beta", 1)),
+      : alpha_(node.attributes.get<float>("alpha")),
+        beta_(node.attributes.get<float>("beta")),
         transposes_a_(node.attributes.flag("transA")),
         transposes_b_(node.attributes.flag("transB")),
         takes_any_rank_(node.opset >= 29) {}
@@ -148,13 +148,18 @@ class Gemm final : public Operator {
   bool takes_any_rank_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Gemm", .inputs = {2, 3}, .traits = kWidenHalves | kAnyRank, .make = make<Gemm>},
-    {.name = "MatMul", .inputs = {2}, .traits = kWidenHalves, .make = make<MatMul>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily matmul_operators() {
+  return {
+      {.name = "Gemm",
+       .inputs = {2, 3},
+       .traits = kWidenHalves | kAnyRank,
+       .make = make<Gemm>,
+       .attributes = {"alpha:float=1 beta:float=1 broadcast:flag=0@1-6 transA:flag=0 transB:flag=0"}},
+      {.name = "MatMul", .inputs = {2}, .traits = kWidenHalves, .make = make<MatMul>},
+  };
+}
 
 Dims matmul_dims(const Dims& a, const Dims& b) {
   require(!a.empty() && !b.empty(), "cannot multiply scalars as matrices: found the shapes {} and {}", a, b);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "ops/families.h"
 #include "ops/math/unary.h"
 
 namespace ferrule {
@@ -21,48 +22,48 @@ T clamp_to_unit(T x) {
 }
 
 struct LeakyRelu {
-  explicit LeakyRelu(const Node& node) : alpha(node.attributes.real("alpha", 0.01F)) {}
+  explicit LeakyRelu(const Node& node) : alpha(node.attributes.get<float>("alpha")) {}
   auto operator()(auto x) const { return x < 0 ? alpha * x : x; }
   float alpha;
 };
 
 struct ThresholdedRelu {
-  explicit ThresholdedRelu(const Node& node) : alpha(node.attributes.real("alpha", 1)) {}
+  explicit ThresholdedRelu(const Node& node) : alpha(node.attributes.get<float>("alpha")) {}
   // The specification gives 0 unless x is greater, so for NaN too.
   auto operator()(auto x) const { return x > alpha ? x : 0; }
   float alpha;
 };
 
 struct Elu {
-  explicit Elu(const Node& node) : alpha(node.attributes.real("alpha", 1)) {}
+  explicit Elu(const Node& node) : alpha(node.attributes.get<float>("alpha")) {}
   auto operator()(auto x) const { return x < 0 ? alpha * std::expm1(x) : x; }
   float alpha;
 };
 
 struct Selu {
   explicit Selu(const Node& node)
-      : alpha(node.attributes.real("alpha", 1.67326319F)), gamma(node.attributes.real("gamma", 1.05070102F)) {}
+      : alpha(node.attributes.get<float>("alpha")), gamma(node.attributes.get<float>("gamma")) {}
   auto operator()(auto x) const { return gamma * (x > 0 ? x : alpha * std::expm1(x)); }
   float alpha;
   float gamma;
 };
 
 struct Celu {
-  explicit Celu(const Node& node) : alpha(node.attributes.real("alpha", 1)) {}
+  explicit Celu(const Node& node) : alpha(node.attributes.get<float>("alpha")) {}
   auto operator()(auto x) const { return x > 0 ? x : alpha * std::expm1(x / alpha); }
   float alpha;
 };
 
 struct HardSigmoid {
   explicit HardSigmoid(const Node& node)
-      : alpha(node.attributes.real("alpha", 0.2F)), beta(node.attributes.real("beta", 0.5F)) {}
+      : alpha(node.attributes.get<float>("alpha")), beta(node.attributes.get<float>("beta")) {}
   auto operator()(auto x) const { return clamp_to_unit(alpha * x + beta); }
   float alpha;
   float beta;
 };
 
 struct Swish {
-  explicit Swish(const Node& node) : alpha(node.attributes.real("alpha", 1)) {}
+  explicit Swish(const Node& node) : alpha(node.attributes.get<float>("alpha")) {}
   auto operator()(auto x) const { return x * kSigmoid(alpha * x); }
   float alpha;
 };
@@ -84,7 +85,7 @@ struct Gelu {
 
 struct Shrink {
   explicit Shrink(const Node& node)
-      : bias(node.attributes.real("bias", 0)), lambda(node.attributes.real("lambd", 0.5F)) {}
+      : bias(node.attributes.get<float>("bias")), lambda(node.attributes.get<float>("lambd")) {}
 
   template <class T>
   T operator()(T x) const {
@@ -128,27 +129,41 @@ class Gated final : public UnaryOperator {
   Activation activation_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    unary<SignedTypes>("Relu", 1, [](auto x) { return x < 0 ? 0 : x; }),
-    unary("Sigmoid", 1, kSigmoid),
-    unary("Softplus", 1, kSoftplus),
-    unary("Softsign", 1, [](auto x) { return x / (1 + std::fabs(x)); }),
-    unary("HardSwish", 14, [](auto x) { return x * clamp_to_unit(x / 6 + 0.5F); }),
-    unary("Mish", 18, [](auto x) { return x * std::tanh(kSoftplus(x)); }),
-    unary<LeakyRelu>("LeakyRelu", 1),
-    // Standard from opset 10. Exporters used it as an experimental operator before that.
-    unary<ThresholdedRelu>("ThresholdedRelu", 1),
-    unary<Elu>("Elu", 1),
-    unary<Selu>("Selu", 1),
-    unary<Celu>("Celu", 12),
-    unary<HardSigmoid>("HardSigmoid", 1),
-    unary<Swish>("Swish", 24),
-    unary<Gelu>("Gelu", 20),
-    unary<Shrink, NumberTypes>("Shrink", 9),
-    {.name = "SwiGLU", .since = 28, .inputs = {2}, .traits = kWidenHalves, .make = make<Gated<Swish>>},
-    {.name = "GeGLU", .since = 29, .inputs = {2}, .traits = kWidenHalves, .make = make<Gated<Gelu>>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily activation_operators() {
+  return {
+      unary<SignedTypes>("Relu", 1, [](auto x) { return x < 0 ? 0 : x; }),
+      unary("Sigmoid", 1, kSigmoid),
+      unary("Softplus", 1, kSoftplus),
+      unary("Softsign", 1, [](auto x) { return x / (1 + std::fabs(x)); }),
+      unary("HardSwish", 14, [](auto x) { return x * clamp_to_unit(x / 6 + 0.5F); }),
+      unary("Mish", 18, [](auto x) { return x * std::tanh(kSoftplus(x)); }),
+      unary<LeakyRelu>("LeakyRelu", 1, {"alpha:float=0.01"}),
+      // Standard from opset 10. Exporters used it as an experimental operator before that.
+      unary<ThresholdedRelu>("ThresholdedRelu", 1, {"alpha:float=1"}),
+      unary<Elu>("Elu", 1, {"alpha:float=1"}),
+      unary<Selu>(
+          "Selu", 1,
+          {"alpha:float=1.6732@1-5 alpha:float=1.6732632@6+ gamma:float=1.0507@1-5", "gamma:float=1.050701@6+"}),
+      unary<Celu>("Celu", 12, {"alpha:float=1"}),
+      unary<HardSigmoid>("HardSigmoid", 1, {"alpha:float=0.2 beta:float=0.5"}),
+      unary<Swish>("Swish", 24, {"alpha:float=1"}),
+      unary<Gelu>("Gelu", 20, {"approximate:none|tanh"}),
+      unary<Shrink, NumberTypes>("Shrink", 9, {"bias:float=0 lambd:float=0.5"}),
+      {.name = "SwiGLU",
+       .since = 28,
+       .inputs = {2},
+       .traits = kWidenHalves,
+       .make = make<Gated<Swish>>,
+       .attributes = {"alpha:float=1"}},
+      {.name = "GeGLU",
+       .since = 29,
+       .inputs = {2},
+       .traits = kWidenHalves,
+       .make = make<Gated<Gelu>>,
+       .attributes = {"approximate:none|tanh"}},
+  };
+}
+
 }  // namespace ferrule

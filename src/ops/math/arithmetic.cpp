@@ -1,5 +1,7 @@
 #include "base/convert.h"
+#include "ops/families.h"
 #include "ops/math/binary.h"
+#include "ops/shared_attributes.h"
 
 namespace ferrule {
 
@@ -138,20 +140,31 @@ class Pow final : public Binary {
   using ExponentTypes = TypeList<float, double, std::int64_t, std::uint64_t>;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    binary<kAdd>("Add", 1),
-    binary<kSub>("Sub", 1),
-    binary<kMul>("Mul", 1),
-    binary<kDiv>("Div", 1),
-    binary<kMax>("Max", 1, {1, kVariadic}),
-    binary<kMin>("Min", 1, {1, kVariadic}),
-    binary<kFloatAdd>("Sum", 1, {1, kVariadic}),
-    {.name = "Mean", .inputs = {1, kVariadic}, .traits = kWidenHalves, .make = make<Mean>},
-    {.name = "Mod", .since = 10, .inputs = {2}, .traits = kWidenHalves, .make = make<Mod>},
-    {.name = "Pow", .inputs = {2}, .traits = kWidenHalves, .make = make<Pow>},
-    {.name = "PRelu", .inputs = {2}, .traits = kWidenHalves, .make = make<PRelu>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily arithmetic_operators() {
+  return {
+      binary<kAdd>("Add", 1, {2}, {kOldBroadcastAttributes}),
+      binary<kSub>("Sub", 1, {2}, {kOldBroadcastAttributes}),
+      binary<kMul>("Mul", 1, {2}, {kOldBroadcastAttributes}),
+      binary<kDiv>("Div", 1, {2}, {kOldBroadcastAttributes}),
+      binary<kMax>("Max", 1, {1, kVariadic}),
+      binary<kMin>("Min", 1, {1, kVariadic}),
+      binary<kFloatAdd>("Sum", 1, {1, kVariadic}),
+      {.name = "Mean", .inputs = {1, kVariadic}, .traits = kWidenHalves, .make = make<Mean>},
+      {.name = "Mod",
+       .since = 10,
+       .inputs = {2},
+       .traits = kWidenHalves,
+       .make = make<Mod>,
+       .attributes = {"fmod:flag=0"}},
+      {.name = "Pow",
+       .inputs = {2},
+       .traits = kWidenHalves,
+       .make = make<Pow>,
+       .attributes = {kOldBroadcastAttributes}},
+      {.name = "PRelu", .inputs = {2}, .traits = kWidenHalves, .make = make<PRelu>},
+  };
+}
+
 }  // namespace ferrule

@@ -61,8 +61,13 @@ class Binary : public Operator {
 };
 
 template <const BinaryFunction& kFunction>
-constexpr OperatorSpec binary(std::string_view name, int64_t since, Arity inputs = {2}) {
-  return {.name = name, .since = since, .inputs = inputs, .traits = kWidenHalves, .make = make<Binary, &kFunction>};
+OperatorSpec binary(const char* name, int64_t since, Arity inputs = {2}, const AttributeSpecs& attributes = {}) {
+  return {.name = name,
+          .since = since,
+          .inputs = inputs,
+          .traits = kWidenHalves,
+          .make = make<Binary, &kFunction>,
+          .attributes = attributes};
 }
 
 }  // namespace ferrule

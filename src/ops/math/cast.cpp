@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/convert.h"
-#include "ops/table.h"
+#include "ops/families.h"
 #include "ops/tensor/elements.h"
 
 namespace ferrule {
@@ -97,7 +97,7 @@ class Cast final : public Operator {
  public:
   Cast(const Node& node, bool is_like)
       : to_(is_like ? DType::Undefined : target_of(node)),
-        options_{node.attributes.flag("saturate", true),
+        options_{node.attributes.flag("saturate"),
                  node.attributes.choice<ExponentRounding>("round_mode", {"up", "down", "nearest"})} {}
 
   void infer_types(const Inference& node) const override {
@@ -150,12 +150,22 @@ class BitCast final : public Operator {
   DType to_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Cast", .since = 6, .make = make<Cast, false>},
-    {.name = "CastLike", .since = 15, .inputs = {2}, .traits = kAnyRank, .make = make<Cast, true>},
-    {.name = "BitCast", .since = 26, .make = make<BitCast>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily cast_operators() {
+  return {
+      {.name = "Cast",
+       .since = 6,
+       .make = make<Cast, false>,
+       .attributes = {"round_mode:up|down|nearest@24+ saturate:flag=1@19+ to:dtype!"}},
+      {.name = "CastLike",
+       .since = 15,
+       .inputs = {2},
+       .traits = kAnyRank,
+       .make = make<Cast, true>,
+       .attributes = {"round_mode:up|down|nearest@24+ saturate:flag=1@19+"}},
+      {.name = "BitCast", .since = 26, .make = make<BitCast>, .attributes = {"to:dtype!"}},
+  };
+}
+
 }  // namespace ferrule

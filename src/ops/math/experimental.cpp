@@ -1,5 +1,6 @@
 // Experimental operators that ONNX dropped with opset 10. Models from Core ML and Caffe converters still have them.
 #include "ops/builder.h"
+#include "ops/families.h"
 
 namespace ferrule {
 namespace {
@@ -8,21 +9,21 @@ EdgePtr like_input(Node& node, const Tensor& numbers) {
   return Builder(node)("CastLike", {Edge::constant(numbers), node.input(0)});
 }
 
-EdgePtr with_attribute(Node& node, std::string_view op_type, const EdgePtr& x, std::string_view name, float fallback) {
-  return Builder(node)(op_type, {x, like_input(node, Tensor::scalar(node.attributes.real(name, fallback)))});
+EdgePtr with_attribute(Node& node, std::string_view op_type, const EdgePtr& x, std::string_view name) {
+  return Builder(node)(op_type, {x, like_input(node, Tensor::scalar(node.attributes.get<float>(name)))});
 }
 
 void expand_scale(Node& node) {
-  replace_edge(node.output(), with_attribute(node, "Mul", node.input(0), "scale", 1));
+  replace_edge(node.output(), with_attribute(node, "Mul", node.input(0), "scale"));
 }
 
 void expand_affine(Node& node) {
-  const EdgePtr scaled = with_attribute(node, "Mul", node.input(0), "alpha", 1);
-  replace_edge(node.output(), with_attribute(node, "Add", scaled, "beta", 0));
+  const EdgePtr scaled = with_attribute(node, "Mul", node.input(0), "alpha");
+  replace_edge(node.output(), with_attribute(node, "Add", scaled, "beta"));
 }
 
 void expand_image_scaler(Node& node) {
-  EdgePtr result = with_attribute(node, "Mul", node.input(0), "scale", 1);
+  EdgePtr result = with_attribute(node, "Mul", node.input(0), "scale");
   if (const Floats bias = node.attributes.reals("bias"); !bias.empty()) {
     result = Builder(node)("Add", {result, like_input(node, Tensor::from({std::ssize(bias), 1, 1}, bias))});
   }
@@ -31,8 +32,8 @@ void expand_image_scaler(Node& node) {
 
 // alpha * activation(beta * x)
 void expand_scaled(Node& node, std::string_view activation) {
-  const EdgePtr activated = Builder(node)(activation, {with_attribute(node, "Mul", node.input(0), "beta", 1)});
-  replace_edge(node.output(), with_attribute(node, "Mul", activated, "alpha", 1));
+  const EdgePtr activated = Builder(node)(activation, {with_attribute(node, "Mul", node.input(0), "beta")});
+  replace_edge(node.output(), with_attribute(node, "Mul", activated, "alpha"));
 }
 
 // `border` is left, top, right and bottom. With `scale`, a height and a width, the last two do not count.
@@ -55,16 +56,22 @@ void expand_dynamic_slice(Node& node) {
   replace_edge(node.output(), Builder(node)("Slice", node.inputs()));
 }
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Scale", .expand = expand_scale},
-    {.name = "Affine", .expand = expand_affine},
-    {.name = "ImageScaler", .expand = expand_image_scaler},
-    {.name = "ScaledTanh", .expand = [](Node& node) { expand_scaled(node, "Tanh"); }},
-    {.name = "ParametricSoftplus", .expand = [](Node& node) { expand_scaled(node, "Softplus"); }},
-    {.name = "Crop", .expand = expand_crop},
-    {.name = "DynamicSlice", .inputs = {3, 4}, .expand = expand_dynamic_slice},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily experimental_operators() {
+  return {
+      {.name = "Scale", .expand = expand_scale, .attributes = {"scale:float=1"}},
+      {.name = "Affine", .expand = expand_affine, .attributes = {"alpha:float=1 beta:float=0"}},
+      {.name = "ImageScaler", .expand = expand_image_scaler, .attributes = {"bias:floats scale:float=1"}},
+      {.name = "ScaledTanh",
+       .expand = [](Node& node) { expand_scaled(node, "Tanh"); },
+       .attributes = {"alpha:float=1 beta:float=1"}},
+      {.name = "ParametricSoftplus",
+       .expand = [](Node& node) { expand_scaled(node, "Softplus"); },
+       .attributes = {"alpha:float=1 beta:float=1"}},
+      {.name = "Crop", .expand = expand_crop, .attributes = {"border:ints scale:ints"}},
+      {.name = "DynamicSlice", .inputs = {3, 4}, .expand = expand_dynamic_slice},
+  };
+}
+
 }  // namespace ferrule

@@ -1,7 +1,9 @@
 // Comparisons, logic, operations on bits, and Where.
 #include <functional>
 
+#include "ops/families.h"
 #include "ops/math/binary.h"
+#include "ops/shared_attributes.h"
 #include "ops/tensor/elements.h"
 
 namespace ferrule {
@@ -84,22 +86,24 @@ class Where final : public Operator {
   }
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    binary<kEqual>("Equal", 1),
-    binary<kComparison<std::less<>>>("Less", 1),
-    binary<kComparison<std::greater<>>>("Greater", 1),
-    binary<kComparison<std::less_equal<>>>("LessOrEqual", 12),
-    binary<kComparison<std::greater_equal<>>>("GreaterOrEqual", 12),
-    binary<kLogic<std::bit_and<>>>("And", 1),
-    binary<kLogic<std::bit_or<>>>("Or", 1),
-    binary<kLogic<std::not_equal_to<>>>("Xor", 1),
-    binary<kBitwiseAnd>("BitwiseAnd", 18),
-    binary<kBitwiseOr>("BitwiseOr", 18),
-    binary<kBitwiseXor>("BitwiseXor", 18),
-    {.name = "BitShift", .since = 11, .inputs = {2}, .make = make<BitShift>},
-    {.name = "Where", .since = 9, .inputs = {3}, .make = make<Where>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily logic_operators() {
+  return {
+      binary<kEqual>("Equal", 1, {2}, {kOldBroadcastAttributes}),
+      binary<kComparison<std::less<>>>("Less", 1, {2}, {kOldBroadcastAttributes}),
+      binary<kComparison<std::greater<>>>("Greater", 1, {2}, {kOldBroadcastAttributes}),
+      binary<kComparison<std::less_equal<>>>("LessOrEqual", 12),
+      binary<kComparison<std::greater_equal<>>>("GreaterOrEqual", 12),
+      binary<kLogic<std::bit_and<>>>("And", 1, {2}, {kOldBroadcastAttributes}),
+      binary<kLogic<std::bit_or<>>>("Or", 1, {2}, {kOldBroadcastAttributes}),
+      binary<kLogic<std::not_equal_to<>>>("Xor", 1, {2}, {kOldBroadcastAttributes}),
+      binary<kBitwiseAnd>("BitwiseAnd", 18),
+      binary<kBitwiseOr>("BitwiseOr", 18),
+      binary<kBitwiseXor>("BitwiseXor", 18),
+      {.name = "BitShift", .since = 11, .inputs = {2}, .make = make<BitShift>, .attributes = {"direction:LEFT|RIGHT!"}},
+      {.name = "Where", .since = 9, .inputs = {3}, .make = make<Where>},
+  };
+}
+
 }  // namespace ferrule

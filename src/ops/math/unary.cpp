@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/convert.h"
+#include "ops/families.h"
 
 namespace ferrule {
 
@@ -39,8 +40,8 @@ class Classify final : public Operator {
  public:
   Classify(const Node& node, bool finds_nan)
       : finds_nan_(finds_nan),
-        finds_positive_(!finds_nan && node.attributes.flag("detect_positive", true)),
-        finds_negative_(!finds_nan && node.attributes.flag("detect_negative", true)) {}
+        finds_positive_(!finds_nan && node.attributes.flag("detect_positive")),
+        finds_negative_(!finds_nan && node.attributes.flag("detect_negative")) {}
 
   void infer_types(const Inference& node) const override {
     node.check_dtype(0, types::kFloats | types::kTinyFloats);
@@ -72,8 +73,8 @@ class Clip final : public UnaryOperator {
  public:
   explicit Clip(const Node& node) : UnaryOperator(types::kNumbers) {
     if (node.opset >= 11) return;
-    lowest_ = node.attributes.real("min", std::numeric_limits<float>::lowest());
-    highest_ = node.attributes.real("max", std::numeric_limits<float>::max());
+    lowest_ = node.attributes.get<float>("min");
+    highest_ = node.attributes.get<float>("max");
   }
 
   void infer_shapes(const Inference& node) const override {
@@ -106,39 +107,50 @@ class Clip final : public UnaryOperator {
 
 constexpr auto kSign = []<class T>(T x) { return x > 0 ? T{1} : scalar::is_negative(x) ? static_cast<T>(-1) : x; };
 
-constexpr OperatorSpec kSpecs[] = {
-    unary<NumberTypes>("Abs", 1, scalar::kAbs),
-    unary<SignedTypes>("Neg", 1, scalar::kNegate),
-    unary<NumberTypes>("Sign", 9, kSign),
-    unary<IntegerTypes>("BitwiseNot", 18, [](auto x) { return ~x; }),
-    unary("Ceil", 1, [](auto x) { return std::ceil(x); }),
-    unary("Floor", 1, [](auto x) { return std::floor(x); }),
-    unary("Round", 11, [](auto x) { return std::rint(x); }),
-    unary("Reciprocal", 1, [](auto x) { return 1 / x; }),
-    unary("Sqrt", 1, [](auto x) { return std::sqrt(x); }),
-    unary("Exp", 1, [](auto x) { return std::exp(x); }),
-    unary("Expm1", 29, [](auto x) { return std::expm1(x); }),
-    unary("Log", 1, [](auto x) { return std::log(x); }),
-    unary("Log1p", 29, [](auto x) { return std::log1p(x); }),
-    unary<NumberTypes>("Erf", 9, [](auto x) { return std::erf(x); }),
-    unary("Sin", 7, [](auto x) { return std::sin(x); }),
-    unary("Cos", 7, [](auto x) { return std::cos(x); }),
-    unary("Tan", 7, [](auto x) { return std::tan(x); }),
-    unary("Asin", 7, [](auto x) { return std::asin(x); }),
-    unary("Acos", 7, [](auto x) { return std::acos(x); }),
-    unary("Atan", 7, [](auto x) { return std::atan(x); }),
-    unary("Sinh", 9, [](auto x) { return std::sinh(x); }),
-    unary("Cosh", 9, [](auto x) { return std::cosh(x); }),
-    unary("Tanh", 1, [](auto x) { return std::tanh(x); }),
-    unary("Asinh", 9, [](auto x) { return std::asinh(x); }),
-    unary("Acosh", 9, [](auto x) { return std::acosh(x); }),
-    unary("Atanh", 9, [](auto x) { return std::atanh(x); }),
-    {.name = "Not", .make = make<Not>},
-    {.name = "IsNaN", .since = 9, .traits = kWidenHalves, .make = make<Classify, true>},
-    {.name = "IsInf", .since = 10, .traits = kWidenHalves, .make = make<Classify, false>},
-    {.name = "Clip", .inputs = {1, 3}, .traits = kWidenHalves, .make = make<Clip>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily unary_operators() {
+  return {
+      unary<NumberTypes>("Abs", 1, scalar::kAbs),
+      unary<SignedTypes>("Neg", 1, scalar::kNegate),
+      unary<NumberTypes>("Sign", 9, kSign),
+      unary<IntegerTypes>("BitwiseNot", 18, [](auto x) { return ~x; }),
+      unary("Ceil", 1, [](auto x) { return std::ceil(x); }),
+      unary("Floor", 1, [](auto x) { return std::floor(x); }),
+      unary("Round", 11, [](auto x) { return std::rint(x); }),
+      unary("Reciprocal", 1, [](auto x) { return 1 / x; }),
+      unary("Sqrt", 1, [](auto x) { return std::sqrt(x); }),
+      unary("Exp", 1, [](auto x) { return std::exp(x); }),
+      unary("Expm1", 29, [](auto x) { return std::expm1(x); }),
+      unary("Log", 1, [](auto x) { return std::log(x); }),
+      unary("Log1p", 29, [](auto x) { return std::log1p(x); }),
+      unary<NumberTypes>("Erf", 9, [](auto x) { return std::erf(x); }),
+      unary("Sin", 7, [](auto x) { return std::sin(x); }),
+      unary("Cos", 7, [](auto x) { return std::cos(x); }),
+      unary("Tan", 7, [](auto x) { return std::tan(x); }),
+      unary("Asin", 7, [](auto x) { return std::asin(x); }),
+      unary("Acos", 7, [](auto x) { return std::acos(x); }),
+      unary("Atan", 7, [](auto x) { return std::atan(x); }),
+      unary("Sinh", 9, [](auto x) { return std::sinh(x); }),
+      unary("Cosh", 9, [](auto x) { return std::cosh(x); }),
+      unary("Tanh", 1, [](auto x) { return std::tanh(x); }),
+      unary("Asinh", 9, [](auto x) { return std::asinh(x); }),
+      unary("Acosh", 9, [](auto x) { return std::acosh(x); }),
+      unary("Atanh", 9, [](auto x) { return std::atanh(x); }),
+      {.name = "Not", .make = make<Not>},
+      {.name = "IsNaN", .since = 9, .traits = kWidenHalves, .make = make<Classify, true>},
+      {.name = "IsInf",
+       .since = 10,
+       .traits = kWidenHalves,
+       .make = make<Classify, false>,
+       .attributes = {"detect_negative:flag=1 detect_positive:flag=1"}},
+      {.name = "Clip",
+       .inputs = {1, 3},
+       .traits = kWidenHalves,
+       .make = make<Clip>,
+       .older = {.before = 11},
+       .attributes = {"max:float=3.4028235e+38@1-10 min:float=-3.4028235e+38@1-10"}},
+  };
+}
+
 }  // namespace ferrule

@@ -50,11 +50,15 @@ class Unary final : public UnaryOperator {
 
 // A line of the table, for a function's type or for a lambda.
 template <class Function, class Types = FloatTypes>
-constexpr OperatorSpec unary(std::string_view name, int64_t since) {
-  return {.name = name, .since = since, .traits = kWidenHalves, .make = make<Unary<Types, Function>>};
+OperatorSpec unary(const char* name, int64_t since, const AttributeSpecs& attributes = {}) {
+  return {.name = name,
+          .since = since,
+          .traits = kWidenHalves,
+          .make = make<Unary<Types, Function>>,
+          .attributes = attributes};
 }
 template <class Types = FloatTypes, class Function>
-constexpr OperatorSpec unary(std::string_view name, int64_t since, Function /*lambda*/) {
+OperatorSpec unary(const char* name, int64_t since, Function /*lambda*/) {
   return unary<Function, Types>(name, since);
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/convert.h"
+#include "ops/families.h"
 #include "ops/ml/lists.h"
 #include "ops/ml/predictor.h"
 
@@ -14,9 +15,9 @@ Tensor default_for(const Attributes& attributes, DType dtype) {
     require(given->dtype() == dtype && given->size() == 1, "default_tensor must be one {}, found {}", dtype, *given);
     return *given;
   }
-  if (dtype == DType::String) return Tensor::from({}, {attributes.text("default_string", "_Unused")});
-  if (types::kFloats.contains(dtype)) return converted(Tensor::scalar(attributes.real("default_float", -0.0F)), dtype);
-  return converted(Tensor::scalar(attributes.integer("default_int64", -1)), dtype);
+  if (dtype == DType::String) return Tensor::from({}, {attributes.get<std::string>("default_string")});
+  if (types::kFloats.contains(dtype)) return converted(Tensor::scalar(attributes.get<float>("default_float")), dtype);
+  return converted(Tensor::scalar(attributes.get<int64_t>("default_int64")), dtype);
 }
 
 struct Mapping {
@@ -75,7 +76,7 @@ class OneHotEncoder final : public Operator {
  public:
   explicit OneHotEncoder(const Node& node)
       : categories_(get_list(node.attributes, {"cats_strings", "cats_int64s"})),
-        allows_unknown_(node.attributes.flag("zeros", true)) {}
+        allows_unknown_(node.attributes.flag("zeros")) {}
 
   void infer_types(const Inference& node) const override {
     node.check_dtype(0, categories_.keys().dtype() == DType::String ? DType::String : kFeatureTypes);
@@ -110,12 +111,26 @@ class OneHotEncoder final : public Operator {
   bool allows_unknown_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "CategoryMapper", .domain = kMlDomain, .make = make<Encoder>},
-    {.name = "LabelEncoder", .domain = kMlDomain, .make = make<Encoder>},
-    {.name = "OneHotEncoder", .domain = kMlDomain, .make = make<OneHotEncoder>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily category_operators() {
+  return {
+      {.name = "CategoryMapper",
+       .domain = kMlDomain,
+       .make = make<Encoder>,
+       .attributes = {"cats_int64s:ints cats_strings:strings default_int64:int=-1 default_string:string=_Unused"}},
+      {.name = "LabelEncoder",
+       .domain = kMlDomain,
+       .make = make<Encoder>,
+       .attributes = {"classes_strings:strings@1 default_float:float=-0@2+ default_int64:int=-1",
+                      "default_string:string=_Unused default_tensor:tensor@4+ keys_floats:floats@2+",
+                      "keys_int64s:ints@2+ keys_strings:strings@2+ keys_tensor:tensor@4+ values_floats:floats@2+",
+                      "values_int64s:ints@2+ values_strings:strings@2+ values_tensor:tensor@4+"}},
+      {.name = "OneHotEncoder",
+       .domain = kMlDomain,
+       .make = make<OneHotEncoder>,
+       .attributes = {"cats_int64s:ints cats_strings:strings zeros:flag=1"}},
+  };
+}
+
 }  // namespace ferrule

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/ml/lists.h"
 #include "ops/ml/predictor.h"
 #include "ops/nn/scratch.h"
@@ -28,7 +29,7 @@ void for_each_feature(const TensorView& input, size_t entries, const Body& body)
 
 class Binarizer final : public Operator {
  public:
-  explicit Binarizer(const Node& node) : threshold_(node.attributes.real("threshold", 0)) {}
+  explicit Binarizer(const Node& node) : threshold_(node.attributes.get<float>("threshold")) {}
 
   void infer_types(const Inference& node) const override { node.set_dtype(0, node.check_dtype(0, kFeatureTypes)); }
   void infer_shapes(const Inference& node) const override { node.set_dims(0, node.dims(0)); }
@@ -48,8 +49,8 @@ class Imputer final : public Operator {
  public:
   explicit Imputer(const Node& node)
       : values_(get_list(node.attributes, {"imputed_value_floats", "imputed_value_int64s"})),
-        replaced_real_(node.attributes.real("replaced_value_float", 0)),
-        replaced_integer_(node.attributes.integer("replaced_value_int64", 0)) {
+        replaced_real_(node.attributes.get<float>("replaced_value_float")),
+        replaced_integer_(node.attributes.get<int64_t>("replaced_value_int64")) {
     require(values_.size() > 0, "there are no imputed values");
   }
 
@@ -242,15 +243,25 @@ class ArrayFeatureExtractor final : public Operator {
   }
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "ArrayFeatureExtractor", .domain = kMlDomain, .inputs = {2}, .make = make<ArrayFeatureExtractor>},
-    {.name = "Binarizer", .domain = kMlDomain, .make = make<Binarizer>},
-    {.name = "FeatureVectorizer", .domain = kMlDomain, .inputs = {1, kVariadic}, .make = make<FeatureVectorizer>},
-    {.name = "Imputer", .domain = kMlDomain, .make = make<Imputer>},
-    {.name = "Normalizer", .domain = kMlDomain, .make = make<Normalizer>},
-    {.name = "Scaler", .domain = kMlDomain, .make = make<Scaler>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily feature_operators() {
+  return {
+      {.name = "ArrayFeatureExtractor", .domain = kMlDomain, .inputs = {2}, .make = make<ArrayFeatureExtractor>},
+      {.name = "Binarizer", .domain = kMlDomain, .make = make<Binarizer>, .attributes = {"threshold:float=0"}},
+      {.name = "FeatureVectorizer",
+       .domain = kMlDomain,
+       .inputs = {1, kVariadic},
+       .make = make<FeatureVectorizer>,
+       .attributes = {"inputdimensions:ints"}},
+      {.name = "Imputer",
+       .domain = kMlDomain,
+       .make = make<Imputer>,
+       .attributes = {"imputed_value_floats:floats imputed_value_int64s:ints replaced_value_float:float=0",
+                      "replaced_value_int64:int=0"}},
+      {.name = "Normalizer", .domain = kMlDomain, .make = make<Normalizer>, .attributes = {"norm:MAX|L1|L2"}},
+      {.name = "Scaler", .domain = kMlDomain, .make = make<Scaler>, .attributes = {"offset:floats scale:floats"}},
+  };
+}
+
 }  // namespace ferrule

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/families.h"
 #include "ops/ml/predictor.h"
 #include "ops/nn/scratch.h"
 
@@ -109,7 +110,7 @@ class Linear final : public VectorModel {
  public:
   explicit Linear(const Node& node) : VectorModel(node), intercepts_(node.attributes.reals("intercepts")) {
     const bool is_classifier = class_count() > 0;
-    score_count_ = is_classifier ? class_count() : node.attributes.integer("targets", 1);
+    score_count_ = is_classifier ? class_count() : node.attributes.get<int64_t>("targets");
     // One hyperplane may part two classes.
     const int64_t planes = is_classifier && class_count() == 2 && intercepts_.size() == 1 ? 1 : score_count_;
     vectors_ = VectorSet(node.attributes.reals("coefficients"), planes);
@@ -140,7 +141,7 @@ class SvmRegressor final : public VectorModel {
   explicit SvmRegressor(const Node& node)
       : VectorModel(node), rho_(sized_list(node, "rho", 1).front()), is_one_class_(node.attributes.flag("one_class")) {
     score_count_ = 1;
-    const int64_t supports = node.attributes.integer("n_supports", 0);
+    const int64_t supports = node.attributes.get<int64_t>("n_supports");
     vectors_ = VectorSet(node.attributes.reals(supports != 0 ? "support_vectors" : "coefficients"),
                          supports != 0 ? supports : 1);
     if (supports != 0) vectors_.read_kernel(node.attributes);
@@ -263,13 +264,36 @@ class SvmClassifier final : public VectorModel {
   Floats offsets_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "LinearClassifier", .domain = kMlDomain, .outputs = {2}, .make = make<Linear>},
-    {.name = "LinearRegressor", .domain = kMlDomain, .make = make<Linear>},
-    {.name = "SVMClassifier", .domain = kMlDomain, .outputs = {2}, .make = make<SvmClassifier>},
-    {.name = "SVMRegressor", .domain = kMlDomain, .make = make<SvmRegressor>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily linear_model_operators() {
+  return {
+      {.name = "LinearClassifier",
+       .domain = kMlDomain,
+       .outputs = {2},
+       .make = make<Linear>,
+       .attributes = {"classlabels_ints:ints classlabels_strings:strings coefficients:floats! intercepts:floats",
+                      "multi_class:flag=0 post_transform:NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT"}},
+      {.name = "LinearRegressor",
+       .domain = kMlDomain,
+       .make = make<Linear>,
+       .attributes = {"coefficients:floats intercepts:floats",
+                      "post_transform:NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT targets:int=1"}},
+      {.name = "SVMClassifier",
+       .domain = kMlDomain,
+       .outputs = {2},
+       .make = make<SvmClassifier>,
+       .attributes = {"classlabels_ints:ints classlabels_strings:strings coefficients:floats",
+                      "kernel_params:floats kernel_type:LINEAR|POLY|RBF|SIGMOID",
+                      "post_transform:NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT prob_a:floats prob_b:floats",
+                      "rho:floats support_vectors:floats vectors_per_class:ints"}},
+      {.name = "SVMRegressor",
+       .domain = kMlDomain,
+       .make = make<SvmRegressor>,
+       .attributes = {"coefficients:floats kernel_params:floats kernel_type:LINEAR|POLY|RBF|SIGMOID",
+                      "n_supports:int=0 one_class:flag=0",
+                      "post_transform:NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT rho:floats", "support_vectors:floats"}},
+  };
+}
+
 }  // namespace ferrule

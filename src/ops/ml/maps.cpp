@@ -4,6 +4,7 @@
 #include "base/limits.h"
 #include "ops/builder.h"
 #include "ops/evaluate.h"
+#include "ops/families.h"
 #include "ops/ml/lists.h"
 #include "ops/ml/predictor.h"
 
@@ -99,9 +100,10 @@ class DictVectorizer final : public Operator {
 class CastMap final : public Operator {
  public:
   explicit CastMap(const Node& node)
-      : dtype_(kTargets[node.attributes.choice<size_t>("cast_to", {"TO_FLOAT", "TO_STRING", "TO_INT64"})]),
+      : operators_(&node.graph().operators()),
+        dtype_(kTargets[node.attributes.choice<size_t>("cast_to", {"TO_FLOAT", "TO_STRING", "TO_INT64"})]),
         is_sparse_(node.attributes.choice<bool>("map_form", {"DENSE", "SPARSE"})),
-        length_(node.attributes.integer("max_map", 1)) {}
+        length_(node.attributes.get<int64_t>("max_map")) {}
 
   void infer_types(const Inference& node) const override {
     const DType values = check_map(node, DType::Int64);
@@ -131,22 +133,37 @@ class CastMap final : public Operator {
 
   Tensor cast(const Tensor& values) const {
     Graph graph;
+    graph.use_operators(*operators_);
     const Node& node =
         Builder(graph.result()).node("Cast", {Edge::constant(values)}, {{"to", static_cast<int64_t>(dtype_)}});
     return evaluate(node, std::array{Value(values)}).front().tensor();
   }
 
+  const OperatorRegistry* operators_;
   DType dtype_;
   bool is_sparse_;
   int64_t length_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "CastMap", .domain = kMlDomain, .traits = kAnyKind, .make = make<CastMap>},
-    {.name = "DictVectorizer", .domain = kMlDomain, .traits = kAnyKind, .make = make<DictVectorizer>},
-    {.name = "ZipMap", .domain = kMlDomain, .make = make<ZipMap>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily map_operators() {
+  return {
+      {.name = "CastMap",
+       .domain = kMlDomain,
+       .traits = kAnyKind,
+       .make = make<CastMap>,
+       .attributes = {"cast_to:TO_FLOAT|TO_STRING|TO_INT64 map_form:DENSE|SPARSE max_map:int=1"}},
+      {.name = "DictVectorizer",
+       .domain = kMlDomain,
+       .traits = kAnyKind,
+       .make = make<DictVectorizer>,
+       .attributes = {"int64_vocabulary:ints string_vocabulary:strings"}},
+      {.name = "ZipMap",
+       .domain = kMlDomain,
+       .make = make<ZipMap>,
+       .attributes = {"classlabels_int64s:ints classlabels_strings:strings"}},
+  };
+}
+
 }  // namespace ferrule

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/convert.h"
+#include "ops/families.h"
 #include "ops/ml/forest.h"
 #include "ops/ml/lists.h"
 #include "ops/ml/predictor.h"
@@ -195,9 +196,9 @@ class TreeEnsemble final : public TreeModel {
  public:
   explicit TreeEnsemble(const Node& node) : TreeModel(node) {
     const Attributes& attributes = node.attributes;
-    transform_ = enumerator(attributes.integer("post_transform", 0), PostTransform::Probit, "post_transform");
+    transform_ = enumerator(attributes.get<int64_t>("post_transform"), PostTransform::Probit, "post_transform");
     ForestPlan plan;
-    plan.aggregate = enumerator(attributes.integer("aggregate_function", 1), Aggregate::Max, "aggregate_function");
+    plan.aggregate = enumerator(attributes.get<int64_t>("aggregate_function"), Aggregate::Max, "aggregate_function");
     plan.target_count = score_count_ = attributes.get<int64_t>("n_targets");
     for (const int64_t root : attributes.get<Ints>("tree_roots")) plan.roots.push_back({false, root});
     plan.branches = read_branches(node);
@@ -246,12 +247,42 @@ class TreeEnsemble final : public TreeModel {
   }
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "TreeEnsemble", .domain = kMlDomain, .since = 5, .make = make<TreeEnsemble>},
-    {.name = "TreeEnsembleClassifier", .domain = kMlDomain, .outputs = {2}, .make = make<TreeEnsembleClassifier>},
-    {.name = "TreeEnsembleRegressor", .domain = kMlDomain, .make = make<TreeEnsembleRegressor>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily tree_operators() {
+  return {
+      {.name = "TreeEnsemble",
+       .domain = kMlDomain,
+       .since = 5,
+       .make = make<TreeEnsemble>,
+       .attributes = {"aggregate_function:int=1 leaf_targetids:ints! leaf_weights:tensor!",
+                      "membership_values:tensor n_targets:int nodes_falseleafs:ints! nodes_falsenodeids:ints!",
+                      "nodes_featureids:ints! nodes_hitrates:tensor nodes_missing_value_tracks_true:ints",
+                      "nodes_modes:tensor! nodes_splits:tensor! nodes_trueleafs:ints! nodes_truenodeids:ints!",
+                      "post_transform:int=0 tree_roots:ints!"}},
+      {.name = "TreeEnsembleClassifier",
+       .domain = kMlDomain,
+       .outputs = {2},
+       .make = make<TreeEnsembleClassifier>,
+       .attributes = {"base_values:floats base_values_as_tensor:tensor@3+ class_ids:ints class_nodeids:ints",
+                      "class_treeids:ints class_weights:floats class_weights_as_tensor:tensor@3+",
+                      "classlabels_int64s:ints classlabels_strings:strings nodes_falsenodeids:ints",
+                      "nodes_featureids:ints nodes_hitrates:floats nodes_hitrates_as_tensor:tensor@3+",
+                      "nodes_missing_value_tracks_true:ints nodes_modes:strings nodes_nodeids:ints",
+                      "nodes_treeids:ints nodes_truenodeids:ints nodes_values:floats",
+                      "nodes_values_as_tensor:tensor@3+ post_transform:NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT"}},
+      {.name = "TreeEnsembleRegressor",
+       .domain = kMlDomain,
+       .make = make<TreeEnsembleRegressor>,
+       .attributes = {"aggregate_function:SUM|AVERAGE|MIN|MAX base_values:floats base_values_as_tensor:tensor@3+",
+                      "n_targets:int nodes_falsenodeids:ints nodes_featureids:ints nodes_hitrates:floats",
+                      "nodes_hitrates_as_tensor:tensor@3+ nodes_missing_value_tracks_true:ints",
+                      "nodes_modes:strings nodes_nodeids:ints nodes_treeids:ints nodes_truenodeids:ints",
+                      "nodes_values:floats nodes_values_as_tensor:tensor@3+",
+                      "post_transform:NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT target_ids:ints",
+                      "target_nodeids:ints target_treeids:ints target_weights:floats",
+                      "target_weights_as_tensor:tensor@3+"}},
+  };
+}
+
 }  // namespace ferrule

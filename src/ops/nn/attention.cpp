@@ -1,10 +1,10 @@
 #include <cmath>
 
 #include "ops/broadcast.h"
+#include "ops/families.h"
 #include "ops/nn/attend.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/scratch.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -14,7 +14,7 @@ enum Output : size_t { kResult, kPresentKeys, kPresentValues, kScores };
 
 // How far a query sees to one side. No tensor is long enough to tell the bound from none.
 int64_t reach_of(const Node& node, std::string_view name) {
-  const int64_t size = node.attributes.integer(name, -1);
+  const int64_t size = node.attributes.get<int64_t>(name);
   require(size >= -1, "{} must be -1 or more, found {}", name, size);
   return size == -1 ? 2 * Shape::kMaxElements : std::min(size, 2 * Shape::kMaxElements);
 }
@@ -23,14 +23,14 @@ int64_t reach_of(const Node& node, std::string_view name) {
 class Attention final : public AttendingOperator {
  public:
   explicit Attention(const Node& node)
-      : query_heads_(node.attributes.integer("q_num_heads", 0)),
-        key_heads_(node.attributes.integer("kv_num_heads", 0)),
+      : query_heads_(node.attributes.get<int64_t>("q_num_heads")),
+        key_heads_(node.attributes.get<int64_t>("kv_num_heads")),
         left_reach_(reach_of(node, "left_window_size")),
         right_reach_(node.attributes.flag("is_causal") ? 0 : reach_of(node, "right_window_size")),
-        softcap_(node.attributes.real("softcap", 0)),
+        softcap_(node.attributes.get<float>("softcap")),
         pads_mask_(node.opset >= 24) {
     if (node.attributes.has("scale")) scale_ = node.attributes.get<float>("scale");
-    const int64_t mode = node.attributes.integer("qk_matmul_output_mode", 0);
+    const int64_t mode = node.attributes.get<int64_t>("qk_matmul_output_mode");
     require(mode >= 0 && mode <= 3, "qk_matmul_output_mode must lie in [0, 3], found {}", mode);
     stage_ = static_cast<ScoreStage>(mode);
     require(!node.input(kPastKeys) == !node.input(kPastValues), "past_key and past_value must be given together");
@@ -128,15 +128,21 @@ class Attention final : public AttendingOperator {
   ScoreStage stage_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Attention",
-     .since = 23,
-     .inputs = {3, 7},
-     .outputs = {1, 4},
-     .traits = kWidenHalves,
-     .make = make<Attention>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily attention_operators() {
+  return {
+      {.name = "Attention",
+       .since = 23,
+       .inputs = {3, 7},
+       .outputs = {1, 4},
+       .traits = kWidenHalves,
+       .make = make<Attention>,
+       .older = {.before = 24, .inputs = {3, 6}, .outputs = {1, 4}},
+       .attributes = {"is_causal:flag=0 kv_num_heads:int=0 left_window_size:int=-1@25+ q_num_heads:int=0",
+                      "qk_matmul_output_mode:int=0 right_window_size:int=-1@25+ scale:float softcap:float=0",
+                      "softmax_precision:dtype"}},
+  };
+}
+
 }  // namespace ferrule

@@ -5,9 +5,9 @@
 
 namespace ferrule {
 
-// An attribute such as `group`, which sizes are multiplied and divided by. Without a fallback it is required.
-inline int64_t count_attribute(const Node& node, std::string_view name, std::optional<int64_t> fallback = {}) {
-  const int64_t value = fallback ? node.attributes.integer(name, *fallback) : node.attributes.get<int64_t>(name);
+// An attribute such as `group`, which sizes are multiplied and divided by.
+inline int64_t count_attribute(const Node& node, std::string_view name) {
+  const int64_t value = node.attributes.get<int64_t>(name);
   require(value > 0 && value <= INT32_MAX, "{} must lie in [1, {}], found {}", name, INT32_MAX, value);
   return value;
 }

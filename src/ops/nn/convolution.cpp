@@ -2,10 +2,11 @@
 
 #include <cstring>
 
+#include "ops/families.h"
 #include "ops/linalg/matrix.h"
 #include "ops/nn/patches.h"
 #include "ops/nn/scratch.h"
-#include "ops/table.h"
+#include "ops/shared_attributes.h"
 
 namespace ferrule {
 namespace {
@@ -59,12 +60,17 @@ class Conv final : public FloatOperator {
   Convolution convolution_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Conv", .inputs = {2, 3}, .traits = kWidenHalves | kAnyRank, .make = make<Conv>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily convolution_operators() {
+  return {
+      {.name = "Conv",
+       .inputs = {2, 3},
+       .traits = kWidenHalves | kAnyRank,
+       .make = make<Conv>,
+       .attributes = {kConvolutionAttributes}},
+  };
+}
 
 std::optional<Dims> Convolution::infer_shapes(const Inference& node, size_t weights, size_t bias) const {
   const size_t rank = window_.tensor_rank({&node.input(weights), &node.input(0)});

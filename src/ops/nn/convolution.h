@@ -8,7 +8,7 @@ namespace ferrule {
 
 class Convolution {
  public:
-  explicit Convolution(const Node& node) : window_(node.attributes), groups_(count_attribute(node, "group", 1)) {}
+  explicit Convolution(const Node& node) : window_(node.attributes), groups_(count_attribute(node, "group")) {}
 
   // Sets the shape of output 0, and gives it, from input 0 and the inputs at these two places. The bias may be omitted,
   // and ranks may be unknown.

@@ -1,11 +1,11 @@
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/image/stencil.h"
 #include "ops/linalg/matrix.h"
 #include "ops/nn/convolution.h"
 #include "ops/nn/patches.h"
 #include "ops/nn/scratch.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -14,8 +14,7 @@ enum Input : size_t { kX, kWeights, kOffsets, kBias, kMask };
 
 class DeformConv final : public FloatOperator {
  public:
-  explicit DeformConv(const Node& node)
-      : convolution_(node), offset_groups_(count_attribute(node, "offset_group", 1)) {}
+  explicit DeformConv(const Node& node) : convolution_(node), offset_groups_(count_attribute(node, "offset_group")) {}
 
   void infer_shapes(const Inference& node) const override {
     Dims dims = *convolution_.infer_shapes(node, kWeights, kBias);
@@ -104,10 +103,17 @@ class DeformConv final : public FloatOperator {
   int64_t offset_groups_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "DeformConv", .since = 19, .inputs = {3, 5}, .traits = kWidenHalves, .make = make<DeformConv>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily deformable_operators() {
+  return {
+      {.name = "DeformConv",
+       .since = 19,
+       .inputs = {3, 5},
+       .traits = kWidenHalves,
+       .make = make<DeformConv>,
+       .attributes = {"dilations:ints group:int=1 kernel_shape:ints offset_group:int=1 pads:ints strides:ints"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,5 +1,6 @@
 // FlexAttention, which expands into Attention, or into its steps with the modifying subgraphs in between.
 #include "ops/builder.h"
+#include "ops/families.h"
 
 namespace ferrule {
 namespace {
@@ -40,10 +41,16 @@ void expand_flex_attention(Node& node) {
   replace_edge(node.output(), add("CastLike", {add("MatMul", {weights, values}), queries}));
 }
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "FlexAttention", .domain = "ai.onnx.preview", .inputs = {3}, .expand = expand_flex_attention},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily flex_attention_operators() {
+  return {
+      {.name = "FlexAttention",
+       .domain = "ai.onnx.preview",
+       .inputs = {3},
+       .expand = expand_flex_attention,
+       .attributes = {"prob_mod:graph scale:float score_mod:graph softmax_precision:dtype"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,5 +1,6 @@
 // NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss, which expands into it.
 #include "ops/builder.h"
+#include "ops/families.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/scratch.h"
 
@@ -68,19 +69,23 @@ void expand_cross_entropy(Node& node) {
   if (outputs.size() > 1) replace_edge(outputs[1], inputs[0]);
 }
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "NegativeLogLikelihoodLoss",
-     .since = 12,
-     .inputs = {2, 3},
-     .traits = kWidenHalves,
-     .make = make<NegativeLogLikelihoodLoss>},
-    {.name = "SoftmaxCrossEntropyLoss",
-     .since = 12,
-     .inputs = {2, 3},
-     .outputs = {1, 2},
-     .expand = expand_cross_entropy},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily loss_operators() {
+  return {
+      {.name = "NegativeLogLikelihoodLoss",
+       .since = 12,
+       .inputs = {2, 3},
+       .traits = kWidenHalves,
+       .make = make<NegativeLogLikelihoodLoss>,
+       .attributes = {"ignore_index:int reduction:mean|sum|none"}},
+      {.name = "SoftmaxCrossEntropyLoss",
+       .since = 12,
+       .inputs = {2, 3},
+       .outputs = {1, 2},
+       .expand = expand_cross_entropy,
+       .attributes = {"ignore_index:int reduction:mean|sum|none"}},
+  };
+}
+
 }  // namespace ferrule

@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "ops/broadcast.h"
+#include "ops/families.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/scratch.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -96,15 +96,15 @@ struct Normalization {
 };
 
 float epsilon_of(const Node& node) {
-  return node.attributes.real("epsilon", 1e-5F);
+  return node.attributes.get<float>("epsilon");
 }
 
 class BatchNormalization final : public Operator {
  public:
   explicit BatchNormalization(const Node& node)
       : epsilon_(epsilon_of(node)),
-        momentum_(node.attributes.real("momentum", 0.9F)),
-        is_spatial_(node.opset >= 9 || node.attributes.flag("spatial", true)),
+        momentum_(node.attributes.get<float>("momentum")),
+        is_spatial_(node.attributes.flag("spatial")),
         is_training_(node.opset >= 14 ? node.attributes.flag("training_mode") : asks_for_statistics(node)) {
     require(is_training_ || !asks_for_statistics(node), "only training_mode gives more than one output");
   }
@@ -163,9 +163,9 @@ class LayerNormalization final : public Operator {
  public:
   LayerNormalization(const Node& node, bool centers)
       : centers_(centers),
-        axis_(node.attributes.integer("axis", -1)),
+        axis_(node.attributes.get<int64_t>("axis")),
         epsilon_(epsilon_of(node)),
-        stash_type_(node.attributes.dtype("stash_type", DType::Float32)) {
+        stash_type_(node.attributes.dtype("stash_type")) {
     require(types::kFloats.contains(stash_type_), "stash_type must be {}, found {}", types::kFloats, stash_type_);
   }
 
@@ -245,8 +245,7 @@ class GroupNormalization final : public FloatOperator {
 class MeanVarianceNormalization final : public FloatOperator {
  public:
   explicit MeanVarianceNormalization(const Node& node)
-      : axes_(node.attributes.has("axes") ? node.attributes.integers("axes") : Ints{0, 2, 3}),
-        epsilon_(node.attributes.real("epsilon", 1e-9F)) {}
+      : axes_(node.attributes.integers("axes")), epsilon_(node.attributes.get<float>("epsilon")) {}
 
   void infer_shapes(const Inference& node) const override {
     for (const int64_t axis : axes_) checked_axis(axis, node.dims(0).size());
@@ -271,9 +270,9 @@ class LocalResponseNormalization final : public FloatOperator {
  public:
   explicit LocalResponseNormalization(const Node& node)
       : size_(count_attribute(node, "size")),
-        factor_(node.attributes.real("alpha", 1e-4F) / static_cast<double>(size_)),
-        beta_(node.attributes.real("beta", 0.75F)),
-        bias_(node.attributes.real("bias", 1)) {}
+        factor_(node.attributes.get<float>("alpha") / static_cast<double>(size_)),
+        beta_(node.attributes.get<float>("beta")),
+        bias_(node.attributes.get<float>("bias")) {}
 
   void infer_shapes(const Inference& node) const override { node.set_dims(0, dims_of_rank_at_least(node, 0, 2)); }
 
@@ -307,33 +306,53 @@ class LocalResponseNormalization final : public FloatOperator {
   double bias_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "BatchNormalization",
-     .inputs = {5},
-     .outputs = {1, 5},
-     .traits = kWidenHalves,
-     .make = make<BatchNormalization>},
-    {.name = "GroupNormalization",
-     .since = 18,
-     .inputs = {3},
-     .traits = kWidenHalves,
-     .make = make<GroupNormalization, false>},
-    {.name = "InstanceNormalization", .inputs = {3}, .traits = kWidenHalves, .make = make<GroupNormalization, true>},
-    {.name = "LRN", .traits = kWidenHalves, .make = make<LocalResponseNormalization>},
-    // ONNX Runtime's optimiser writes it into models of opsets before 17, the first to define it.
-    {.name = "LayerNormalization",
-     .inputs = {2, 3},
-     .outputs = {1, 3},
-     .traits = kWidenHalves,
-     .make = make<LayerNormalization, true>},
-    {.name = "MeanVarianceNormalization", .since = 9, .traits = kWidenHalves, .make = make<MeanVarianceNormalization>},
-    {.name = "RMSNormalization",
-     .since = 23,
-     .inputs = {2},
-     .traits = kWidenHalves,
-     .make = make<LayerNormalization, false>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily normalization_operators() {
+  return {
+      {.name = "BatchNormalization",
+       .inputs = {5},
+       .outputs = {1, 3},
+       .traits = kWidenHalves,
+       .make = make<BatchNormalization>,
+       .older = {.before = 14, .inputs = {5}, .outputs = {1, 5}},
+       .attributes = {"epsilon:float=1e-05 is_test:flag=0@1-6 momentum:float=0.9 spatial:flag=1@1-8",
+                      "training_mode:flag=0@14+"}},
+      {.name = "GroupNormalization",
+       .since = 18,
+       .inputs = {3},
+       .traits = kWidenHalves,
+       .make = make<GroupNormalization, false>,
+       .attributes = {"epsilon:float=1e-05 num_groups:int! stash_type:dtype=1@21+"}},
+      {.name = "InstanceNormalization",
+       .inputs = {3},
+       .traits = kWidenHalves,
+       .make = make<GroupNormalization, true>,
+       .attributes = {"epsilon:float=1e-05"}},
+      {.name = "LRN",
+       .traits = kWidenHalves,
+       .make = make<LocalResponseNormalization>,
+       .attributes = {"alpha:float=1e-04 beta:float=0.75 bias:float=1 size:int!"}},
+      // ONNX Runtime's optimiser writes it into models of opsets before 17, the first to define it.
+      {.name = "LayerNormalization",
+       .inputs = {2, 3},
+       .outputs = {1, 3},
+       .traits = kWidenHalves,
+       .make = make<LayerNormalization, true>,
+       .attributes = {"axis:int=-1 epsilon:float=1e-05 stash_type:dtype=1"}},
+      {.name = "MeanVarianceNormalization",
+       .since = 9,
+       .traits = kWidenHalves,
+       .make = make<MeanVarianceNormalization>,
+       .attributes = {"across_channels:flag=0@1-8 axes:ints=0,2,3@9+ epsilon:float=1e-09@29+",
+                      "normalize_variance:flag=1@1-8"}},
+      {.name = "RMSNormalization",
+       .since = 23,
+       .inputs = {2},
+       .traits = kWidenHalves,
+       .make = make<LayerNormalization, false>,
+       .attributes = {"axis:int=-1 epsilon:float=1e-05 stash_type:dtype=1"}},
+  };
+}
+
 }  // namespace ferrule

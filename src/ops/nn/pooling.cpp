@@ -1,19 +1,18 @@
 // Pooling over windows and over whole channels.
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/patches.h"
-#include "ops/table.h"
+#include "ops/shared_attributes.h"
 
 namespace ferrule {
 namespace {
 
 enum class Statistic { Average, Max, Norm };
 
-// Norms were of real order in opset 1, and are of integer order since.
 double norm_order(const Node& node) {
-  const double order =
-      node.opset < 2 ? node.attributes.real("p", 2) : static_cast<double>(node.attributes.integer("p", 2));
+  const auto order = static_cast<double>(node.attributes.get<int64_t>("p"));
   require(order > 0, "p must be positive, found {}", order);
   return order;
 }
@@ -137,15 +136,31 @@ class Pool final : public Operator {
 };
 
 constexpr Traits kWindowed = kWidenHalves | kAnyRank;
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "AveragePool", .traits = kWindowed, .make = make<Pool, Statistic::Average, false>},
-    {.name = "GlobalAveragePool", .traits = kWidenHalves, .make = make<Pool, Statistic::Average, true>},
-    {.name = "GlobalLpPool", .traits = kWidenHalves, .make = make<Pool, Statistic::Norm, true>},
-    {.name = "GlobalMaxPool", .traits = kWidenHalves, .make = make<Pool, Statistic::Max, true>},
-    {.name = "LpPool", .traits = kWindowed, .make = make<Pool, Statistic::Norm, false>},
-    {.name = "MaxPool", .outputs = {1, 2}, .traits = kWindowed, .make = make<Pool, Statistic::Max, false>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily pooling_operators() {
+  return {
+      {.name = "AveragePool",
+       .traits = kWindowed,
+       .make = make<Pool, Statistic::Average, false>,
+       .attributes = {kPoolAttributes, "ceil_mode:flag=0@10+ count_include_pad:flag=0@7+ dilations:ints@19+"}},
+      {.name = "GlobalAveragePool", .traits = kWidenHalves, .make = make<Pool, Statistic::Average, true>},
+      {.name = "GlobalLpPool",
+       .traits = kWidenHalves,
+       .make = make<Pool, Statistic::Norm, true>,
+       .attributes = {"p:int=2"}},
+      {.name = "GlobalMaxPool", .traits = kWidenHalves, .make = make<Pool, Statistic::Max, true>},
+      {.name = "LpPool",
+       .traits = kWindowed,
+       .make = make<Pool, Statistic::Norm, false>,
+       .attributes = {kPoolAttributes, "ceil_mode:flag=0@18+ dilations:ints@18+ p:int=2"}},
+      {.name = "MaxPool",
+       .outputs = {1, 2},
+       .traits = kWindowed,
+       .make = make<Pool, Statistic::Max, false>,
+       .older = {.before = 8},
+       .attributes = {kPoolAttributes, "ceil_mode:flag=0@10+ dilations:ints@10+ storage_order:flag=0@8+"}},
+  };
+}
+
 }  // namespace ferrule

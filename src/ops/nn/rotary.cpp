@@ -1,6 +1,6 @@
+#include "ops/families.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/heads.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -8,8 +8,8 @@ namespace {
 class RotaryEmbedding final : public Operator {
  public:
   explicit RotaryEmbedding(const Node& node)
-      : heads_(node.attributes.integer("num_heads", 0)),
-        turned_size_(node.attributes.integer("rotary_embedding_dim", 0)),
+      : heads_(node.attributes.get<int64_t>("num_heads")),
+        turned_size_(node.attributes.get<int64_t>("rotary_embedding_dim")),
         is_interleaved_(node.attributes.flag("interleaved")) {
     require(turned_size_ >= 0, "rotary_embedding_dim must not be negative, found {}", turned_size_);
   }
@@ -73,10 +73,17 @@ class RotaryEmbedding final : public Operator {
   bool is_interleaved_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "RotaryEmbedding", .since = 23, .inputs = {3, 4}, .traits = kWidenHalves, .make = make<RotaryEmbedding>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily rotary_operators() {
+  return {
+      {.name = "RotaryEmbedding",
+       .since = 23,
+       .inputs = {3, 4},
+       .traits = kWidenHalves,
+       .make = make<RotaryEmbedding>,
+       .attributes = {"interleaved:flag=0 num_heads:int=0 rotary_embedding_dim:int=0"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,8 +1,8 @@
 // Operators that treat each line along one axis by itself: Softmax, LogSoftmax, Hardmax and LpNormalization.
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/nn/checks.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -65,8 +65,8 @@ class AlongAxis final : public FloatOperator {
   AlongAxis(const Node& node, Function function)
       : function_(function),
         flattens_(node.opset < 13 && function != Function::LpNormalization),
-        axis_(node.attributes.integer("axis", flattens_ ? 1 : -1)),
-        order_(node.attributes.integer("p", 2)) {
+        axis_(node.attributes.get<int64_t>("axis")),
+        order_(function != Function::LpNormalization ? 1 : node.attributes.get<int64_t>("p")) {
     require(order_ == 1 || order_ == 2, "p must be 1 or 2, found {}", order_);
   }
 
@@ -109,13 +109,27 @@ class AlongAxis final : public FloatOperator {
   int64_t order_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Hardmax", .traits = kWidenHalves, .make = make<AlongAxis, Function::Hardmax>},
-    {.name = "LogSoftmax", .traits = kWidenHalves, .make = make<AlongAxis, Function::LogSoftmax>},
-    {.name = "LpNormalization", .traits = kWidenHalves, .make = make<AlongAxis, Function::LpNormalization>},
-    {.name = "Softmax", .traits = kWidenHalves, .make = make<AlongAxis, Function::Softmax>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily softmax_operators() {
+  return {
+      {.name = "Hardmax",
+       .traits = kWidenHalves,
+       .make = make<AlongAxis, Function::Hardmax>,
+       .attributes = {"axis:int=1@1-12 axis:int=-1@13+"}},
+      {.name = "LogSoftmax",
+       .traits = kWidenHalves,
+       .make = make<AlongAxis, Function::LogSoftmax>,
+       .attributes = {"axis:int=1@1-12 axis:int=-1@13+"}},
+      {.name = "LpNormalization",
+       .traits = kWidenHalves,
+       .make = make<AlongAxis, Function::LpNormalization>,
+       .attributes = {"axis:int=-1 p:int=2"}},
+      {.name = "Softmax",
+       .traits = kWidenHalves,
+       .make = make<AlongAxis, Function::Softmax>,
+       .attributes = {"axis:int=1@1-12 axis:int=-1@13+"}},
+  };
+}
+
 }  // namespace ferrule

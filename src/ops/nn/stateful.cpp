@@ -2,10 +2,10 @@
 // LinearAttention.
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/heads.h"
 #include "ops/nn/scratch.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -15,7 +15,7 @@ constexpr DTypeSet kSingleOrLess = types::kHalves | DType::Float32;
 class CausalConvWithState final : public Operator {
  public:
   explicit CausalConvWithState(const Node& node)
-      : dilation_(node.attributes.integer("dilation", 1)),
+      : dilation_(node.attributes.get<int64_t>("dilation")),
         applies_silu_(node.attributes.choice<bool>("activation", {"none", "silu", "swish"})) {
     require(dilation_ > 0, "dilation must be positive, found {}", dilation_);
   }
@@ -78,7 +78,7 @@ class LinearAttention final : public Operator {
         key_heads_(count_attribute(node, "kv_num_heads")),
         state_heads_(node.attributes.flag("v_num_heads") ? count_attribute(node, "v_num_heads") : key_heads_),
         output_heads_(std::max(query_heads_, state_heads_)),
-        scale_(node.attributes.real("scale", 0)) {
+        scale_(node.attributes.get<float>("scale")) {
     split_evenly(query_heads_, key_heads_, "q_num_heads");
     split_evenly(state_heads_, key_heads_, "v_num_heads");
     require(!node.attributes.flag("v_num_heads") || query_heads_ == key_heads_,
@@ -191,21 +191,27 @@ class LinearAttention final : public Operator {
   float scale_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "CausalConvWithState",
-     .since = 27,
-     .inputs = {2, 4},
-     .outputs = {2},
-     .traits = kWidenHalves,
-     .make = make<CausalConvWithState>},
-    {.name = "LinearAttention",
-     .since = 27,
-     .inputs = {3, 6},
-     .outputs = {2, 3},
-     .traits = kWidenHalves,
-     .make = make<LinearAttention>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily stateful_operators() {
+  return {
+      {.name = "CausalConvWithState",
+       .since = 27,
+       .inputs = {2, 4},
+       .outputs = {2},
+       .traits = kWidenHalves,
+       .make = make<CausalConvWithState>,
+       .attributes = {"activation:none|silu|swish dilation:int=1@29+"}},
+      {.name = "LinearAttention",
+       .since = 27,
+       .inputs = {3, 6},
+       .outputs = {2, 3},
+       .traits = kWidenHalves,
+       .make = make<LinearAttention>,
+       .older = {.before = 29, .inputs = {3, 6}, .outputs = {2}},
+       .attributes = {"chunk_size:int=64 kv_num_heads:int! q_num_heads:int! scale:float=0",
+                      "update_rule:gated_delta|gated|delta|linear v_num_heads:int=0@29+"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,12 +1,13 @@
 // Operators that spread windows back over an image: ConvTranspose, Col2Im and MaxUnpool.
 #include <cstring>
 
+#include "ops/families.h"
 #include "ops/linalg/matrix.h"
 #include "ops/nn/convolution.h"
 #include "ops/nn/patches.h"
 #include "ops/nn/scratch.h"
 #include "ops/nn/transposed_window.h"
-#include "ops/table.h"
+#include "ops/shared_attributes.h"
 
 namespace ferrule {
 namespace {
@@ -23,7 +24,7 @@ void add_windows(Matrix<const T> windows, const int64_t* offsets, int64_t taps, 
 
 class ConvTranspose final : public FloatOperator {
  public:
-  explicit ConvTranspose(const Node& node) : window_(node.attributes), groups_(count_attribute(node, "group", 1)) {}
+  explicit ConvTranspose(const Node& node) : window_(node.attributes), groups_(count_attribute(node, "group")) {}
 
   void infer_shapes(const Inference& node) const override {
     const size_t rank = window_.window().tensor_rank({&node.input(1), &node.input(0)});
@@ -171,22 +172,30 @@ class MaxUnpool final : public Operator {
   Dims kernel_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Col2Im",
-     .since = 18,
-     .inputs = {3},
-     .shape_inputs = inputs_at(1, 2),
-     .traits = kWidenHalves,
-     .make = make<Col2Im>},
-    {.name = "ConvTranspose", .inputs = {2, 3}, .traits = kWidenHalves | kAnyRank, .make = make<ConvTranspose>},
-    {.name = "MaxUnpool",
-     .since = 9,
-     .inputs = {2, 3},
-     .shape_inputs = inputs_at(2),
-     .traits = kWidenHalves,
-     .make = make<MaxUnpool>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily transposed_convolution_operators() {
+  return {
+      {.name = "Col2Im",
+       .since = 18,
+       .inputs = {3},
+       .shape_inputs = inputs_at(1, 2),
+       .traits = kWidenHalves,
+       .make = make<Col2Im>,
+       .attributes = {"dilations:ints pads:ints strides:ints"}},
+      {.name = "ConvTranspose",
+       .inputs = {2, 3},
+       .traits = kWidenHalves | kAnyRank,
+       .make = make<ConvTranspose>,
+       .attributes = {kConvolutionAttributes, "output_padding:ints output_shape:ints"}},
+      {.name = "MaxUnpool",
+       .since = 9,
+       .inputs = {2, 3},
+       .shape_inputs = inputs_at(2),
+       .traits = kWidenHalves,
+       .make = make<MaxUnpool>,
+       .attributes = {"kernel_shape:ints! pads:ints strides:ints"}},
+  };
+}
+
 }  // namespace ferrule

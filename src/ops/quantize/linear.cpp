@@ -1,6 +1,6 @@
 // QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
+#include "ops/families.h"
 #include "ops/quantize/arithmetic.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -13,9 +13,8 @@ constexpr DTypeSet kQuantized = types::kBytes | types::kTinyIntegers |
 
 // A type attribute for which 0 means none.
 DType optional_dtype(const Node& node, std::string_view name, DTypeSet allowed) {
-  if (node.attributes.integer(name, 0) == 0) return Undefined;
-  const DType dtype = node.attributes.dtype(name, Undefined);
-  require(allowed.contains(dtype), "{} must be {}, found {}", name, allowed, dtype);
+  const DType dtype = node.attributes.dtype(name);
+  require(dtype == Undefined || allowed.contains(dtype), "{} must be {}, found {}", name, allowed, dtype);
   return dtype;
 }
 
@@ -23,7 +22,7 @@ DType optional_dtype(const Node& node, std::string_view name, DTypeSet allowed) 
 class LinearOperator : public Operator {
  public:
   explicit LinearOperator(const Node& node)
-      : axis_(node.attributes.integer("axis", 1)), block_size_(node.attributes.integer("block_size", 0)) {
+      : axis_(node.attributes.get<int64_t>("axis")), block_size_(node.attributes.get<int64_t>("block_size")) {
     require(block_size_ >= 0, "block_size must not be negative, found {}", block_size_);
   }
 
@@ -59,7 +58,7 @@ class QuantizeLinear final : public LinearOperator {
       : LinearOperator(node),
         output_dtype_(optional_dtype(node, "output_dtype", kQuantized)),
         precision_(optional_dtype(node, "precision", types::kFloats)),
-        saturates_(node.attributes.flag("saturate", true)) {}
+        saturates_(node.attributes.flag("saturate")) {}
 
   void infer_types(const Inference& node) const override {
     node.check_dtype(0, kReal | Int32);
@@ -123,16 +122,29 @@ class DynamicQuantizeLinear final : public Operator {
   }
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "DequantizeLinear", .since = 10, .inputs = {2, 3}, .traits = kAnyRank, .make = make<DequantizeLinear>},
-    {.name = "DynamicQuantizeLinear",
-     .since = 11,
-     .outputs = {3},
-     .traits = kAnyRank,
-     .make = make<DynamicQuantizeLinear>},
-    {.name = "QuantizeLinear", .since = 10, .inputs = {2, 3}, .traits = kAnyRank, .make = make<QuantizeLinear>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily quantization_operators() {
+  return {
+      {.name = "DequantizeLinear",
+       .since = 10,
+       .inputs = {2, 3},
+       .traits = kAnyRank,
+       .make = make<DequantizeLinear>,
+       .attributes = {"axis:int=1@13+ block_size:int=0@21+ output_dtype:dtype=0@23+"}},
+      {.name = "DynamicQuantizeLinear",
+       .since = 11,
+       .outputs = {3},
+       .traits = kAnyRank,
+       .make = make<DynamicQuantizeLinear>},
+      {.name = "QuantizeLinear",
+       .since = 10,
+       .inputs = {2, 3},
+       .traits = kAnyRank,
+       .make = make<QuantizeLinear>,
+       .attributes = {"axis:int=1@13+ block_size:int=0@21+ output_dtype:dtype=0@21+ precision:dtype=0@23+",
+                      "saturate:flag=1@19+"}},
+  };
+}
+
 }  // namespace ferrule

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "base/minifloat.h"
+#include "ops/families.h"
 #include "ops/nn/checks.h"
 #include "ops/quantize/codebooks.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -228,7 +228,7 @@ class DequantizePacked final : public Operator {
   explicit DequantizePacked(const Node& node)
       : format_(format_named(node.attributes.get<std::string>("format"))),
         shape_(node.attributes.get<Ints>("shape")),
-        dtype_(node.attributes.dtype("output_dtype", DType::Float32)) {
+        dtype_(node.attributes.dtype("output_dtype")) {
     require(types::kFloats.contains(dtype_), "output_dtype must be {}, found {}", types::kFloats, dtype_);
     require(shape_.rank() > 0, "shape must have at least one size");
     split_evenly(shape_[shape_.rank() - 1], format_.elements, "the last size of the shape");
@@ -264,10 +264,16 @@ class DequantizePacked final : public Operator {
   DType dtype_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "DequantizePacked", .since = 29, .traits = kWidenHalves, .make = make<DequantizePacked>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily packed_format_operators() {
+  return {
+      {.name = "DequantizePacked",
+       .since = 29,
+       .traits = kWidenHalves,
+       .make = make<DequantizePacked>,
+       .attributes = {"format:string! output_dtype:dtype=1 shape:ints!"}},
+  };
+}
+
 }  // namespace ferrule

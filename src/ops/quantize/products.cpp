@@ -1,10 +1,11 @@
 // Matrix products and convolutions of quantised tensors. Sums are exact in 32 bits.
 #include "ops/broadcast.h"
+#include "ops/families.h"
 #include "ops/linalg/matmul.h"
 #include "ops/nn/convolution.h"
 #include "ops/nn/scratch.h"
 #include "ops/quantize/arithmetic.h"
-#include "ops/table.h"
+#include "ops/shared_attributes.h"
 
 namespace ferrule {
 namespace {
@@ -172,13 +173,25 @@ class QuantizedConv final : public QuantizedProduct {
   Convolution convolution_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "ConvInteger", .since = 10, .inputs = {2, 4}, .traits = kAnyRank, .make = make<QuantizedConv, false>},
-    {.name = "MatMulInteger", .since = 10, .inputs = {2, 4}, .make = make<QuantizedMatMul, false>},
-    {.name = "QLinearConv", .since = 10, .inputs = {8, 9}, .traits = kAnyRank, .make = make<QuantizedConv, true>},
-    {.name = "QLinearMatMul", .since = 10, .inputs = {8}, .make = make<QuantizedMatMul, true>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily quantized_product_operators() {
+  return {
+      {.name = "ConvInteger",
+       .since = 10,
+       .inputs = {2, 4},
+       .traits = kAnyRank,
+       .make = make<QuantizedConv, false>,
+       .attributes = {kConvolutionAttributes}},
+      {.name = "MatMulInteger", .since = 10, .inputs = {2, 4}, .make = make<QuantizedMatMul, false>},
+      {.name = "QLinearConv",
+       .since = 10,
+       .inputs = {8, 9},
+       .traits = kAnyRank,
+       .make = make<QuantizedConv, true>,
+       .attributes = {kConvolutionAttributes}},
+      {.name = "QLinearMatMul", .since = 10, .inputs = {8}, .make = make<QuantizedMatMul, true>},
+  };
+}
+
 }  // namespace ferrule

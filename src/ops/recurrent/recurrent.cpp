@@ -2,11 +2,12 @@
 #include <cmath>
 #include <cstring>
 
+#include "ops/families.h"
 #include "ops/linalg/matrix.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/scratch.h"
 #include "ops/recurrent/activation.h"
-#include "ops/table.h"
+#include "ops/shared_attributes.h"
 
 namespace ferrule {
 namespace {
@@ -31,7 +32,7 @@ struct Settings {
         is_batch_first(node.attributes.flag("layout")),
         couples_gates(node.attributes.flag("input_forget")),
         resets_after_product(node.attributes.flag("linear_before_reset")),
-        clip(node.attributes.real("clip", INFINITY)),
+        clip(node.attributes.get<float>("clip")),
         activations(read_activations(node.attributes, default_activations(kind), directions)) {
     require(clip > 0, "clip must be positive, found {}", clip);
   }
@@ -261,12 +262,30 @@ class Recurrent final : public Operator {
 };
 
 constexpr Traits kTraits = kWidenHalves | kAnyRank;
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "GRU", .inputs = {3, 6}, .outputs = {0, 2}, .traits = kTraits, .make = make<Recurrent, Cell::Gru>},
-    {.name = "LSTM", .inputs = {3, 8}, .outputs = {0, 3}, .traits = kTraits, .make = make<Recurrent, Cell::Lstm>},
-    {.name = "RNN", .inputs = {3, 6}, .outputs = {0, 2}, .traits = kTraits, .make = make<Recurrent, Cell::Rnn>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily recurrent_operators() {
+  return {
+      {.name = "GRU",
+       .inputs = {3, 6},
+       .outputs = {0, 2},
+       .traits = kTraits,
+       .make = make<Recurrent, Cell::Gru>,
+       .attributes = {kRecurrentAttributes,
+                      "layout:flag=0@14+ linear_before_reset:flag=0@3+ output_sequence:flag=0@1-6"}},
+      {.name = "LSTM",
+       .inputs = {3, 8},
+       .outputs = {0, 3},
+       .traits = kTraits,
+       .make = make<Recurrent, Cell::Lstm>,
+       .attributes = {kRecurrentAttributes, "input_forget:flag=0 layout:flag=0@14+ output_sequence:flag=0@1-6"}},
+      {.name = "RNN",
+       .inputs = {3, 6},
+       .outputs = {0, 2},
+       .traits = kTraits,
+       .make = make<Recurrent, Cell::Rnn>,
+       .attributes = {kRecurrentAttributes, "layout:flag=0@14+ output_sequence:flag=0@1-6"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,8 +1,8 @@
 // Running totals along an axis.
 #include "base/convert.h"
+#include "ops/families.h"
 #include "ops/math/scalar.h"
 #include "ops/reduce/accumulators.h"
-#include "ops/table.h"
 #include "ops/tensor/arguments.h"
 
 namespace ferrule {
@@ -12,7 +12,7 @@ template <template <class> class Accumulator, class Types>
 class Cumulative final : public Operator {
  public:
   explicit Cumulative(const Node& node)
-      : axis_(node.attributes.integer("axis", 0)),
+      : axis_(node.input(1) ? 0 : node.attributes.get<int64_t>("axis")),
         is_exclusive_(node.attributes.flag("exclusive")),
         is_reversed_(node.attributes.flag("reverse")) {}
 
@@ -53,23 +53,28 @@ class Cumulative final : public Operator {
   bool is_reversed_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "CumSum",
-     .since = 11,
-     .inputs = {2},
-     .traits = kWidenHalves,
-     .make = make<Cumulative<accumulators::Sum, WideTypes>>},
-    {.name = "CumProd",
-     .since = 26,
-     .inputs = {2},
-     .traits = kWidenHalves,
-     .make = make<Cumulative<accumulators::Product, WideTypes>>},
-    {.name = "LogCumSumExp",
-     .since = 29,
-     .traits = kWidenHalves,
-     .make = make<Cumulative<accumulators::LogSumExp, FloatTypes>>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily cumulative_operators() {
+  return {
+      {.name = "CumSum",
+       .since = 11,
+       .inputs = {2},
+       .traits = kWidenHalves,
+       .make = make<Cumulative<accumulators::Sum, WideTypes>>,
+       .attributes = {"exclusive:flag=0 reverse:flag=0"}},
+      {.name = "CumProd",
+       .since = 26,
+       .inputs = {2},
+       .traits = kWidenHalves,
+       .make = make<Cumulative<accumulators::Product, WideTypes>>,
+       .attributes = {"exclusive:flag=0 reverse:flag=0"}},
+      {.name = "LogCumSumExp",
+       .since = 29,
+       .traits = kWidenHalves,
+       .make = make<Cumulative<accumulators::LogSumExp, FloatTypes>>,
+       .attributes = {"axis:int=0"}},
+  };
+}
+
 }  // namespace ferrule

@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "base/memory.h"
+#include "ops/families.h"
 #include "ops/math/scalar.h"
-#include "ops/table.h"
 #include "ops/tensor/arguments.h"
 
 namespace ferrule {
@@ -14,8 +14,8 @@ namespace {
 class ArgExtreme final : public Operator {
  public:
   ArgExtreme(const Node& node, bool finds_largest)
-      : axis_(node.attributes.integer("axis", 0)),
-        keeps_rank_(node.attributes.flag("keepdims", true)),
+      : axis_(node.attributes.get<int64_t>("axis")),
+        keeps_rank_(node.attributes.flag("keepdims")),
         prefers_last_(node.attributes.flag("select_last_index")),
         finds_largest_(finds_largest) {}
 
@@ -85,9 +85,9 @@ int64_t sort_key(T x) {
 class TopK final : public Operator {
  public:
   explicit TopK(const Node& node)
-      : axis_(node.attributes.integer("axis", -1)),
+      : axis_(node.attributes.get<int64_t>("axis")),
         early_count_(node.opset < 10 ? node.attributes.get<int64_t>("k") : 0),
-        finds_largest_(node.attributes.flag("largest", true)) {}
+        finds_largest_(node.attributes.flag("largest")) {}
 
   void infer_types(const Inference& node) const override {
     node.check_dtype(1, DType::Int64);
@@ -155,19 +155,29 @@ class TopK final : public Operator {
   bool finds_largest_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "ArgMax", .traits = kWidenHalves, .make = make<ArgExtreme, true>},
-    {.name = "ArgMin", .traits = kWidenHalves, .make = make<ArgExtreme, false>},
-    {.name = "TopK", .outputs = {1, 2}, .traits = kWidenHalves, .make = make<TopK>},
-    {.name = "TopK",
-     .since = 10,
-     .inputs = {2},
-     .outputs = {1, 2},
-     .shape_inputs = inputs_at(1),
-     .traits = kWidenHalves,
-     .make = make<TopK>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily ranking_operators() {
+  const AttributeSpecs top_k_attributes{"axis:int=-1 k:int!@1-9 largest:flag=1@11+ sorted:flag=1@11+"};
+  return {
+      {.name = "ArgMax",
+       .traits = kWidenHalves,
+       .make = make<ArgExtreme, true>,
+       .attributes = {"axis:int=0 keepdims:flag=1 select_last_index:flag=0@12+"}},
+      {.name = "ArgMin",
+       .traits = kWidenHalves,
+       .make = make<ArgExtreme, false>,
+       .attributes = {"axis:int=0 keepdims:flag=1 select_last_index:flag=0@12+"}},
+      {.name = "TopK", .outputs = {1, 2}, .traits = kWidenHalves, .make = make<TopK>, .attributes = top_k_attributes},
+      {.name = "TopK",
+       .since = 10,
+       .inputs = {2},
+       .outputs = {1, 2},
+       .shape_inputs = inputs_at(1),
+       .traits = kWidenHalves,
+       .make = make<TopK>,
+       .attributes = top_k_attributes},
+  };
+}
+
 }  // namespace ferrule

@@ -1,9 +1,9 @@
 #include <memory>
 
 #include "base/memory.h"
+#include "ops/families.h"
 #include "ops/math/rows.h"
 #include "ops/reduce/accumulators.h"
-#include "ops/table.h"
 #include "ops/tensor/arguments.h"
 
 namespace ferrule {
@@ -62,7 +62,7 @@ class Reduce final : public Operator {
   Reduce(const Node& node, const Reduction* reduction)
       : reduction_(reduction),
         axes_(1, node, "axes"),
-        keeps_rank_(node.attributes.flag("keepdims", true)),
+        keeps_rank_(node.attributes.flag("keepdims")),
         empty_means_none_(node.attributes.flag("noop_with_empty_axes")) {}
 
   void infer_types(const Inference& node) const override {
@@ -129,22 +129,28 @@ class Reduce final : public Operator {
 };
 
 template <const Reduction& kReduction>
-constexpr OperatorSpec reduce(std::string_view name) {
+OperatorSpec reduce(const char* name, int64_t axes_become_input = 18) {
+  const std::string versioned =
+      format_text("axes:ints@1-{} noop_with_empty_axes:flag=0@{}+", axes_become_input - 1, axes_become_input);
   return {.name = name,
           .inputs = {1, 2},
           .shape_inputs = inputs_at(1),
           .traits = kWidenHalves | kAnyRank,
-          .make = make<Reduce, &kReduction>};
+          .make = make<Reduce, &kReduction>,
+          .older = {.before = axes_become_input},
+          .attributes = {"keepdims:flag=1", versioned}};
 }
 
-constexpr OperatorSpec kSpecs[] = {
-    reduce<kArithmetic<Sum>>("ReduceSum"),         reduce<kArithmetic<Mean>>("ReduceMean"),
-    reduce<kArithmetic<Product>>("ReduceProd"),    reduce<kArithmetic<SumOfMagnitudes>>("ReduceL1"),
-    reduce<kArithmetic<Norm>>("ReduceL2"),         reduce<kArithmetic<SumOfSquares>>("ReduceSumSquare"),
-    reduce<kArithmetic<LogOfSum>>("ReduceLogSum"), reduce<kArithmetic<LogSumExp>>("ReduceLogSumExp"),
-    reduce<kExtreme<Maximum>>("ReduceMax"),        reduce<kExtreme<Minimum>>("ReduceMin"),
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily reduce_operators() {
+  return {
+      reduce<kArithmetic<Sum>>("ReduceSum", 13),     reduce<kArithmetic<Mean>>("ReduceMean"),
+      reduce<kArithmetic<Product>>("ReduceProd"),    reduce<kArithmetic<SumOfMagnitudes>>("ReduceL1"),
+      reduce<kArithmetic<Norm>>("ReduceL2"),         reduce<kArithmetic<SumOfSquares>>("ReduceSumSquare"),
+      reduce<kArithmetic<LogOfSum>>("ReduceLogSum"), reduce<kArithmetic<LogSumExp>>("ReduceLogSumExp"),
+      reduce<kExtreme<Maximum>>("ReduceMax"),        reduce<kExtreme<Minimum>>("ReduceMin"),
+  };
+}
+
 }  // namespace ferrule

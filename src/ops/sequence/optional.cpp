@@ -1,5 +1,5 @@
 // In a run an optional is its content or nothing, so these rules see the type `optional` only at load, or when empty.
-#include "ops/table.h"
+#include "ops/families.h"
 
 namespace ferrule {
 namespace {
@@ -47,16 +47,24 @@ class OptionalGetElement final : public Operator {
   }
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Optional", .since = 15, .inputs = {0, 1}, .traits = kAnyKind, .make = make<Optional>},
-    {.name = "OptionalGetElement", .since = 15, .traits = kAnyKind, .make = make<OptionalGetElement>},
-    {.name = "OptionalHasElement",
-     .since = 15,
-     .inputs = {0, 1},
-     .traits = kAnyKind | kAnyRank,
-     .make = make<OptionalHasElement>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily optional_operators() {
+  return {
+      {.name = "Optional",
+       .since = 15,
+       .inputs = {0, 1},
+       .traits = kAnyKind,
+       .make = make<Optional>,
+       .attributes = {"type:type"}},
+      {.name = "OptionalGetElement", .since = 15, .traits = kAnyKind, .make = make<OptionalGetElement>},
+      {.name = "OptionalHasElement",
+       .since = 15,
+       .inputs = {0, 1},
+       .traits = kAnyKind | kAnyRank,
+       .make = make<OptionalHasElement>,
+       .older = {.before = 18}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,5 +1,6 @@
 // Scan and SequenceMap, expanded into Loop.
 #include "ops/builder.h"
+#include "ops/families.h"
 
 namespace ferrule {
 namespace {
@@ -180,16 +181,25 @@ void expand_sequence_map(Node& node) {
   replace_outputs(node, add_loop(outside, internal(outside, "MapLength", sequences), empties, empties.size(), turn));
 }
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Scan", .since = 8, .inputs = {0, kVariadic}, .outputs = {1, kVariadic}, .expand = expand_scan},
-    {.name = "SequenceMap",
-     .since = 17,
-     .inputs = {1, kVariadic},
-     .outputs = {1, kVariadic},
-     .traits = kAnyKind,
-     .expand = expand_sequence_map},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily scan_operators() {
+  return {
+      {.name = "Scan",
+       .since = 8,
+       .inputs = {0, kVariadic},
+       .outputs = {1, kVariadic},
+       .expand = expand_scan,
+       .attributes = {"body:graph! directions:ints@8 num_scan_inputs:int! scan_input_axes:ints@9+",
+                      "scan_input_directions:ints@9+ scan_output_axes:ints@9+ scan_output_directions:ints@9+"}},
+      {.name = "SequenceMap",
+       .since = 17,
+       .inputs = {1, kVariadic},
+       .outputs = {1, kVariadic},
+       .traits = kAnyKind,
+       .expand = expand_sequence_map,
+       .attributes = {"body:graph!"}},
+  };
+}
+
 }  // namespace ferrule

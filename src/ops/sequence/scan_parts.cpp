@@ -1,6 +1,6 @@
 // The internal operators that the expansions in scan.cpp put before and after a Loop.
+#include "ops/families.h"
 #include "ops/movement.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -39,7 +39,7 @@ class ScanLength final : public Operator {
 class ScanOutput final : public MovementOperator {
  public:
   explicit ScanOutput(const Node& node)
-      : axis_(node.attributes.integer("axis", 0)), reverses_(node.attributes.flag("reverse")) {}
+      : axis_(node.attributes.get<int64_t>("axis")), reverses_(node.attributes.flag("reverse")) {}
 
   void infer_types(const Inference& node) const override { node.set_dtype(0, node.dtype(0)); }
 
@@ -78,25 +78,29 @@ class ScanOutput final : public MovementOperator {
   bool reverses_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "ScanLength",
-     .domain = kInternalDomain,
-     .inputs = {1, kVariadic},
-     .traits = kAnyRank | kShapeOnly,
-     .make = make<ScanLength>},
-    // Not kShapeOnly: a sequence's length is part of its contents.
-    {.name = "MapLength",
-     .domain = kInternalDomain,
-     .inputs = {1, kVariadic},
-     .traits = kAnyKind,
-     .make = make<ScanLength>},
-    {.name = "ScanOutput",
-     .domain = kInternalDomain,
-     .inputs = {1, 2},
-     .shape_inputs = inputs_at(1),
-     .make = make<ScanOutput>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily scan_part_operators() {
+  return {
+      {.name = "ScanLength",
+       .domain = kInternalDomain,
+       .inputs = {1, kVariadic},
+       .traits = kAnyRank | kShapeOnly,
+       .make = make<ScanLength>,
+       .attributes = {"axes:ints"}},
+      // Not kShapeOnly: a sequence's length is part of its contents.
+      {.name = "MapLength",
+       .domain = kInternalDomain,
+       .inputs = {1, kVariadic},
+       .traits = kAnyKind,
+       .make = make<ScanLength>},
+      {.name = "ScanOutput",
+       .domain = kInternalDomain,
+       .inputs = {1, 2},
+       .shape_inputs = inputs_at(1),
+       .make = make<ScanOutput>,
+       .attributes = {"axis:int=0 reverse:flag=0"}},
+  };
+}
+
 }  // namespace ferrule

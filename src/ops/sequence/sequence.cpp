@@ -1,8 +1,8 @@
 // Sequences of tensors. Their items are never written, so sequences share them.
 #include "base/convert.h"
 #include "base/limits.h"
+#include "ops/families.h"
 #include "ops/sequence/items.h"
-#include "ops/table.h"
 #include "ops/tensor/arguments.h"
 
 namespace ferrule {
@@ -66,8 +66,7 @@ class SequenceOperator : public Operator {
 class SequenceEmpty final : public SequenceOperator {
  public:
   // The internal form has no default type.
-  explicit SequenceEmpty(const Node& node)
-      : dtype_(node.attributes.dtype("dtype", node.domain.empty() ? DType::Float32 : DType::Undefined)) {}
+  explicit SequenceEmpty(const Node& node) : dtype_(node.attributes.dtype("dtype")) {}
 
   void infer_types(const Inference& node) const override {
     node.set_container(0, Type::sequence(dtype_ == DType::Undefined ? Type() : Type::tensor(dtype_)));
@@ -153,8 +152,7 @@ class SequenceLength final : public Operator {
 class SplitToSequence final : public Operator {
  public:
   explicit SplitToSequence(const Node& node)
-      : axis_(node.attributes.integer("axis", 0)),
-        drops_axis_(!node.input(1) && !node.attributes.flag("keepdims", true)) {}
+      : axis_(node.attributes.get<int64_t>("axis")), drops_axis_(!node.input(1) && !node.attributes.flag("keepdims")) {}
 
   void infer_types(const Inference& node) const override {
     node.check_dtype(1, types::kIndices);
@@ -269,18 +267,36 @@ class ConcatFromSequence final : public Operator {
   bool adds_axis_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "ConcatFromSequence", .since = 11, .traits = kAnyKind, .make = make<ConcatFromSequence>},
-    {.name = "SequenceAt", .since = 11, .inputs = {2}, .traits = kAnyKind, .make = make<SequenceAt>},
-    {.name = "SequenceConstruct", .since = 11, .inputs = {1, kVariadic}, .make = make<SequenceConstruct>},
-    {.name = "SequenceEmpty", .since = 11, .inputs = {0}, .make = make<SequenceEmpty>},
-    {.name = "SequenceEmpty", .domain = kInternalDomain, .inputs = {0}, .make = make<SequenceEmpty>},
-    {.name = "SequenceErase", .since = 11, .inputs = {1, 2}, .traits = kAnyKind, .make = make<SequenceErase>},
-    {.name = "SequenceInsert", .since = 11, .inputs = {2, 3}, .traits = kAnyKind, .make = make<SequenceInsert>},
-    {.name = "SequenceLength", .since = 11, .traits = kAnyKind, .make = make<SequenceLength>},
-    {.name = "SplitToSequence", .since = 11, .inputs = {1, 2}, .make = make<SplitToSequence>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily sequence_operators() {
+  return {
+      {.name = "ConcatFromSequence",
+       .since = 11,
+       .traits = kAnyKind,
+       .make = make<ConcatFromSequence>,
+       .attributes = {"axis:int! new_axis:flag=0"}},
+      {.name = "SequenceAt", .since = 11, .inputs = {2}, .traits = kAnyKind, .make = make<SequenceAt>},
+      {.name = "SequenceConstruct", .since = 11, .inputs = {1, kVariadic}, .make = make<SequenceConstruct>},
+      {.name = "SequenceEmpty",
+       .since = 11,
+       .inputs = {0},
+       .make = make<SequenceEmpty>,
+       .attributes = {"dtype:dtype=1"}},
+      {.name = "SequenceEmpty",
+       .domain = kInternalDomain,
+       .inputs = {0},
+       .make = make<SequenceEmpty>,
+       .attributes = {"dtype:dtype"}},
+      {.name = "SequenceErase", .since = 11, .inputs = {1, 2}, .traits = kAnyKind, .make = make<SequenceErase>},
+      {.name = "SequenceInsert", .since = 11, .inputs = {2, 3}, .traits = kAnyKind, .make = make<SequenceInsert>},
+      {.name = "SequenceLength", .since = 11, .traits = kAnyKind, .make = make<SequenceLength>},
+      {.name = "SplitToSequence",
+       .since = 11,
+       .inputs = {1, 2},
+       .make = make<SplitToSequence>,
+       .attributes = {"axis:int=0 keepdims:flag=1"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,7 +1,7 @@
 // DFT and STFT. Both compute in float64.
+#include "ops/families.h"
 #include "ops/nn/checks.h"
 #include "ops/signal/fft.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -53,7 +53,7 @@ void check_parts(const Dims& dims) {
 class Dft final : public Operator {
  public:
   explicit Dft(const Node& node)
-      : axis_(node.opset < 20 ? node.attributes.integer("axis", 1) : -2),
+      : axis_(node.opset < 20 ? node.attributes.get<int64_t>("axis") : -2),
         is_inverse_(node.attributes.flag("inverse")),
         is_one_sided_(node.attributes.flag("onesided")) {}
 
@@ -129,7 +129,7 @@ class Dft final : public Operator {
 
 class Stft final : public Operator {
  public:
-  explicit Stft(const Node& node) : is_one_sided_(node.attributes.flag("onesided", true)) {}
+  explicit Stft(const Node& node) : is_one_sided_(node.attributes.flag("onesided")) {}
 
   void infer_types(const Inference& node) const override {
     node.set_dtype(0, node.check_same_dtype(types::kFloats, {kSignal, kWindow}));
@@ -177,21 +177,26 @@ class Stft final : public Operator {
   bool is_one_sided_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "DFT",
-     .since = 17,
-     .inputs = {1, 3},
-     .shape_inputs = inputs_at(1, 2),
-     .traits = kWidenHalves,
-     .make = make<Dft>},
-    {.name = "STFT",
-     .since = 17,
-     .inputs = {2, 4},
-     .shape_inputs = inputs_at(1, 3),
-     .traits = kWidenHalves,
-     .make = make<Stft>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily fourier_operators() {
+  return {
+      {.name = "DFT",
+       .since = 17,
+       .inputs = {1, 3},
+       .shape_inputs = inputs_at(1, 2),
+       .traits = kWidenHalves,
+       .make = make<Dft>,
+       .older = {.before = 20, .inputs = {1, 2}},
+       .attributes = {"axis:int=1@17-19 inverse:flag=0 onesided:flag=0"}},
+      {.name = "STFT",
+       .since = 17,
+       .inputs = {2, 4},
+       .shape_inputs = inputs_at(1, 3),
+       .traits = kWidenHalves,
+       .make = make<Stft>,
+       .attributes = {"onesided:flag=1"}},
+  };
+}
+
 }  // namespace ferrule

@@ -3,14 +3,14 @@
 #include <numbers>
 
 #include "base/convert.h"
+#include "ops/families.h"
 #include "ops/nn/checks.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
 
 DType output_dtype_of(const Node& node) {
-  const DType dtype = node.attributes.dtype("output_datatype", DType::Float32);
+  const DType dtype = node.attributes.dtype("output_datatype");
   require(types::kNumbers.contains(dtype), "output_datatype must be {}, found {}", types::kNumbers, dtype);
   return dtype;
 }
@@ -28,7 +28,7 @@ Cosines hann(const Node& /*node*/) {
 
 Cosines hamming(const Node& node) {
   if (node.opset < 29) return {25.0 / 46, 21.0 / 46};
-  return {node.attributes.real("alpha", 0.54F), node.attributes.real("beta", 0.46F)};
+  return {node.attributes.get<float>("alpha"), node.attributes.get<float>("beta")};
 }
 
 Cosines blackman(const Node& /*node*/) {
@@ -38,7 +38,7 @@ Cosines blackman(const Node& /*node*/) {
 class CosineWindow final : public Operator {
  public:
   CosineWindow(const Node& node, Cosines (*cosines)(const Node&))
-      : cosines_(cosines(node)), dtype_(output_dtype_of(node)), is_periodic_(node.attributes.flag("periodic", true)) {}
+      : cosines_(cosines(node)), dtype_(output_dtype_of(node)), is_periodic_(node.attributes.flag("periodic")) {}
 
   void infer_types(const Inference& node) const override {
     node.check_dtype(0, types::kIndices);
@@ -119,17 +119,32 @@ class MelWeightMatrix final : public Operator {
   DType dtype_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "BlackmanWindow", .since = 17, .shape_inputs = inputs_at(0), .make = make<CosineWindow, blackman>},
-    {.name = "HammingWindow", .since = 17, .shape_inputs = inputs_at(0), .make = make<CosineWindow, hamming>},
-    {.name = "HannWindow", .since = 17, .shape_inputs = inputs_at(0), .make = make<CosineWindow, hann>},
-    {.name = "MelWeightMatrix",
-     .since = 17,
-     .inputs = {5},
-     .shape_inputs = inputs_at(0, 1),
-     .make = make<MelWeightMatrix>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily signal_window_operators() {
+  return {
+      {.name = "BlackmanWindow",
+       .since = 17,
+       .shape_inputs = inputs_at(0),
+       .make = make<CosineWindow, blackman>,
+       .attributes = {"output_datatype:dtype=1 periodic:flag=1"}},
+      {.name = "HammingWindow",
+       .since = 17,
+       .shape_inputs = inputs_at(0),
+       .make = make<CosineWindow, hamming>,
+       .attributes = {"alpha:float=0.54@29+ beta:float=0.46@29+ output_datatype:dtype=1 periodic:flag=1"}},
+      {.name = "HannWindow",
+       .since = 17,
+       .shape_inputs = inputs_at(0),
+       .make = make<CosineWindow, hann>,
+       .attributes = {"output_datatype:dtype=1 periodic:flag=1"}},
+      {.name = "MelWeightMatrix",
+       .since = 17,
+       .inputs = {5},
+       .shape_inputs = inputs_at(0, 1),
+       .make = make<MelWeightMatrix>,
+       .attributes = {"output_datatype:dtype=1"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,6 +1,6 @@
 // Concat and Split, which undo each other.
+#include "ops/families.h"
 #include "ops/movement.h"
-#include "ops/table.h"
 #include "ops/tensor/arguments.h"
 
 namespace ferrule {
@@ -62,7 +62,7 @@ class Concat final : public MovementOperator {
 class Split final : public MovementOperator {
  public:
   explicit Split(const Node& node)
-      : axis_(node.attributes.integer("axis", 0)), may_be_uneven_(node.opset >= 18), lengths_(1, node, "split") {
+      : axis_(node.attributes.get<int64_t>("axis")), may_be_uneven_(node.opset >= 18), lengths_(1, node, "split") {
     const int64_t count = std::ssize(node.outputs());
     const int64_t stated = node.attributes.integer("num_outputs", count);
     require(stated == count, "num_outputs is {}, but the node has {} outputs", stated, count);
@@ -109,16 +109,25 @@ class Split final : public MovementOperator {
   ListArgument lengths_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Concat", .since = 4, .inputs = {1, kVariadic}, .traits = kAnyRank, .make = make<Concat>},
-    {.name = "Split",
-     .since = 2,
-     .inputs = {1, 2},
-     .outputs = {1, kVariadic},
-     .shape_inputs = inputs_at(1),
-     .make = make<Split>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily concat_operators() {
+  return {
+      {.name = "Concat",
+       .since = 4,
+       .inputs = {1, kVariadic},
+       .traits = kAnyRank,
+       .make = make<Concat>,
+       .attributes = {"axis:int=1@1-3 axis:int!@4+"}},
+      {.name = "Split",
+       .since = 2,
+       .inputs = {1, 2},
+       .outputs = {1, kVariadic},
+       .shape_inputs = inputs_at(1),
+       .make = make<Split>,
+       .older = {.before = 13, .outputs = {1, kVariadic}},
+       .attributes = {"axis:int=0 num_outputs:int@18+ split:ints@1-12"}},
+  };
+}
+
 }  // namespace ferrule

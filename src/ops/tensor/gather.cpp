@@ -1,4 +1,4 @@
-#include "ops/table.h"
+#include "ops/families.h"
 #include "ops/tensor/indexing.h"
 
 namespace ferrule {
@@ -14,7 +14,7 @@ class Gathering : public Operator {
 
 class Gather final : public Gathering {
  public:
-  explicit Gather(const Node& node) : axis_(node.attributes.integer("axis", 0)) {}
+  explicit Gather(const Node& node) : axis_(node.attributes.get<int64_t>("axis")) {}
 
   void infer_shapes(const Inference& node) const override {
     Dims output = node.dims(0);
@@ -41,7 +41,7 @@ void gather_slices(const Slices& slices, const Call& call) {
 
 class GatherElements final : public Gathering {
  public:
-  explicit GatherElements(const Node& node) : axis_(node.attributes.integer("axis", 0)) {}
+  explicit GatherElements(const Node& node) : axis_(node.attributes.get<int64_t>("axis")) {}
 
   void infer_shapes(const Inference& node) const override {
     if (node.input(0).dims && node.input(1).dims) check_element_indices(node.dims(0), node.dims(1), axis_);
@@ -56,7 +56,7 @@ class GatherElements final : public Gathering {
 
 class GatherND final : public Gathering {
  public:
-  explicit GatherND(const Node& node) : batch_rank_(node.attributes.integer("batch_dims", 0)) {}
+  explicit GatherND(const Node& node) : batch_rank_(node.attributes.get<int64_t>("batch_dims")) {}
 
   void infer_shapes(const Inference& node) const override {
     if (auto output = dims_of_slices(node.dims(0), node.dims(1), batch_rank_)) node.set_dims(0, std::move(*output));
@@ -70,12 +70,19 @@ class GatherND final : public Gathering {
   int64_t batch_rank_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Gather", .inputs = {2}, .make = make<Gather>},
-    {.name = "GatherElements", .since = 11, .inputs = {2}, .traits = kAnyRank, .make = make<GatherElements>},
-    {.name = "GatherND", .since = 11, .inputs = {2}, .make = make<GatherND>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily gather_operators() {
+  return {
+      {.name = "Gather", .inputs = {2}, .make = make<Gather>, .attributes = {"axis:int=0"}},
+      {.name = "GatherElements",
+       .since = 11,
+       .inputs = {2},
+       .traits = kAnyRank,
+       .make = make<GatherElements>,
+       .attributes = {"axis:int=0"}},
+      {.name = "GatherND", .since = 11, .inputs = {2}, .make = make<GatherND>, .attributes = {"batch_dims:int=0@12+"}},
+  };
+}
+
 }  // namespace ferrule

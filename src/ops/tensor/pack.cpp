@@ -3,7 +3,7 @@
 #include <bit>
 #include <utility>
 
-#include "ops/table.h"
+#include "ops/families.h"
 #include "ops/tensor/arguments.h"
 
 namespace ferrule {
@@ -16,7 +16,7 @@ using BitBuffer = unsigned __int128;
 
 class Packing : public Operator {
  protected:
-  explicit Packing(const Node& node) : axis_(node.attributes.integer("axis", -1)) {
+  explicit Packing(const Node& node) : axis_(node.attributes.get<int64_t>("axis")) {
     const Attributes& attributes = node.attributes;
     if (attributes.has("bits")) {
       const auto bits = attributes.get<int64_t>("bits");
@@ -65,7 +65,7 @@ class Packing : public Operator {
 
 class Pack final : public Packing {
  public:
-  explicit Pack(const Node& node) : Packing(node), word_(node.attributes.dtype("output_type", DType::UInt8)) {
+  explicit Pack(const Node& node) : Packing(node), word_(node.attributes.dtype("output_type")) {
     require(kWords.contains(word_), "output_type must be {}, found {}", kWords, word_);
   }
 
@@ -155,11 +155,21 @@ class Unpack final : public Packing {
   }
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Pack", .since = 29, .make = make<Pack>},
-    {.name = "Unpack", .since = 29, .inputs = {2}, .shape_inputs = inputs_at(1), .make = make<Unpack>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily pack_operators() {
+  return {
+      {.name = "Pack",
+       .since = 29,
+       .make = make<Pack>,
+       .attributes = {"axis:int=-1 bits:int group_size:int output_type:dtype=2 radix:int"}},
+      {.name = "Unpack",
+       .since = 29,
+       .inputs = {2},
+       .shape_inputs = inputs_at(1),
+       .make = make<Unpack>,
+       .attributes = {"axis:int=-1 bits:int group_size:int radix:int"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,5 +1,6 @@
 #include "base/convert.h"
 #include "ops/builder.h"
+#include "ops/families.h"
 #include "ops/movement.h"
 #include "ops/tensor/arguments.h"
 
@@ -157,10 +158,10 @@ class Pad final : public MovementOperator {
 void expand_early_pad(Node& node) {
   const Builder add(node);
   std::vector<EdgePtr> inputs{node.input(0), integers_edge(node.attributes.get<Ints>("pads"))};
-  if (const float value = node.attributes.real("value", 0); value != 0) {
+  if (const float value = node.attributes.get<float>("value"); value != 0) {
     inputs.push_back(add("CastLike", {scalar_edge(value), node.input(0)}));
   }
-  replace_edge(node.output(), add("Pad", inputs, {{"mode", node.attributes.text("mode", "constant")}}));
+  replace_edge(node.output(), add("Pad", inputs, {{"mode", node.attributes.get<std::string>("mode")}}));
 }
 
 class CenterCropPad final : public MovementOperator {
@@ -194,12 +195,27 @@ class CenterCropPad final : public MovementOperator {
   Ints axes_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Pad", .since = 2, .expand = expand_early_pad},
-    {.name = "Pad", .since = 11, .inputs = {2, 4}, .shape_inputs = inputs_at(1, 3), .make = make<Pad>},
-    {.name = "CenterCropPad", .since = 18, .inputs = {2}, .shape_inputs = inputs_at(1), .make = make<CenterCropPad>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily pad_operators() {
+  const AttributeSpecs pad_attributes{
+      "mode:constant|reflect|edge|wrap paddings:ints!@1 pads:ints!@2-10 value:float=0@1-10"};
+  return {
+      {.name = "Pad", .since = 2, .expand = expand_early_pad, .attributes = pad_attributes},
+      {.name = "Pad",
+       .since = 11,
+       .inputs = {2, 4},
+       .shape_inputs = inputs_at(1, 3),
+       .make = make<Pad>,
+       .older = {.before = 18, .inputs = {2, 3}},
+       .attributes = pad_attributes},
+      {.name = "CenterCropPad",
+       .since = 18,
+       .inputs = {2},
+       .shape_inputs = inputs_at(1),
+       .make = make<CenterCropPad>,
+       .attributes = {"axes:ints"}},
+  };
+}
+
 }  // namespace ferrule

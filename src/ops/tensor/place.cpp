@@ -1,6 +1,6 @@
 // Operators that place elements by a rule that data steers.
 #include "base/convert.h"
-#include "ops/table.h"
+#include "ops/families.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/elements.h"
 
@@ -9,7 +9,7 @@ namespace {
 
 class Trilu final : public Operator {
  public:
-  explicit Trilu(const Node& node) : keeps_upper_(node.attributes.flag("upper", true)) {}
+  explicit Trilu(const Node& node) : keeps_upper_(node.attributes.flag("upper")) {}
 
   void infer_types(const Inference& node) const override {
     node.check_dtype(1, DType::Int64);
@@ -46,7 +46,8 @@ class Trilu final : public Operator {
 
 class OneHot final : public Operator {
  public:
-  explicit OneHot(const Node& node) : axis_(node.attributes.integer("axis", -1)), counts_from_back_(node.opset >= 11) {}
+  explicit OneHot(const Node& node)
+      : axis_(node.attributes.get<int64_t>("axis")), counts_from_back_(node.opset >= 11) {}
 
   void infer_types(const Inference& node) const override {
     node.check_dtype(0, types::kNumbers);
@@ -87,8 +88,8 @@ class OneHot final : public Operator {
 class ReverseSequence final : public Operator {
  public:
   explicit ReverseSequence(const Node& node) {
-    const int64_t batch_axis = node.attributes.integer("batch_axis", 1);
-    const int64_t time_axis = node.attributes.integer("time_axis", 0);
+    const int64_t batch_axis = node.attributes.get<int64_t>("batch_axis");
+    const int64_t time_axis = node.attributes.get<int64_t>("time_axis");
     require((batch_axis == 0 && time_axis == 1) || (batch_axis == 1 && time_axis == 0),
             "batch_axis and time_axis must be 0 and 1 in some order, found {} and {}", batch_axis, time_axis);
     batch_axis_ = static_cast<size_t>(batch_axis);
@@ -128,12 +129,23 @@ class ReverseSequence final : public Operator {
   size_t batch_axis_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Trilu", .since = 14, .inputs = {1, 2}, .make = make<Trilu>},
-    {.name = "OneHot", .since = 9, .inputs = {3}, .shape_inputs = inputs_at(1), .make = make<OneHot>},
-    {.name = "ReverseSequence", .since = 10, .inputs = {2}, .make = make<ReverseSequence>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily place_operators() {
+  return {
+      {.name = "Trilu", .since = 14, .inputs = {1, 2}, .make = make<Trilu>, .attributes = {"upper:flag=1"}},
+      {.name = "OneHot",
+       .since = 9,
+       .inputs = {3},
+       .shape_inputs = inputs_at(1),
+       .make = make<OneHot>,
+       .attributes = {"axis:int=-1"}},
+      {.name = "ReverseSequence",
+       .since = 10,
+       .inputs = {2},
+       .make = make<ReverseSequence>,
+       .attributes = {"batch_axis:int=1 time_axis:int=0"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,8 +1,8 @@
 // Repeating a tensor, and moving blocks between its depth and its space.
 #include "base/convert.h"
 #include "ops/broadcast.h"
+#include "ops/families.h"
 #include "ops/movement.h"
-#include "ops/table.h"
 #include "ops/tensor/arguments.h"
 
 namespace ferrule {
@@ -108,13 +108,15 @@ class MoveBlocks final : public MovementOperator {
   bool to_space_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Expand", .since = 8, .inputs = {2}, .shape_inputs = inputs_at(1), .make = make<Expand>},
-    {.name = "Tile", .since = 6, .inputs = {2}, .shape_inputs = inputs_at(1), .make = make<Tile>},
-    {.name = "DepthToSpace", .make = make<MoveBlocks, true>},
-    {.name = "SpaceToDepth", .make = make<MoveBlocks, false>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily rearrange_operators() {
+  return {
+      {.name = "Expand", .since = 8, .inputs = {2}, .shape_inputs = inputs_at(1), .make = make<Expand>},
+      {.name = "Tile", .since = 6, .inputs = {2}, .shape_inputs = inputs_at(1), .make = make<Tile>},
+      {.name = "DepthToSpace", .make = make<MoveBlocks, true>, .attributes = {"blocksize:int! mode:DCR|CRD@11+"}},
+      {.name = "SpaceToDepth", .make = make<MoveBlocks, false>, .attributes = {"blocksize:int! mode:DCR|CRD@28+"}},
+  };
+}
+
 }  // namespace ferrule

@@ -3,6 +3,7 @@
 
 #include "base/convert.h"
 #include "base/memory.h"
+#include "ops/families.h"
 #include "ops/math/binary.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/elements.h"
@@ -125,7 +126,7 @@ class Scattering : public Operator {
 
 class ScatterElements final : public Scattering {
  public:
-  explicit ScatterElements(const Node& node) : Scattering(node), axis_(node.attributes.integer("axis", 0)) {}
+  explicit ScatterElements(const Node& node) : Scattering(node), axis_(node.attributes.get<int64_t>("axis")) {}
 
  private:
   void check_shapes(const Inference& node) const override {
@@ -158,7 +159,7 @@ class ScatterND final : public Scattering {
 class TensorScatter final : public Operator {
  public:
   explicit TensorScatter(const Node& node)
-      : axis_(node.attributes.integer("axis", -2)),
+      : axis_(node.attributes.get<int64_t>("axis")),
         is_circular_(node.attributes.choice<bool>("mode", {"linear", "circular"})) {}
 
   void infer_types(const Inference& node) const override {
@@ -209,13 +210,34 @@ class TensorScatter final : public Operator {
   bool is_circular_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Scatter", .since = 9, .inputs = {3}, .traits = kAnyRank, .make = make<ScatterElements>},
-    {.name = "ScatterElements", .since = 11, .inputs = {3}, .traits = kAnyRank, .make = make<ScatterElements>},
-    {.name = "ScatterND", .since = 11, .inputs = {3}, .traits = kAnyRank, .make = make<ScatterND>},
-    {.name = "TensorScatter", .since = 24, .inputs = {2, 3}, .make = make<TensorScatter>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily scatter_operators() {
+  return {
+      {.name = "Scatter",
+       .since = 9,
+       .inputs = {3},
+       .traits = kAnyRank,
+       .make = make<ScatterElements>,
+       .attributes = {"axis:int=0"}},
+      {.name = "ScatterElements",
+       .since = 11,
+       .inputs = {3},
+       .traits = kAnyRank,
+       .make = make<ScatterElements>,
+       .attributes = {"axis:int=0 reduction:none|add|mul|max|min|mean@16+"}},
+      {.name = "ScatterND",
+       .since = 11,
+       .inputs = {3},
+       .traits = kAnyRank,
+       .make = make<ScatterND>,
+       .attributes = {"reduction:none|add|mul|max|min|mean@16+"}},
+      {.name = "TensorScatter",
+       .since = 24,
+       .inputs = {2, 3},
+       .make = make<TensorScatter>,
+       .attributes = {"axis:int=-2 mode:linear|circular"}},
+  };
+}
+
 }  // namespace ferrule

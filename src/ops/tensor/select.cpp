@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/convert.h"
-#include "ops/table.h"
+#include "ops/families.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/indexing.h"
 
@@ -177,7 +177,7 @@ class SliceOrder {
 
 class Unique final : public Selecting {
  public:
-  explicit Unique(const Node& node) : Selecting(node), is_sorted_(node.attributes.flag("sorted", true)) {}
+  explicit Unique(const Node& node) : Selecting(node), is_sorted_(node.attributes.flag("sorted")) {}
 
   void infer_types(const Inference& node) const override {
     node.set_dtype(0, node.dtype(0));
@@ -239,12 +239,24 @@ class Unique final : public Selecting {
   bool is_sorted_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "NonZero", .since = 9, .traits = kAnyRank, .make = make<NonZero>},
-    {.name = "Compress", .since = 9, .inputs = {2}, .traits = kAnyRank, .make = make<Compress>},
-    {.name = "Unique", .since = 11, .outputs = {1, 4}, .traits = kWidenHalves | kAnyRank, .make = make<Unique>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily select_operators() {
+  return {
+      {.name = "NonZero", .since = 9, .traits = kAnyRank, .make = make<NonZero>},
+      {.name = "Compress",
+       .since = 9,
+       .inputs = {2},
+       .traits = kAnyRank,
+       .make = make<Compress>,
+       .attributes = {"axis:int"}},
+      {.name = "Unique",
+       .since = 11,
+       .outputs = {1, 4},
+       .traits = kWidenHalves | kAnyRank,
+       .make = make<Unique>,
+       .attributes = {"axis:int sorted:flag=1"}},
+  };
+}
+
 }  // namespace ferrule

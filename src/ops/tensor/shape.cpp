@@ -1,5 +1,5 @@
 // Operators that read a shape, or change it and move nothing.
-#include "ops/table.h"
+#include "ops/families.h"
 #include "ops/tensor/arguments.h"
 
 namespace ferrule {
@@ -20,7 +20,7 @@ class Identity final : public ViewOperator {
 class ShapeOf final : public Operator {
  public:
   explicit ShapeOf(const Node& node)
-      : start_(node.attributes.integer("start", 0)), end_(node.attributes.integer("end", INT64_MAX)) {}
+      : start_(node.attributes.get<int64_t>("start")), end_(node.attributes.get<int64_t>("end")) {}
 
   void infer_types(const Inference& node) const override { node.set_dtype(0, DType::Int64); }
 
@@ -114,7 +114,7 @@ class Reshape final : public ViewWithList {
 
 class Flatten final : public ViewOperator {
  public:
-  explicit Flatten(const Node& node) : axis_(node.attributes.integer("axis", 1)) {}
+  explicit Flatten(const Node& node) : axis_(node.attributes.get<int64_t>("axis")) {}
 
   void infer_shapes(const Inference& node) const override {
     if (!node.input(0).dims) return set_rank(node, 0, 2);
@@ -172,21 +172,37 @@ class Unsqueeze final : public ViewWithList {
   }
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Identity", .traits = kAnyKind, .make = make<Identity>},
-    {.name = "Shape", .traits = kShapeOnly | kAnyRank, .make = make<ShapeOf>},
-    {.name = "Size", .traits = kShapeOnly | kAnyRank, .make = make<Size>},
-    {.name = "Reshape",
-     .since = 5,
-     .inputs = {2},
-     .shape_inputs = inputs_at(1),
-     .traits = kAnyRank,
-     .make = make<Reshape>},
-    {.name = "Flatten", .traits = kAnyRank, .make = make<Flatten>},
-    {.name = "Squeeze", .inputs = {1, 2}, .shape_inputs = inputs_at(1), .make = make<Squeeze>},
-    {.name = "Unsqueeze", .inputs = {1, 2}, .shape_inputs = inputs_at(1), .make = make<Unsqueeze>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily shape_operators() {
+  return {
+      {.name = "Identity", .traits = kAnyKind, .make = make<Identity>},
+      {.name = "Shape",
+       .traits = kShapeOnly | kAnyRank,
+       .make = make<ShapeOf>,
+       .attributes = {"end:int=9223372036854775807@15+ start:int=0@15+"}},
+      {.name = "Size", .traits = kShapeOnly | kAnyRank, .make = make<Size>},
+      {.name = "Reshape",
+       .since = 5,
+       .inputs = {2},
+       .shape_inputs = inputs_at(1),
+       .traits = kAnyRank,
+       .make = make<Reshape>,
+       .attributes = {"allowzero:flag=0@14+ shape:ints@1-4"}},
+      {.name = "Flatten", .traits = kAnyRank, .make = make<Flatten>, .attributes = {"axis:int=1"}},
+      {.name = "Squeeze",
+       .inputs = {1, 2},
+       .shape_inputs = inputs_at(1),
+       .make = make<Squeeze>,
+       .older = {.before = 13},
+       .attributes = {"axes:ints@1-12"}},
+      {.name = "Unsqueeze",
+       .inputs = {2},
+       .shape_inputs = inputs_at(1),
+       .make = make<Unsqueeze>,
+       .older = {.before = 13},
+       .attributes = {"axes:ints!@1-12"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,5 +1,5 @@
+#include "ops/families.h"
 #include "ops/movement.h"
-#include "ops/table.h"
 #include "ops/tensor/arguments.h"
 
 namespace ferrule {
@@ -109,10 +109,18 @@ class Slice final : public MovementOperator {
   ListArgument steps_{4};
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Slice", .inputs = {1, 5}, .shape_inputs = inputs_at(1, 2, 3, 4), .traits = kAnyRank, .make = make<Slice>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily slice_operators() {
+  return {
+      {.name = "Slice",
+       .inputs = {3, 5},
+       .shape_inputs = inputs_at(1, 2, 3, 4),
+       .traits = kAnyRank,
+       .make = make<Slice>,
+       .older = {.before = 10},
+       .attributes = {"axes:ints@1-9 ends:ints!@1-9 starts:ints!@1-9"}},
+  };
+}
+
 }  // namespace ferrule

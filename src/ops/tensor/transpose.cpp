@@ -1,6 +1,6 @@
 #include "graph/query.h"
+#include "ops/families.h"
 #include "ops/movement.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -37,10 +37,12 @@ class Transpose final : public MovementOperator {
   Ints perm_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Transpose", .make = make<Transpose>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily transpose_operators() {
+  return {
+      {.name = "Transpose", .make = make<Transpose>, .attributes = {"perm:ints"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,7 +1,7 @@
 // Operators that split each string into parts, along a new last axis.
 #include <algorithm>
 
-#include "ops/table.h"
+#include "ops/families.h"
 #include "ops/text/regex.h"
 #include "ops/text/unicode.h"
 
@@ -42,8 +42,8 @@ class StringSplit final : public Operator {
  public:
   // A negative maxsplit sets no limit, as in Python.
   explicit StringSplit(const Node& node)
-      : delimiter_(node.attributes.text("delimiter", "")),
-        most_splits_(static_cast<size_t>(node.attributes.integer("maxsplit", -1))) {}
+      : delimiter_(node.attributes.get<std::string>("delimiter")),
+        most_splits_(static_cast<size_t>(node.attributes.get<int64_t>("maxsplit"))) {}
 
   void infer_types(const Inference& node) const override {
     node.set_dtype(0, node.check_dtype(0, DType::String));
@@ -103,7 +103,7 @@ class Tokenizer final : public Operator {
         shortest_(node.attributes.get<int64_t>("mincharnum")) {
     require(shortest_ > 0, "mincharnum must be positive, found {}", shortest_);
     const Strings separators = node.attributes.texts("separators");
-    const std::string token = node.attributes.text("tokenexp", "");
+    const std::string token = node.attributes.get<std::string>("tokenexp");
     require(!separators.empty() || !token.empty(), "one of separators and tokenexp must be set");
     if (separators.empty() ? token == "." : separators == Strings{""}) {
       token_.emplace("(?s).");
@@ -179,11 +179,20 @@ class Tokenizer final : public Operator {
   std::vector<Regex> separators_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "StringSplit", .since = 20, .outputs = {2}, .make = make<StringSplit>},
-    {.name = "Tokenizer", .domain = kMicrosoftDomain, .make = make<Tokenizer>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily tokenizer_operators() {
+  return {
+      {.name = "StringSplit",
+       .since = 20,
+       .outputs = {2},
+       .make = make<StringSplit>,
+       .attributes = {"delimiter:string= maxsplit:int=-1"}},
+      {.name = "Tokenizer",
+       .domain = kMicrosoftDomain,
+       .make = make<Tokenizer>,
+       .attributes = {"mark:int! mincharnum:int! pad_value:string! separators:strings tokenexp:string="}},
+  };
+}
+
 }  // namespace ferrule

@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "ops/broadcast.h"
-#include "ops/table.h"
+#include "ops/families.h"
 #include "ops/text/regex.h"
 #include "ops/text/unicode.h"
 
@@ -32,7 +32,7 @@ class StringConcat final : public Operator {
 
 class RegexFullMatch final : public Operator {
  public:
-  explicit RegexFullMatch(const Node& node) : regex_(node.attributes.text("pattern", "")) {}
+  explicit RegexFullMatch(const Node& node) : regex_(node.attributes.get<std::string>("pattern")) {}
 
   void infer_types(const Inference& node) const override {
     node.check_dtype(0, DType::String);
@@ -56,7 +56,7 @@ class StringNormalizer final : public Operator {
   explicit StringNormalizer(const Node& node)
       : output_case_(node.attributes.choice<LetterCase>("case_change_action", {"NONE", "LOWER", "UPPER"})),
         stop_case_(node.attributes.flag("is_case_sensitive") ? LetterCase::Unchanged : LetterCase::Lower) {
-    const std::string locale = node.attributes.text("locale", "");
+    const std::string locale = node.attributes.get<std::string>("locale");
     const std::string language = locale.substr(0, locale.find_first_of("_-."));
     is_turkic_ = language == "tr" || language == "az";
     for (const std::string& word : node.attributes.texts("stopwords"))
@@ -93,12 +93,18 @@ class StringNormalizer final : public Operator {
   std::unordered_set<std::string> stop_words_;
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "RegexFullMatch", .since = 20, .make = make<RegexFullMatch>},
-    {.name = "StringConcat", .since = 20, .inputs = {2}, .make = make<StringConcat>},
-    {.name = "StringNormalizer", .since = 10, .make = make<StringNormalizer>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily string_operators() {
+  return {
+      {.name = "RegexFullMatch", .since = 20, .make = make<RegexFullMatch>, .attributes = {"pattern:string="}},
+      {.name = "StringConcat", .since = 20, .inputs = {2}, .make = make<StringConcat>},
+      {.name = "StringNormalizer",
+       .since = 10,
+       .make = make<StringNormalizer>,
+       .attributes = {"case_change_action:NONE|LOWER|UPPER is_case_sensitive:flag=0 locale:string=",
+                      "stopwords:strings"}},
+  };
+}
+
 }  // namespace ferrule

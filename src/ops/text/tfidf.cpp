@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "ops/families.h"
 #include "ops/ml/lists.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -113,10 +113,17 @@ class TfIdfVectorizer final : public Operator {
   std::unordered_map<size_t, size_t> longer_;  // from a prefix and the next word
 };
 
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "TfIdfVectorizer", .since = 9, .make = make<TfIdfVectorizer>},
-};
-const Registration registration(kSpecs);
-
 }  // namespace
+
+OperatorFamily tfidf_operators() {
+  return {
+      {.name = "TfIdfVectorizer",
+       .since = 9,
+       .make = make<TfIdfVectorizer>,
+       .attributes = {"max_gram_length:int! max_skip_count:int! min_gram_length:int! mode:TF|IDF|TFIDF!",
+                      "ngram_counts:ints! ngram_indexes:ints! pool_int64s:ints pool_strings:strings",
+                      "weights:floats"}},
+  };
+}
+
 }  // namespace ferrule

@@ -1,8 +1,8 @@
 // One step of Adagrad, Adam or Momentum.
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/nn/scratch.h"
-#include "ops/table.h"
 
 namespace ferrule {
 namespace {
@@ -14,7 +14,7 @@ class Optimizer : public Operator {
   Optimizer(const Node& node, size_t states)
       : states_(states),
         count_(node.outputs().size() / (1 + states)),
-        decay_(node.attributes.real("norm_coefficient", 0)) {
+        decay_(node.attributes.get<float>("norm_coefficient")) {
     require(node.outputs().size() == count_ * (1 + states) && node.inputs().size() == 2 + count_ * (2 + states),
             "expected 2 inputs, and {} inputs and {} outputs for each parameter, found {} and {} in all", 2 + states,
             1 + states, node.inputs().size(), node.outputs().size());
@@ -77,8 +77,8 @@ class Adagrad final : public Optimizer {
  public:
   explicit Adagrad(const Node& node)
       : Optimizer(node, 1),
-        slowing_(node.attributes.real("decay_factor", 0)),
-        epsilon_(node.attributes.real("epsilon", 1e-6F)) {}
+        slowing_(node.attributes.get<float>("decay_factor")),
+        epsilon_(node.attributes.get<float>("epsilon")) {}
 
  private:
   double rate_factor(double steps) const override { return 1 / (1 + steps * slowing_); }
@@ -96,10 +96,10 @@ class Adam final : public Optimizer {
  public:
   explicit Adam(const Node& node)
       : Optimizer(node, 2),
-        alpha_(node.attributes.real("alpha", 0.9F)),
-        beta_(node.attributes.real("beta", 0.999F)),
-        epsilon_(node.attributes.real("epsilon", 1e-6F)),
-        shrinking_(node.attributes.real("norm_coefficient_post", 0)) {}
+        alpha_(node.attributes.get<float>("alpha")),
+        beta_(node.attributes.get<float>("beta")),
+        epsilon_(node.attributes.get<float>("epsilon")),
+        shrinking_(node.attributes.get<float>("norm_coefficient_post")) {}
 
  private:
   double rate_factor(double steps) const override {
@@ -137,17 +137,31 @@ class Momentum final : public Optimizer {
   bool looks_ahead_;
 };
 
-constexpr std::string_view kDomain = "ai.onnx.preview.training";
-constexpr OperatorSpec kSpecs[] = {
-    {.name = "Adagrad", .domain = kDomain, .inputs = {5, kVariadic}, .outputs = {2, kVariadic}, .make = make<Adagrad>},
-    {.name = "Adam", .domain = kDomain, .inputs = {6, kVariadic}, .outputs = {3, kVariadic}, .make = make<Adam>},
-    {.name = "Momentum",
-     .domain = kDomain,
-     .inputs = {5, kVariadic},
-     .outputs = {2, kVariadic},
-     .make = make<Momentum>},
-};
-const Registration registration(kSpecs);
-
+constexpr const char* kDomain = "ai.onnx.preview.training";
 }  // namespace
+
+OperatorFamily optimizer_operators() {
+  return {
+      {.name = "Adagrad",
+       .domain = kDomain,
+       .inputs = {5, kVariadic},
+       .outputs = {2, kVariadic},
+       .make = make<Adagrad>,
+       .attributes = {"decay_factor:float=0 epsilon:float=1e-06 norm_coefficient:float=0"}},
+      {.name = "Adam",
+       .domain = kDomain,
+       .inputs = {6, kVariadic},
+       .outputs = {3, kVariadic},
+       .make = make<Adam>,
+       .attributes = {"alpha:float=0.9 beta:float=0.999 epsilon:float=1e-06 norm_coefficient:float=0",
+                      "norm_coefficient_post:float=0"}},
+      {.name = "Momentum",
+       .domain = kDomain,
+       .inputs = {5, kVariadic},
+       .outputs = {2, kVariadic},
+       .make = make<Momentum>,
+       .attributes = {"alpha:float! beta:float! mode:standard|nesterov! norm_coefficient:float!"}},
+  };
+}
+
 }  // namespace ferrule

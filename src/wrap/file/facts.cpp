@@ -20,7 +20,7 @@ Fact Facts::of_output(size_t index) {
 
 void Facts::load() try {
   if (std::exchange(is_loaded_, true)) return;
-  const Model model = onnx::read_model(path_, {});
+  const Model model = onnx::read_model(path_, {operators_});
   // Before expansions reuse the names. A name that two scopes have is null.
   std::unordered_map<std::string, EdgePtr> edges;
   for_each_node(*model.graph, [&](const Node& node) {

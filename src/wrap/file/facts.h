@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <unordered_map>
 
-#include "graph/fact.h"
+#include "ops/table.h"
 
 namespace ferrule::wrapping {
 
@@ -11,7 +11,10 @@ namespace ferrule::wrapping {
 // Nothing is known of a model that ferrule does not support, which can still be wrapped.
 class Facts {
  public:
-  explicit Facts(std::filesystem::path model) : path_(std::move(model)) {}
+  Facts(std::filesystem::path model, const OperatorRegistry& operators)
+      : path_(std::move(model)), operators_(operators) {}
+
+  const OperatorRegistry& operators() const { return operators_; }
 
   Fact of_value(const std::string& name);
   Fact of_output(size_t index);
@@ -20,6 +23,7 @@ class Facts {
   void load();
 
   std::filesystem::path path_;
+  const OperatorRegistry& operators_;
   bool is_loaded_ = false;
   std::unordered_map<std::string, Fact> values_;
   std::vector<Fact> outputs_;

@@ -12,6 +12,7 @@ namespace ferrule::wrapping {
 // Where a node stands.
 struct Surroundings {
   int64_t opset;
+  const OperatorRegistry& operators;
   Names& names;
   Facts* facts;                             // null where names do not identify values
   std::set<std::string> sure_attributes{};  // of the enclosing function: those that have a value in every call

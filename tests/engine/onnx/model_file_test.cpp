@@ -4,6 +4,7 @@
 #include "base/limits.h"
 #include "onnx/reader.h"
 #include "onnx/writer.h"
+#include "session/loading.h"
 #include "support/temporary_folder.h"
 #include "support/test_model.h"
 
@@ -37,7 +38,7 @@ TEST_F(ModelFile, MetadataSurvives) {
   info.graph_description = "graph text";
   info.has_model_version = true;
   info.metadata = {{"labels", "cat, dog"}, {"", ""}};
-  const ModelInfo read = onnx::read_model(test.bytes(), {}).info;
+  const ModelInfo read = onnx::read_model(test.bytes(), read_options()).info;
   for (const auto text : {&ModelInfo::producer_name, &ModelInfo::producer_version, &ModelInfo::domain,
                           &ModelInfo::description, &ModelInfo::graph_name, &ModelInfo::graph_description}) {
     EXPECT_EQ(read.*text, info.*text);
@@ -52,15 +53,17 @@ TEST_F(ModelFile, MetadataSurvives) {
 TEST_F(ModelFile, LargeConstantsGoToASecondFile) {
   onnx::write_model(test.model, path, 100);
   EXPECT_LT(std::filesystem::file_size(path), 400U);
-  EXPECT_TRUE(identical(weights_of(onnx::read_model(path, {})), weights));
+  EXPECT_TRUE(identical(weights_of(onnx::read_model(path, read_options())), weights));
 
   // Neither describing the model nor replacing the weights reads them.
   ASSERT_TRUE(std::filesystem::remove(folder / "model.onnx.data"));
-  EXPECT_THROW(onnx::read_model(path, {}), FileError);
+  EXPECT_THROW(onnx::read_model(path, read_options()), FileError);
   EXPECT_TRUE(inspect(path).unsupported.empty());
   const Tensor zeros(DType::Float32, {1000});
-  EXPECT_TRUE(identical(weights_of(onnx::read_model(path, {.initializers = {{"w", zeros}}})), zeros));
-  EXPECT_THROW(onnx::read_model(path, {.initializers = {{"w", Tensor()}}}), ArgumentError);
+  EXPECT_TRUE(identical(
+      weights_of(onnx::read_model(path, {.operators = default_operators(), .initializers = {{"w", zeros}}})), zeros));
+  EXPECT_THROW(onnx::read_model(path, {.operators = default_operators(), .initializers = {{"w", Tensor()}}}),
+               ArgumentError);
 }
 
 TEST_F(ModelFile, InspectDescribesWhatCannotRun) {
@@ -78,16 +81,19 @@ TEST_F(ModelFile, InspectDescribesWhatCannotRun) {
 }
 
 TEST_F(ModelFile, OptionsFixDimensions) {
-  const Model model = onnx::read_model(test.bytes(), {.dimension_sizes = {{"batch", 4}}});
+  const Model model =
+      onnx::read_model(test.bytes(), {.operators = default_operators(), .dimension_sizes = {{"batch", 4}}});
   EXPECT_EQ(to_string(model.graph->inputs()[0]->fact), "float32[4, 1000]");
   EXPECT_EQ(to_string(model.info.inputs[0].type), "float32[4, 1000]");
-  EXPECT_THROW(onnx::read_model(test.bytes(), {.dimension_sizes = {{"batch", -4}}}), ArgumentError);
+  EXPECT_THROW(onnx::read_model(test.bytes(), {.operators = default_operators(), .dimension_sizes = {{"batch", -4}}}),
+               ArgumentError);
 }
 
 TEST_F(ModelFile, LoadingCanBeCancelled) {
   std::stop_source source;
   source.request_stop();
-  EXPECT_THROW(onnx::read_model(test.bytes(), {.stop = source.get_token()}), RunError);
+  EXPECT_THROW(onnx::read_model(test.bytes(), {.operators = default_operators(), .stop = source.get_token()}),
+               RunError);
 }
 
 TEST_F(ModelFile, GraphsNestUpToTheLimit) {
@@ -103,9 +109,9 @@ TEST_F(ModelFile, GraphsNestUpToTheLimit) {
     }
   };
   nest(limits::kGraphDepth);
-  EXPECT_NO_THROW(onnx::read_model(test.bytes(), {}));
+  EXPECT_NO_THROW(onnx::read_model(test.bytes(), read_options()));
   nest(1);
-  EXPECT_THROW(onnx::read_model(test.bytes(), {}), LimitError);
+  EXPECT_THROW(onnx::read_model(test.bytes(), read_options()), LimitError);
 }
 
 TEST_F(ModelFile, ANodeOfAnotherOpsetIsNotWritten) {

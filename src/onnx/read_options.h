@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <stop_token>
+#include <string>
+
+#include "ops/table.h"
+
+namespace ferrule::onnx {
+
+// All but the first are as in SessionOptions, except that warnings are dropped where on_warning is unset.
+struct ReadOptions {
+  const OperatorRegistry& operators;
+  std::map<std::string, int64_t> dimension_sizes{};
+  std::map<std::string, int64_t> denotation_sizes{};
+  std::map<std::string, Tensor> initializers{};
+  std::filesystem::path external_data_folder{};
+  std::stop_token stop{};
+  std::function<void(const std::string&)> on_warning{};
+};
+
+}  // namespace ferrule::onnx
