@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <set>
 #include <stop_token>
 #include <string>
 
@@ -16,6 +17,7 @@ struct ReadOptions {
   std::map<std::string, int64_t> dimension_sizes{};
   std::map<std::string, int64_t> denotation_sizes{};
   std::map<std::string, Tensor> initializers{};
+  std::set<std::string> required_initializers{};
   std::filesystem::path external_data_folder{};
   std::stop_token stop{};
   std::function<void(const std::string&)> on_warning{};

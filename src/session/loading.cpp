@@ -26,6 +26,7 @@ onnx::ReadOptions read_options(const SessionOptions& options) {
           .dimension_sizes = options.dimension_sizes,
           .denotation_sizes = options.denotation_sizes,
           .initializers = options.initializers,
+          .required_initializers = options.required_initializers,
           .external_data_folder = options.external_data_folder,
           .stop = options.stop,
           .on_warning = [&options](const std::string& message) { warn(options, message); }};
