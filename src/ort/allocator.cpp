@@ -6,6 +6,7 @@
 #include "ort/handles.h"
 #include "ort/logger.h"
 #include "ort/memory_info.h"
+#include "ort/status.h"
 #include "os/heap.h"
 
 namespace ferrule::ort {
@@ -80,7 +81,7 @@ class Heap {
     return entry.mapped();
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unordered_map<void*, Text> blocks_;
   std::unordered_multimap<std::string, char*> parked_;
   size_t parked_bytes_ = 0;
@@ -102,6 +103,17 @@ void free_or_warn(OrtAllocator* /*allocator*/, void* memory) noexcept {
   }
 }
 
+// ferrule's allocators keep no statistics, which the ABI says with an empty list.
+OrtStatus* empty_statistics(const OrtAllocator* /*allocator*/, OrtKeyValuePairs** out) noexcept {
+  try {
+    CreateKeyValuePairs(out);
+    return nullptr;
+  } catch (...) {
+    if (out != nullptr) *out = nullptr;
+    return status_of_exception("OrtAllocator::GetStats");
+  }
+}
+
 template <OrtAllocatorType type>
 constinit OrtAllocator built_in{
     .version = kApiVersion,
@@ -115,10 +127,7 @@ constinit OrtAllocator built_in{
       }
     },
     .Reserve = allocate_or_null,
-    .GetStats =
-        [](const OrtAllocator*, OrtKeyValuePairs**) {
-          return CreateStatus(OrtErrorCode::NotImplemented, "OrtAllocator::GetStats: not implemented in ferrule");
-        },
+    .GetStats = empty_statistics,
     .AllocOnStream = [](OrtAllocator* self, size_t bytes, OrtSyncStream*) { return allocate_or_null(self, bytes); },
     .Shrink = [](OrtAllocator*) -> OrtStatus* { return nullptr; },
 };
@@ -128,9 +137,6 @@ constinit OrtAllocator built_in{
 Allocator::Allocator(const OrtAllocator* allocator)
     : allocator_(const_cast<OrtAllocator*>(required(allocator, "the allocator"))) {
   if (handles::is_handle(allocator)) refuse("expected an OrtAllocator, found a handle of another type");
-  if (allocator->Alloc == nullptr || allocator->Free == nullptr || allocator->Info == nullptr) {
-    refuse("an OrtAllocator needs Alloc, Free and Info");
-  }
 }
 
 bool Allocator::is_built_in() const noexcept {
@@ -138,14 +144,15 @@ bool Allocator::is_built_in() const noexcept {
 }
 
 const OrtMemoryInfo* Allocator::host_memory() const {
-  const OrtMemoryInfo* memory = info();
+  const OrtMemoryInfo* memory = allocator_->Info != nullptr ? allocator_->Info(allocator_) : nullptr;
+  if (memory == nullptr) return cpu_memory();
   check_host_memory(memory);
   return memory;
 }
 
 void* Allocator::allocate_bytes(size_t bytes) const {
   if (bytes == 0) return nullptr;
-  void* memory = allocator_->Alloc(allocator_, bytes);
+  void* memory = required(allocator_->Alloc, "the allocator's Alloc")(allocator_, bytes);
   if (memory == nullptr) throw std::bad_alloc();
   return memory;
 }
@@ -181,11 +188,22 @@ void AllocatorAlloc(OrtAllocator* allocator, size_t bytes, void** out) {
 void AllocatorFree(OrtAllocator* allocator, void* memory) {
   const Allocator checked(allocator);
   if (checked.is_built_in() || handles::is_handle(memory)) return process_wide<Heap>().free(memory);
-  checked.deleter()(memory);
+  required(allocator->Free, "the allocator's Free")(allocator, memory);
 }
 
 void AllocatorGetInfo(const OrtAllocator* allocator, const OrtMemoryInfo** out) {
-  result(out) = Allocator(allocator).info();
+  const Allocator checked(allocator);
+  result(out) = required(allocator->Info, "the allocator's Info")(allocator);
+}
+
+void AllocatorGetStats(const OrtAllocator* allocator, OrtKeyValuePairs** out) {
+  constexpr uint32_t kFirstVersionWithStats = 23;
+  const Allocator checked(allocator);
+  if (allocator->version < kFirstVersionWithStats || allocator->GetStats == nullptr) return CreateKeyValuePairs(out);
+  result(out) = nullptr;
+  const std::unique_ptr<OrtStatus, void (*)(OrtStatus*)> status(
+      allocator->GetStats(allocator, out), [](OrtStatus* given) { handles::close(HandleKind::Status, given); });
+  if (status) refuse(GetErrorMessage(status.get()), GetErrorCode(status.get()));
 }
 
 }  // namespace ferrule::ort

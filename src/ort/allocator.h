@@ -7,12 +7,15 @@
 
 namespace ferrule::ort {
 
-// An OrtAllocator that a caller passed: one of ferrule's, or the caller's own.
+// An OrtAllocator that a caller passed: one of ferrule's, or the caller's own. That one needs only the functions that a
+// call uses: without Free nothing is given back, and without Info its memory is taken to be the CPU's.
 class Allocator {
  public:
   struct Deleter {
     OrtAllocator* allocator;
-    void operator()(void* memory) const { allocator->Free(allocator, memory); }
+    void operator()(void* memory) const {
+      if (allocator->Free != nullptr) allocator->Free(allocator, memory);
+    }
   };
   // Goes back to the allocator unless it is handed on with release().
   template <class T>
@@ -21,8 +24,7 @@ class Allocator {
   explicit Allocator(const OrtAllocator* allocator);
 
   bool is_built_in() const noexcept;
-  const OrtMemoryInfo* info() const { return allocator_->Info(allocator_); }
-  // As info(), but it refuses memory that the CPU cannot read.
+  // Refuses memory that the CPU cannot read.
   const OrtMemoryInfo* host_memory() const;
   Deleter deleter() const noexcept { return {allocator_}; }
 

@@ -9,27 +9,42 @@ namespace {
 
 // It keeps the model's description and not its session, so that releasing the session frees the weights.
 struct BindingObject : Object<OrtIoBinding, HandleKind::IoBinding> {
-  std::mutex mutex;
+  Mutex mutex;
   ModelInfo model;
   Arguments inputs;
-  // An output that is bound to a device has no value here, so each run makes a new one, of whatever shape.
+  // An output that is bound to a device has no value here: it takes whatever shape a run gives.
   Arguments outputs;
   // As `outputs`, with the values of the last run.
   Arguments results;
 };
 using Binding = Locked<BindingObject>;
 
-void bind(Arguments& bound, const Argument& argument) {
+// Leaves the value that was bound before in `argument`. Freeing it may call a caller's allocator, which must not happen
+// under the binding's lock.
+void bind(Arguments& bound, Argument& argument) {
   const auto entry = std::ranges::find(bound, argument.name, &Argument::name);
-  if (entry == bound.end()) return bound.push_back(argument);
-  entry->value = argument.value;
+  if (entry == bound.end()) return bound.push_back(std::move(argument));
+  entry->value.swap(argument.value);
 }
 
 void bind_output(OrtIoBinding* handle, const char* name, std::shared_ptr<ValueObject> value) {
-  const Argument output{required(name, "the name"), std::move(value)};
+  Argument output{required(name, "the name"), std::move(value)};
+  Argument result = output;
   const Binding binding(handle);
-  bind(binding->results, output);
+  // With room in both, the two lists cannot get out of step.
+  binding->results.reserve(binding->results.size() + 1);
+  binding->outputs.reserve(binding->outputs.size() + 1);
+  bind(binding->results, result);
   bind(binding->outputs, output);
+}
+
+// Programs fetch an output's value once, and expect ONNX Runtime's later runs to write into it. So a result is copied
+// into the last one while a caller holds that, and it fits.
+void keep_result(std::shared_ptr<ValueObject>& last, std::shared_ptr<ValueObject>& result) {
+  const bool is_reused = last.use_count() > 1 && last->kind == Kind::Tensor && result->kind == Kind::Tensor &&
+                         last->dense.dtype() == result->dense.dtype() && last->dense.shape() == result->dense.shape();
+  if (is_reused) return last->dense.assign(result->dense);
+  last.swap(result);
 }
 
 bool declares(const List<ValueInfo>& values, const std::string& name) {
@@ -49,7 +64,7 @@ void ReleaseIoBinding(OrtIoBinding* binding) {
 }
 
 void BindInput(OrtIoBinding* handle, const char* name, const OrtValue* value) {
-  const Argument input{required(name, "the name"), Pin<ValueObject>(value).share()};
+  Argument input{required(name, "the name"), Pin<ValueObject>(value).share()};
   const Binding binding(handle);
   if (!declares(binding->model.inputs, input.name) && !declares(binding->model.optional_inputs, input.name)) {
     refuse("Failed to find input name in the mapping: " + input.name, OrtErrorCode::Fail);
@@ -67,13 +82,16 @@ void BindOutputToDevice(OrtIoBinding* binding, const char* name, const OrtMemory
 }
 
 void ClearBoundInputs(OrtIoBinding* binding) {
-  Binding(binding)->inputs.clear();
+  Arguments inputs;
+  Binding(binding)->inputs.swap(inputs);
 }
 
 void ClearBoundOutputs(OrtIoBinding* handle) {
+  Arguments outputs;
+  Arguments results;
   const Binding binding(handle);
-  binding->outputs.clear();
-  binding->results.clear();
+  binding->outputs.swap(outputs);
+  binding->results.swap(results);
 }
 
 // On the CPU there is nothing to wait for.
@@ -85,31 +103,40 @@ void SynchronizeBoundOutputs(OrtIoBinding* binding) {
   check_handle<BindingObject>(binding);
 }
 
+// The binding is not locked during the run, so another thread may change it meanwhile.
 void RunWithBinding(OrtSession* session, const OrtRunOptions* options, const OrtIoBinding* handle) {
-  const Binding binding(handle);
+  const Pin<BindingObject> binding(handle);
+  std::unique_lock lock(binding->mutex);
+  const Arguments inputs = binding->inputs;
   Arguments results = binding->outputs;
-  run(*Pin<SessionObject>(session), settings_of(options), binding->inputs, results);
-  binding->results = std::move(results);
+  lock.unlock();
+  run(*Pin<SessionObject>(session), settings_of(options), inputs, results);
+
+  const std::scoped_lock relock(binding->mutex);
+  for (size_t i = 0; i < std::min(results.size(), binding->outputs.size()); ++i) {
+    const Argument& output = binding->outputs[i];
+    if (!output.value && output.name == results[i].name) keep_result(binding->results[i].value, results[i].value);
+  }
 }
 
 // The names lie end to end, with nothing between them.
 void GetBoundOutputNames(const OrtIoBinding* handle, OrtAllocator* allocator, char** names, size_t** lengths,
                          size_t* count) {
-  const Binding binding(handle);
+  const Arguments outputs = Binding(handle)->outputs;
   const Allocator source(allocator);
   result(names) = nullptr;
   result(lengths) = nullptr;
   result(count) = 0;
-  if (binding->outputs.empty()) return;
-  auto sizes = source.allocate<size_t>(binding->outputs.size());
+  if (outputs.empty()) return;
+  auto sizes = source.allocate<size_t>(outputs.size());
   std::string joined;
-  for (size_t i = 0; i < binding->outputs.size(); ++i) {
-    joined += binding->outputs[i].name;
-    sizes.get()[i] = binding->outputs[i].name.size();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    joined += outputs[i].name;
+    sizes.get()[i] = outputs[i].name.size();
   }
   *names = source.copy(joined).release();
   *lengths = sizes.release();
-  *count = binding->outputs.size();
+  *count = outputs.size();
 }
 
 void GetBoundOutputValues(const OrtIoBinding* handle, OrtAllocator* allocator, OrtValue*** out, size_t* count) {

@@ -55,6 +55,24 @@ Tensor normalised(const Tensor& booleans) {
   return copy;
 }
 
+// Only a C++ caller can have std::string objects. This catches the likely mistakes of others, such as zeros, numbers or
+// text, by reading each object's own fields and not following its pointer.
+void check_strings(const void* memory, int64_t count) {
+  const auto address = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
+  const auto is_plausible = [&](const std::string& text) {
+    constexpr std::uintptr_t kLowestAddress = 0x10000;
+    constexpr size_t kLongest = size_t{1} << 31;
+    const std::uintptr_t first = address(text.data());
+    if (first - address(&text) < sizeof(text)) return text.size() < sizeof(text);
+    return first >= kLowestAddress && first % alignof(void*) == 0 && text.size() <= text.capacity() &&
+           text.capacity() > 0 && text.capacity() < kLongest;
+  };
+  if (address(memory) % alignof(std::string) != 0 ||
+      !std::ranges::all_of(std::span(static_cast<const std::string*>(memory), count), is_plausible)) {
+    refuse("a string tensor on the caller's memory needs an array of std::string; use FillStringTensor instead");
+  }
+}
+
 }  // namespace
 
 DType dtype_from(ONNXTensorElementDataType type) {
@@ -103,9 +121,14 @@ Dense::Dense(DType dtype, const Shape& shape, const Allocator& allocator) : dtyp
 }
 
 Dense::Dense(DType dtype, const Shape& shape, std::shared_ptr<void> memory, size_t bytes)
-    : dtype_(dtype),
-      shape_(shape),
-      storage_(storage_type(dtype), storage_shape(dtype, shape), std::move(memory), bytes) {}
+    : dtype_(dtype), shape_(shape) {
+  if (dtype != DType::String) {
+    storage_ = Tensor(storage_type(dtype), storage_shape(dtype, shape), std::move(memory), bytes);
+    return;
+  }
+  storage_ = Tensor(DType::UInt8, {static_cast<int64_t>(byte_size())}, std::move(memory), bytes);
+  check_strings(data(), shape.element_count());
+}
 
 Dense Dense::borrow(DType dtype, const Shape& shape, const void* memory, size_t bytes) {
   if (handles::is_handle(memory)) refuse("expected the address of the elements, found a handle");
@@ -115,6 +138,14 @@ Dense Dense::borrow(DType dtype, const Shape& shape, const void* memory, size_t 
 size_t Dense::byte_size(DType dtype, const Shape& shape) {
   const auto count = static_cast<size_t>(shape.element_count());
   return (count * element_size(dtype) * packed_bits(dtype) + 7) / 8;
+}
+
+bool Dense::is_packed(DType dtype) noexcept {
+  return packed_bits(dtype) < 8;
+}
+
+void* Dense::address_of(size_t index) const noexcept {
+  return static_cast<std::byte*>(data()) + index * element_size(dtype_) * packed_bits(dtype_) / 8;
 }
 
 bool Dense::is_direct() const noexcept {
@@ -127,7 +158,7 @@ Tensor Dense::tensor() const {
   if (is_packed()) return unpack(*this);
   if (dtype_ != DType::String) return storage_.clone();
   const Strings held = strings();
-  return storage_.clone();
+  return Tensor::from(shape_, held.items);
 }
 
 void Dense::assign(const Dense& source) const {
@@ -149,9 +180,9 @@ Dense Dense::clone(const Allocator& allocator) const {
 Dense::Strings Dense::strings() const {
   if (dtype_ != DType::String) refuse("expected a tensor of strings, found " + to_string(dtype_), OrtErrorCode::Fail);
   // Copies share their elements, so the address chooses the lock.
-  static std::array<std::mutex, 61> locks;
+  static constinit std::array<Mutex, 61> locks;
   return {std::unique_lock(locks[reinterpret_cast<std::uintptr_t>(data()) % locks.size()]),
-          {static_cast<std::string*>(data()), storage_.size()}};
+          {static_cast<std::string*>(data()), static_cast<size_t>(shape_.element_count())}};
 }
 
 }  // namespace ferrule::ort

@@ -1,10 +1,9 @@
 // Tensors as the ABI lays them out, and the way between them and the C++ API's.
 #pragma once
 
-#include <mutex>
-
 #include "ferrule/tensor.h"
 #include "ort/allocator.h"
+#include "ort/mutex.h"
 
 namespace ferrule::ort {
 
@@ -24,14 +23,17 @@ class Dense {
   explicit Dense(const Tensor& tensor);
   // Zeros, or empty strings. With a caller's allocator, whatever its memory holds.
   Dense(DType dtype, const Shape& shape, const Allocator& allocator);
-  // A caller's memory.
+  // A caller's memory. For strings it holds std::string objects, which stay the caller's.
   Dense(DType dtype, const Shape& shape, std::shared_ptr<void> memory, size_t bytes);
   static Dense borrow(DType dtype, const Shape& shape, const void* memory, size_t bytes);
 
   // Types narrower than a byte are packed, first element in the lowest bits.
   static size_t byte_size(DType dtype, const Shape& shape);
   size_t byte_size() const { return byte_size(dtype_, shape_); }
-  bool is_packed() const noexcept { return storage_.dtype() != dtype_; }
+  static bool is_packed(DType dtype) noexcept;
+  bool is_packed() const noexcept { return is_packed(dtype_); }
+  // The byte in which an element begins.
+  void* address_of(size_t index) const noexcept;
 
   DType dtype() const noexcept { return dtype_; }
   const Shape& shape() const noexcept { return shape_; }
@@ -49,7 +51,7 @@ class Dense {
 
   // Strings own memory, so unlike numbers they cannot be read while another thread writes them.
   struct Strings {
-    std::unique_lock<std::mutex> lock;
+    std::unique_lock<Mutex> lock;
     std::span<std::string> items;
   };
   Strings strings() const;
@@ -57,7 +59,7 @@ class Dense {
  private:
   DType dtype_ = DType::Float32;
   Shape shape_{0};
-  Tensor storage_;  // for a packed type, its bytes
+  Tensor storage_;  // for a packed type and for a caller's strings, their bytes
 };
 
 }  // namespace ferrule::ort

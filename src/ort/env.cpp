@@ -1,6 +1,7 @@
 // The environment, what is set for the whole process, and execution providers.
 #include "ort/env.h"
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 
@@ -12,25 +13,50 @@ namespace ferrule::ort {
 namespace {
 
 struct ThreadingOptionsObject : Object<OrtThreadingOptions, HandleKind::ThreadingOptions> {
-  std::atomic<int> threads = 0;
+  Mutex mutex;
+  GlobalThreads threads;
 };
+using Threading = Locked<ThreadingOptionsObject>;
 
 // ferrule plans its own memory, so an arena's settings are hints.
 struct ArenaCfgObject : Object<OrtArenaCfg, HandleKind::ArenaCfg> {};
 
-void create_env(OrtLoggingFunction function, void* context, OrtLoggingLevel level, const char* id, int threads,
-                OrtEnv** out) {
-  required(out, "the pointer for the result");
-  auto env = std::make_shared<EnvObject>();
-  env->logger =
-      std::make_shared<Logger>(checked_level(static_cast<int>(level)), id != nullptr ? id : "", function, context);
-  env->threads = threads;
-  // The process's logger outlives the call, so it must forget the function if no environment comes of it.
+// The environment that exists now, and how many calls of CreateEnv have not been matched by a ReleaseEnv.
+struct CurrentEnv {
+  Mutex mutex;
+  OrtEnv* handle = nullptr;
+  size_t references = 0;
+};
+
+OrtEnv* acquire_env(const std::shared_ptr<Logger>& logger, const GlobalThreads& threads) {
+  auto& current = process_wide<CurrentEnv>();
+  const std::scoped_lock lock(current.mutex);
+  if (current.references == 0) {
+    auto env = std::make_shared<EnvObject>(logger);
+    env->set_threads(threads);
+    current.handle = open_handle(std::move(env));
+    try {
+      set_process_logger(logger);
+    } catch (...) {
+      release<EnvObject>(current.handle);
+      throw;
+    }
+  }
+  ++current.references;
+  return current.handle;
+}
+
+// As in ONNX Runtime, the first call's logger and threads stay.
+void create_env(OrtLoggingFunction function, void* context, OrtLoggingLevel level, const char* id,
+                const GlobalThreads& threads, OrtEnv** out) {
+  OrtEnv*& handle = result(out);
+  const OrtLoggingLevel least = checked_level(static_cast<int>(level));
+  handle = acquire_env(std::make_shared<Logger>(least, id != nullptr ? id : "", function, context), threads);
   try {
-    set_process_logger(env->logger);
-    publish(out, env);
+    if (threads == GlobalThreads() || threads == Pin<EnvObject>(handle)->threads()) return;
+    log_warning("CreateEnv", "the threading options have no effect, since the environment exists already");
   } catch (...) {
-    env->logger->forget_function();
+    ReleaseEnv(handle);
     throw;
   }
 }
@@ -38,27 +64,39 @@ void create_env(OrtLoggingFunction function, void* context, OrtLoggingLevel leve
 // Sessions keep to ferrule's own memory: which allocator they use cannot change a result.
 void register_allocator(OrtEnv* env, const OrtMemoryInfo* info) {
   check_host_memory(info);
-  if (Pin<EnvObject>(env)->has_shared_allocator.exchange(true)) {
-    refuse("An allocator for this device has already been registered for sharing");
-  }
+  Pin<EnvObject>(env)->has_shared_allocator = true;
 }
 
 }  // namespace
 
+void EnvObject::set_threads(const GlobalThreads& threads) {
+  const std::scoped_lock lock(mutex_);
+  threads_ = threads;
+}
+
+GlobalThreads EnvObject::threads() {
+  const std::scoped_lock lock(mutex_);
+  return threads_;
+}
+
+void EnvObject::share_threads(SessionOptions& options) {
+  const std::scoped_lock lock(mutex_);
+  options.denormals_as_zero |= threads_.denormals_as_zero;
+  if (threads_.count > 0) options.threads = threads_.count;
+}
+
 OrtLoggingLevel checked_level(int level) {
-  if (level < 0 || level > static_cast<int>(OrtLoggingLevel::Fatal)) {
-    refuse("expected a log severity level from 0 to 4, found " + std::to_string(level));
-  }
-  return static_cast<OrtLoggingLevel>(level);
+  if (level < 0) refuse("expected a log severity level from 0 to 4, found " + std::to_string(level));
+  return static_cast<OrtLoggingLevel>(std::min(level, static_cast<int>(OrtLoggingLevel::Fatal)));
 }
 
 void CreateEnv(OrtLoggingLevel level, const char* id, OrtEnv** out) {
-  create_env(nullptr, nullptr, level, id, 0, out);
+  create_env(nullptr, nullptr, level, id, {}, out);
 }
 
 void CreateEnvWithCustomLogger(OrtLoggingFunction function, void* context, OrtLoggingLevel level, const char* id,
                                OrtEnv** out) {
-  create_env(function, context, level, id, 0, out);
+  create_env(function, context, level, id, {}, out);
 }
 
 void CreateEnvWithGlobalThreadPools(OrtLoggingLevel level, const char* id, const OrtThreadingOptions* threading,
@@ -68,14 +106,22 @@ void CreateEnvWithGlobalThreadPools(OrtLoggingLevel level, const char* id, const
 
 void CreateEnvWithCustomLoggerAndGlobalThreadPools(OrtLoggingFunction function, void* context, OrtLoggingLevel level,
                                                    const char* id, const OrtThreadingOptions* threading, OrtEnv** out) {
-  const int threads = threading != nullptr ? Pin<ThreadingOptionsObject>(threading)->threads.load() : 0;
+  const GlobalThreads threads = threading != nullptr ? Threading(threading)->threads : GlobalThreads();
   create_env(function, context, level, id, threads, out);
 }
 
-void ReleaseEnv(OrtEnv* env) {
-  if (env == nullptr) return;
-  Pin<EnvObject>(env)->logger->forget_function();
-  release<EnvObject>(env);
+void ReleaseEnv(OrtEnv* handle) {
+  if (handle == nullptr) return;
+  const Pin<EnvObject> env(handle);
+  {
+    auto& current = process_wide<CurrentEnv>();
+    const std::scoped_lock lock(current.mutex);
+    // Another thread may have made the last release meanwhile.
+    check_handle<EnvObject>(handle);
+    if (--current.references > 0) return;
+    release<EnvObject>(handle);
+  }
+  env->logger->forget_function();
 }
 
 void UpdateEnvWithCustomLogLevel(OrtEnv* env, OrtLoggingLevel level) {
@@ -104,7 +150,7 @@ void ReleaseThreadingOptions(OrtThreadingOptions* options) {
 }
 
 void SetGlobalIntraOpNumThreads(OrtThreadingOptions* options, int threads) {
-  Pin<ThreadingOptionsObject>(options)->threads = std::max(threads, 0);
+  Threading(options)->threads.count = std::max(threads, 0);
 }
 
 void SetGlobalInterOpNumThreads(OrtThreadingOptions* options, int /*threads*/) {
@@ -116,8 +162,14 @@ void SetGlobalSpinControl(OrtThreadingOptions* options, int allow_spinning) {
   if (allow_spinning != 0 && allow_spinning != 1) refuse("expected 0 or 1, found " + std::to_string(allow_spinning));
 }
 
-void SetGlobalDenormalAsZero(OrtThreadingOptions* options) {
+void SetGlobalIntraOpThreadAffinity(OrtThreadingOptions* options, const char* affinities) {
   check_handle<ThreadingOptionsObject>(options);
+  if (*required(affinities, "the affinities") == '\0') refuse("the affinities are empty");
+  log_warning("SetGlobalIntraOpThreadAffinity", "thread affinities have no effect in ferrule");
+}
+
+void SetGlobalDenormalAsZero(OrtThreadingOptions* options) {
+  Threading(options)->threads.denormals_as_zero = true;
 }
 
 void CreateArenaCfg(size_t /*most*/, int /*strategy*/, int /*first_chunk*/, int /*dead_bytes*/, OrtArenaCfg** out) {
@@ -147,7 +199,7 @@ void CreateAndRegisterAllocatorV2(OrtEnv* env, const char* provider, const OrtMe
 }
 
 void RegisterAllocator(OrtEnv* env, OrtAllocator* allocator) {
-  register_allocator(env, Allocator(allocator).info());
+  register_allocator(env, Allocator(allocator).host_memory());
 }
 
 void UnregisterAllocator(OrtEnv* env, const OrtMemoryInfo* info) {

@@ -111,7 +111,8 @@ std::string name_of(HandleKind kind) {
                                                                                           "TensorTypeAndShapeInfo",
                                                                                           "SequenceTypeInfo",
                                                                                           "MapTypeInfo",
-                                                                                          "OptionalTypeInfo"};
+                                                                                          "OptionalTypeInfo",
+                                                                                          "KeyValuePairs"};
   return std::string("Ort") + kNames[static_cast<size_t>(kind) - kFirst];
 }
 

@@ -3,10 +3,11 @@
 // that ends.
 #pragma once
 
+#include <atomic>
 #include <memory>
-#include <mutex>
 #include <utility>
 
+#include "ort/mutex.h"
 #include "ort/slots.h"
 
 namespace ferrule::ort {
@@ -30,6 +31,7 @@ enum class HandleKind : std::uint8_t {
   SequenceTypeInfo,
   MapTypeInfo,
   OptionalTypeInfo,
+  KeyValuePairs,
   End,
 };
 
@@ -94,7 +96,7 @@ class Locked : public Pin<T> {
   explicit Locked(const typename T::Handle* handle) : Pin<T>(handle), lock_((*this)->mutex) {}
 
  private:
-  std::scoped_lock<std::mutex> lock_;
+  std::scoped_lock<Mutex> lock_;
 };
 
 template <class T>
@@ -120,11 +122,15 @@ void release(const typename T::Handle* handle) {
   if (handle != nullptr && !handles::close(T::kKind, handle)) handles::refuse_handle(T::kKind, handle);
 }
 
-// State for the whole process. It is never destroyed, since clients make calls from exit handlers.
+// State for the whole process. It is never destroyed, since clients make calls from exit handlers. A plain static
+// would be made under a lock, which a fork() could leave held.
 template <class T>
 T& process_wide() {
-  static T* const state = new T;
-  return *state;
+  static constinit std::atomic<T*> shared = nullptr;
+  T* state = shared;
+  if (state != nullptr) return *state;
+  auto made = std::make_unique<T>();
+  return shared.compare_exchange_strong(state, made.get()) ? *made.release() : *state;
 }
 
 }  // namespace ferrule::ort

@@ -3,12 +3,13 @@
 #include <cstdio>
 
 #include "ort/handles.h"
+#include "os/system.h"
 
 namespace ferrule::ort {
 namespace {
 
 struct ProcessLogger {
-  std::mutex mutex;
+  Mutex mutex;
   std::shared_ptr<Logger> logger = std::make_shared<Logger>(OrtLoggingLevel::Warning, "", nullptr, nullptr);
 };
 
@@ -20,28 +21,51 @@ std::shared_ptr<Logger> process_logger() {
 
 }  // namespace
 
+Logger::Logger(OrtLoggingLevel level, std::string id, OrtLoggingFunction function, void* context)
+    : level_(level), id_(std::move(id)), function_(function), context_(context) {
+  call_lock();
+}
+
+std::shared_ptr<Logger::CallLock> Logger::call_lock() {
+  const std::scoped_lock lock(mutex_);
+  if (!call_lock_ || call_lock_->fork_generation != os::fork_generation()) {
+    call_lock_ = std::make_shared<CallLock>();
+    call_lock_->fork_generation = os::fork_generation();
+  }
+  return call_lock_;
+}
+
 void Logger::write(OrtLoggingLevel severity, const std::string& id, const char* location, const char* message) {
   const char* shown_id = (id.empty() ? id_ : id).c_str();
-  const std::scoped_lock lock(mutex_);
+  const std::shared_ptr<CallLock> calls = call_lock();
+  const std::scoped_lock lock(calls->mutex);
+  const OrtLoggingFunction function = function_;
   // A function that makes a call which logs would otherwise recurse without end.
-  if (function_ == nullptr || is_calling_) {
+  if (function == nullptr || calls->is_calling) {
     std::fprintf(stderr, "[%c:ferrule:%s, %s] %s\n", "VIWEF"[static_cast<int>(severity)], shown_id, location, message);
     return;
   }
-  is_calling_ = true;
-  const std::unique_ptr<bool, void (*)(bool*)> reset(&is_calling_, [](bool* flag) { *flag = false; });
-  function_(context_, severity, "onnxruntime", shown_id, location, message);
+  calls->is_calling = true;
+  const std::unique_ptr<bool, void (*)(bool*)> reset(&calls->is_calling, [](bool* flag) { *flag = false; });
+  function(context_, severity, "onnxruntime", shown_id, location, message);
 }
 
 void Logger::forget_function() {
-  const std::scoped_lock lock(mutex_);
   function_ = nullptr;
+  // Waits for a call that has begun.
+  const std::shared_ptr<CallLock> calls = call_lock();
+  const std::scoped_lock lock(calls->mutex);
 }
 
 void set_process_logger(const std::shared_ptr<Logger>& logger) {
   auto& process = process_wide<ProcessLogger>();
   const std::scoped_lock lock(process.mutex);
   process.logger = logger;
+}
+
+void log_warning(const char* slot, const std::string& message) {
+  const std::shared_ptr<Logger> logger = process_logger();
+  if (logger->level() <= OrtLoggingLevel::Warning) logger->write(OrtLoggingLevel::Warning, "", slot, message.c_str());
 }
 
 void log_exception(OrtLoggingLevel severity, const char* slot) noexcept {

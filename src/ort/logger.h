@@ -6,14 +6,14 @@
 #include <string>
 
 #include "ort/api.h"
+#include "ort/mutex.h"
 
 namespace ferrule::ort {
 
 // Writes to a caller's function, or without one to stderr.
 class Logger {
  public:
-  Logger(OrtLoggingLevel level, std::string id, OrtLoggingFunction function, void* context)
-      : level_(level), id_(std::move(id)), function_(function), context_(context) {}
+  Logger(OrtLoggingLevel level, std::string id, OrtLoggingFunction function, void* context);
 
   // The least severe level that is wanted.
   OrtLoggingLevel level() const noexcept { return level_; }
@@ -26,16 +26,26 @@ class Logger {
   void forget_function();
 
  private:
+  // Keeps calls of the function apart. A fork() cannot wait for a caller's code, so the child makes a new one instead.
+  struct CallLock {
+    unsigned fork_generation = 0;
+    std::recursive_mutex mutex;
+    bool is_calling = false;
+  };
+  std::shared_ptr<CallLock> call_lock();
+
   std::atomic<OrtLoggingLevel> level_;
   std::string id_;
-  std::recursive_mutex mutex_;
-  OrtLoggingFunction function_;
+  std::atomic<OrtLoggingFunction> function_;
   void* context_;
-  bool is_calling_ = false;
+  Mutex mutex_;  // guards the pointer below
+  std::shared_ptr<CallLock> call_lock_;
 };
 
 // Makes `logger` the one for messages that belong to no session.
 void set_process_logger(const std::shared_ptr<Logger>& logger);
+
+void log_warning(const char* slot, const std::string& message);
 
 // Reports the exception that is being handled, for a slot that cannot return a status.
 void log_exception(OrtLoggingLevel severity, const char* slot) noexcept;

@@ -27,7 +27,7 @@ using Info = Pin<MemoryInfoObject>;
 
 OrtMemoryInfo* shared(const MemoryInfoObject& info) {
   struct Known {
-    std::mutex mutex;
+    Mutex mutex;
     std::map<MemoryInfoObject, OrtMemoryInfo*> handles;
   };
   auto& known = process_wide<Known>();
@@ -43,10 +43,13 @@ constexpr uint32_t kAmdPciId = 0x1002;
 }  // namespace
 
 OrtMemoryInfo* cpu_memory(OrtAllocatorType type) {
-  static OrtMemoryInfo* const device = shared({.allocator_type = OrtAllocatorType::Device});
-  static OrtMemoryInfo* const arena = shared({.allocator_type = OrtAllocatorType::Arena});
-  if (type == OrtAllocatorType::Device) return device;
-  return type == OrtAllocatorType::Arena ? arena : shared({.allocator_type = type});
+  struct Usual {
+    OrtMemoryInfo* device = shared({.allocator_type = OrtAllocatorType::Device});
+    OrtMemoryInfo* arena = shared({.allocator_type = OrtAllocatorType::Arena});
+  };
+  const Usual& usual = process_wide<Usual>();
+  if (type == OrtAllocatorType::Device) return usual.device;
+  return type == OrtAllocatorType::Arena ? usual.arena : shared({.allocator_type = type});
 }
 
 void check_host_memory(const OrtMemoryInfo* info) {
@@ -114,9 +117,7 @@ void MemoryInfoGetType(const OrtMemoryInfo* info, OrtAllocatorType* out) {
 }
 
 void MemoryInfoGetDeviceType(const OrtMemoryInfo* info, OrtMemoryInfoDeviceType* out) {
-  // This slot has no status, so a bad handle must still leave a value.
-  result(out) = OrtMemoryInfoDeviceType::Cpu;
-  *out = Info(info)->device_type;
+  result(out) = Info(info)->device_type;
 }
 
 OrtDeviceMemoryType MemoryInfoGetDeviceMemType(const OrtMemoryInfo* info) {

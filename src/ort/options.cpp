@@ -1,9 +1,9 @@
 // Options of sessions and of runs.
 #include "ort/options.h"
 
-#include <charconv>
 #include <cstring>
 
+#include "ort/config.h"
 #include "ort/env.h"
 #include "ort/value.h"
 
@@ -11,26 +11,21 @@ namespace ferrule::ort {
 namespace {
 
 struct SessionOptionsObject : Object<OrtSessionOptions, HandleKind::SessionOptions>, SessionSettings {
-  std::mutex mutex;
+  Mutex mutex;
 };
 using Options = Locked<SessionOptionsObject>;
 
 struct RunOptionsObject : Object<OrtRunOptions, HandleKind::RunOptions>, RunSettings {
-  std::mutex mutex;
+  Mutex mutex;
   std::stop_source terminate;
   int verbosity = 0;
-  ConfigEntries config;
+  KeyValues config;
 };
 using OptionsOfRun = Locked<RunOptionsObject>;
 
 // For a setting that cannot change a result, and that ferrule has no use for.
 void accept_hint(const OrtSessionOptions* options) {
   check_handle<SessionOptionsObject>(options);
-}
-
-// -1 means the level of the session, or of the environment.
-std::optional<OrtLoggingLevel> level_or_inherited(int level) {
-  return level == -1 ? std::nullopt : std::optional(checked_level(level));
 }
 
 // A stop cannot be taken back, so later work gets a new source.
@@ -42,24 +37,42 @@ void set_stopped(std::stop_source& source, bool stopped) {
   }
 }
 
-void add_entry(ConfigEntries& config, const char* key, const char* value) {
+template <class OptionsObject>
+void add_entry(OptionsObject& options, const char* key, const char* value) {
   if (*required(key, "the key") == '\0') refuse("Config key is empty");
-  config.insert_or_assign(key, std::string(required(value, "the value")));
+  apply_entry(options, key, required(value, "the value"));
+  options.config.insert_or_assign(key, std::string(value));
 }
 
-size_t parse_bytes(std::string_view text) {
-  size_t bytes = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), bytes);
-  if (error != std::errc() || end != text.end()) refuse("ferrule.memory_limit takes a whole number of bytes");
-  return bytes;
-}
-
+// A negative size leaves the dimension free.
 void set_size(std::map<std::string, int64_t>& sizes, const char* name, int64_t size) {
-  if (size < 0) refuse("a dimension cannot have the size " + std::to_string(size));
-  sizes[required(name, "the dimension's name")] = size;
+  required(name, "the dimension's name");
+  if (size < 0) {
+    sizes.erase(name);
+  } else {
+    sizes[name] = size;
+  }
+}
+
+void add_initializers(SessionSettings& settings, const char* const* names, const OrtValue* const* values,
+                      size_t count) {
+  decltype(settings.initializers) added;
+  for (size_t i = 0; i < count; ++i) {
+    const std::string name = required(required(names, "the array of names")[i], "an initializer's name");
+    const Pin<ValueObject> value(required(values, "the array of values")[i]);
+    dense_of(*value);
+    if (settings.initializers.contains(name) || !added.emplace(name, value.share()).second) {
+      refuse("An OrtValue for this name has already been added: " + name);
+    }
+  }
+  settings.initializers.merge(added);
 }
 
 }  // namespace
+
+std::optional<OrtLoggingLevel> level_or_inherited(int level) {
+  return level == -1 ? std::nullopt : std::optional(checked_level(level));
+}
 
 SessionSettings settings_of(const OrtSessionOptions* options) {
   if (options == nullptr) return {};
@@ -116,23 +129,16 @@ void AddFreeDimensionOverrideByName(OrtSessionOptions* options, const char* name
   set_size(Options(options)->engine.dimension_sizes, name, size);
 }
 
+// Programs add one set of initializers for several models, so a name that a model lacks is no mistake.
 void AddInitializer(OrtSessionOptions* options, const char* name, const OrtValue* value) {
-  AddExternalInitializers(options, &name, &value, 1);
+  add_initializers(*Options(options), &name, &value, 1);
 }
 
 void AddExternalInitializers(OrtSessionOptions* handle, const char* const* names, const OrtValue* const* values,
                              size_t count) {
   const Options options(handle);
-  decltype(options->initializers) added;
-  for (size_t i = 0; i < count; ++i) {
-    const std::string name = required(required(names, "the array of names")[i], "an initializer's name");
-    const Pin<ValueObject> value(required(values, "the array of values")[i]);
-    dense_of(*value);
-    if (options->initializers.contains(name) || !added.emplace(name, value.share()).second) {
-      refuse("An OrtValue for this name has already been added: " + name);
-    }
-  }
-  options->initializers.merge(added);
+  add_initializers(*options, names, values, count);
+  options->engine.required_initializers.insert(names, names + count);
 }
 
 void SessionOptionsSetLoadCancellationFlag(OrtSessionOptions* options, bool cancel) {
@@ -161,13 +167,12 @@ void SetUserLoggingFunction(OrtSessionOptions* handle, OrtLoggingFunction functi
   options->log_context = context;
 }
 
-void AddSessionConfigEntry(OrtSessionOptions* handle, const char* key, const char* value) {
-  const Options options(handle);
-  const std::string_view name = required(key, "the key");
-  required(value, "the value");
-  if (name == "ferrule.memory_limit") options->engine.memory_limit = parse_bytes(value);
-  if (name == "session.model_external_initializers_file_folder_path") options->engine.external_data_folder = value;
-  add_entry(options->config, key, value);
+void AddSessionConfigEntry(OrtSessionOptions* options, const char* key, const char* value) {
+  add_entry(*Options(options), key, value);
+}
+
+void GetSessionOptionsConfigEntries(const OrtSessionOptions* options, OrtKeyValuePairs** out) {
+  publish_key_values(Options(options)->config, out);
 }
 
 void HasSessionConfigEntry(const OrtSessionOptions* options, const char* key, int* out) {
@@ -192,6 +197,11 @@ void SessionOptionsAppendExecutionProvider(OrtSessionOptions* options, const cha
   accept_hint(options);
   const std::string name = required(provider, "the provider's name");
   if (name != "CPU" && name != kCpuProvider) refuse(name + " execution provider is not supported in this build.");
+}
+
+// Every policy falls back to the CPU where there is no other device.
+void SessionOptionsSetEpSelectionPolicy(OrtSessionOptions* options, OrtExecutionProviderDevicePolicy /*policy*/) {
+  accept_hint(options);
 }
 
 void SetSessionExecutionMode(OrtSessionOptions* options, ExecutionMode mode) {
@@ -277,7 +287,7 @@ void RunOptionsGetRunTag(const OrtRunOptions* options, const char** out) {
 }
 
 void AddRunConfigEntry(OrtRunOptions* options, const char* key, const char* value) {
-  add_entry(OptionsOfRun(options)->config, key, value);
+  add_entry(*OptionsOfRun(options), key, value);
 }
 
 const char* GetRunConfigEntry(const OrtRunOptions* handle, const char* key) {

@@ -1,16 +1,17 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 
 #include "ferrule/session.h"
 #include "ort/handles.h"
+#include "ort/key_values.h"
 
 namespace ferrule::ort {
 
 struct ValueObject;
-using ConfigEntries = std::map<std::string, std::string, std::less<>>;
 
 struct SessionSettings {
   SessionOptions engine;
@@ -18,6 +19,7 @@ struct SessionSettings {
   std::map<std::string, std::shared_ptr<ValueObject>> initializers;
   std::stop_source cancel_load;
   bool uses_env_threads = false;
+  bool writes_in_place = false;
   std::optional<std::string> profile_prefix;
 
   std::string log_id;
@@ -25,8 +27,9 @@ struct SessionSettings {
   OrtLoggingFunction log_function = nullptr;
   void* log_context = nullptr;
 
+  KeyValues config;
+
   // These are only kept to be read back.
-  ConfigEntries config;
   ExecutionMode execution_mode = ExecutionMode::Sequential;
   bool memory_pattern = true;
 };
@@ -39,8 +42,13 @@ struct RunSettings {
   std::string tag;
   std::optional<OrtLoggingLevel> log_level;
   std::optional<std::string> profile_prefix;
+  std::optional<bool> writes_in_place;  // unset, the session's setting counts
+  std::function<bool()> should_stop;    // see RunOptions; Python looks for signals there
 };
 
 RunSettings settings_of(const OrtRunOptions* handle);
+
+// -1 means the level of the session, or of the environment.
+std::optional<OrtLoggingLevel> level_or_inherited(int level);
 
 }  // namespace ferrule::ort

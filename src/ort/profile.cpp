@@ -65,8 +65,8 @@ std::string Profile::to_json(const Event& event) const {
                              std::to_string(event.thread) + R"(,"ts":)" + microseconds(step.start - origin_) +
                              R"(,"dur":)" + microseconds(tick(step.start + step.duration) - tick(step.start));
   if (step.op.empty()) return R"({"cat":"Session","name":)" + json_string(step.node) + ',' + timing + R"(,"args":{}})";
-  return R"({"cat":"Node","name":)" + json_string(step.node + "_kernel_time") + ',' + timing +
-         R"(,"args":{"op_name":)" + json_string(step.op) + R"(,"kernel":)" + json_string(step.kernel) +
+  return R"({"cat":"Node","name":)" + json_string((step.node.empty() ? step.op : step.node) + "_kernel_time") + ',' +
+         timing + R"(,"args":{"op_name":)" + json_string(step.op) + R"(,"kernel":)" + json_string(step.kernel) +
          R"(,"provider":)" + json_string(kCpuProvider) + "}}";
 }
 

@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <chrono>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "ferrule/session.h"
+#include "ort/mutex.h"
 
 namespace ferrule::ort {
 
@@ -40,7 +40,7 @@ class Profile {
   const std::chrono::system_clock::time_point start_time_ = std::chrono::system_clock::now();
   const Clock::time_point origin_ = Clock::now();
   std::atomic<bool> is_recording_ = true;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<Event> events_;
 };
 

@@ -1,64 +1,51 @@
 #include "ort/run.h"
 
+#include <algorithm>
+
+#include "ferrule/error.h"
 #include "ort/status.h"
 
 namespace ferrule::ort {
 namespace {
 
-// Anything else that a caller preallocated gets a copy of the result.
-bool is_written_in_place(const Argument& output) {
-  return output.value && output.value->kind == Kind::Tensor && output.value->dense.is_direct();
+// Whether the engine can write every preallocated output itself. Otherwise all of them get a copy of their result once
+// each is known to fit, so that a failure changes none.
+bool can_bind_in_engine(const Arguments& outputs) {
+  return std::ranges::all_of(outputs, [](const Argument& output) {
+    return !output.value || (output.value->kind == Kind::Tensor && output.value->dense.is_direct());
+  });
 }
 
-void copy_result(const Argument& output, ValueObject& found) {
+void check_fits(const Argument& output, ValueObject& found) {
   ValueObject& target = *output.value;
-  const bool fits = target.kind == found.kind && target.kind != Kind::SparseTensor &&
-                    target.dense.dtype() == found.dense.dtype() && target.dense.shape() == found.dense.shape();
-  if (!fits) {
-    refuse("the value given for the output " + output.name + " is " + to_string(target.to_engine()) +
-               ", but the result is " + to_string(found.to_engine()),
-           OrtErrorCode::RuntimeException);
+  if (target.kind == found.kind && target.kind != Kind::SparseTensor && target.dense.dtype() == found.dense.dtype() &&
+      target.dense.shape() == found.dense.shape()) {
+    return;
   }
+  throw RunError(ErrorCode::RunFailed,
+                 "the value given for the output " + output.name + " does not fit: expected " +
+                     to_string(found.to_engine()) + ", found " + to_string(target.to_engine()),
+                 ErrorDetail::OutputMismatch);
+}
+
+void copy_result(ValueObject& target, ValueObject& found) {
   if (target.kind == Kind::Tensor) return target.dense.assign(found.dense);
   const std::scoped_lock lock(target.mutex);
-  target.container = std::move(found.container);
+  target.container.swap(found.container);
   target.container_type = found.container_type;
 }
 
-void run_engine(SessionObject& session, const RunOptions& options, const Arguments& inputs, Arguments& outputs) {
-  if (outputs.empty()) refuse("At least one output should be requested.");
-  std::vector<NamedValue> values;
-  values.reserve(inputs.size() + outputs.size());
-  for (const Argument& input : inputs) values.push_back({input.name, input.value->to_engine()});
-  for (const Argument& output : outputs) {
-    values.push_back({output.name, is_written_in_place(output) ? output.value->dense.storage() : Value()});
-  }
-  const auto results = std::span(values).subspan(inputs.size());
-  session.engine.run(std::span(values).first(inputs.size()), results, options);
-
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (is_written_in_place(outputs[i])) continue;
-    const auto declared = session.other_outputs.find(outputs[i].name);
-    auto found = from_engine(results[i].value, declared != session.other_outputs.end() ? declared->second : Type());
-    if (outputs[i].value) {
-      copy_result(outputs[i], *found);
-    } else {
-      outputs[i].value = std::move(found);
-    }
-  }
-}
-
-void run_profiled(SessionObject& session, Profile& profile, RunOptions options, const Arguments& inputs,
-                  Arguments& outputs) {
+void run_profiled(const Session& engine, Profile& profile, RunOptions options, std::span<const NamedValue> inputs,
+                  std::span<NamedValue> outputs) {
   const auto start = Profile::Clock::now();
   options.on_step = [&](const StepTiming& step) { profile.add_step(step); };
-  run_engine(session, options, inputs, outputs);
+  engine.run(inputs, outputs, options);
   profile.add_phase("model_run", start);
 }
 
-void log_run(SessionObject& session, const RunSettings& settings, OrtLoggingLevel severity, const char* message) {
-  if (!session.logs(severity, settings.log_level)) return;
-  session.logger->write(severity, settings.tag.empty() ? session.log_id : settings.tag, "Run", message);
+void log_run(const SessionLog& log, const RunSettings& settings, OrtLoggingLevel severity, const char* message) {
+  if (!log.wants(severity, settings.log_level)) return;
+  log.logger->write(severity, settings.tag.empty() ? log.id : settings.tag, "Run", message);
 }
 
 Arguments arguments(const char* const* names, const OrtValue* const* values, size_t count, bool are_inputs) {
@@ -78,26 +65,54 @@ Arguments arguments(const char* const* names, const OrtValue* const* values, siz
 
 }  // namespace
 
-void run(SessionObject& session, const RunSettings& settings, const Arguments& inputs, Arguments& outputs) {
-  const RunOptions options{.stop = settings.stop};
+void run(SessionObject& session, const RunSettings& settings, std::span<const NamedValue> inputs,
+         std::span<NamedValue> outputs) {
+  const RunOptions options{.stop = settings.stop, .should_stop = settings.should_stop};
   try {
     if (session.profile && session.profile->is_recording()) {
-      run_profiled(session, *session.profile, options, inputs, outputs);
+      run_profiled(session.engine, *session.profile, options, inputs, outputs);
     } else if (settings.profile_prefix) {
       Profile profile(*settings.profile_prefix);
-      run_profiled(session, profile, options, inputs, outputs);
+      run_profiled(session.engine, profile, options, inputs, outputs);
       profile.finish();
     } else {
-      run_engine(session, options, inputs, outputs);
+      session.engine.run(inputs, outputs, options);
     }
   } catch (const RunError& error) {
     if (error.code() == ErrorCode::Cancelled) {
       refuse("Exiting due to terminate flag being set to true.", OrtErrorCode::Fail);
     }
-    log_run(session, settings, OrtLoggingLevel::Error, error.what());
+    log_run(session.log, settings, OrtLoggingLevel::Error, error.what());
     throw;
   }
-  log_run(session, settings, OrtLoggingLevel::Verbose, "The run finished.");
+  log_run(session.log, settings, OrtLoggingLevel::Verbose, "The run finished.");
+}
+
+void run(SessionObject& session, const RunSettings& settings, const Arguments& inputs, Arguments& outputs) {
+  if (outputs.empty()) refuse("At least one output should be requested.");
+  std::vector<NamedValue> values;
+  values.reserve(inputs.size() + outputs.size());
+  for (const Argument& input : inputs) values.push_back({input.name, input.value->to_engine()});
+  const bool binds = can_bind_in_engine(outputs);
+  for (const Argument& output : outputs) {
+    values.push_back({output.name, binds && output.value ? output.value->dense.storage() : Value()});
+  }
+  const auto results = std::span(values).subspan(inputs.size());
+  run(session, settings, std::span(values).first(inputs.size()), results);
+
+  std::vector<std::pair<ValueObject*, std::shared_ptr<ValueObject>>> copies;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (binds && outputs[i].value) continue;
+    const auto declared = session.other_outputs.find(outputs[i].name);
+    auto found = from_engine(results[i].value, declared != session.other_outputs.end() ? declared->second : Type());
+    if (outputs[i].value) {
+      check_fits(outputs[i], *found);
+      copies.emplace_back(outputs[i].value.get(), std::move(found));
+    } else {
+      outputs[i].value = std::move(found);
+    }
+  }
+  for (const auto& [target, found] : copies) copy_result(*target, *found);
 }
 
 void publish_outputs(const Arguments& outputs, OrtValue** handles) {

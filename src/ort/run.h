@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "ort/options.h"
@@ -15,6 +16,11 @@ struct Argument {
 };
 using Arguments = std::vector<Argument>;
 
+// A run of the engine's values, with the session's profile and log. Python's arrays take this way.
+void run(SessionObject& session, const RunSettings& settings, std::span<const NamedValue> inputs,
+         std::span<NamedValue> outputs);
+
+// A run of the ABI's values.
 void run(SessionObject& session, const RunSettings& settings, const Arguments& inputs, Arguments& outputs);
 
 // Opens a handle for each entry of `handles` that is null: for all of them, or after a failure for none.

@@ -3,7 +3,8 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
+
+#include "ort/mutex.h"
 
 namespace ferrule::ort {
 
@@ -17,9 +18,11 @@ class RunQueue : public std::enable_shared_from_this<RunQueue> {
  private:
   void work();
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::deque<std::function<void()>> jobs_;
-  unsigned threads_ = 0;
+  int threads_ = 0;
+  int most_threads_ = 0;  // 0 until the first job
+  unsigned fork_generation_ = 0;
 };
 
 }  // namespace ferrule::ort

@@ -4,9 +4,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "ort/env.h"
+#include "ort/config.h"
 #include "ort/memory_info.h"
-#include "ort/options.h"
 #include "ort/value.h"
 
 namespace ferrule::ort {
@@ -14,7 +13,7 @@ namespace {
 
 using SessionPin = Pin<SessionObject>;
 
-// Each session packs its own weights, so a container for sharing them stays empty.
+// Sessions share packed weights without being asked, so a container for them stays empty.
 struct PrepackedWeightsObject : Object<OrtPrepackedWeightsContainer, HandleKind::PrepackedWeightsContainer> {};
 
 struct MetadataObject : Object<OrtModelMetadata, HandleKind::ModelMetadata> {
@@ -23,15 +22,26 @@ struct MetadataObject : Object<OrtModelMetadata, HandleKind::ModelMetadata> {
 };
 using Metadata = Pin<MetadataObject>;
 
-SessionOptions engine_options(const SessionSettings& settings, const EnvObject& env) {
+SessionLog log_for(const SessionSettings& settings, const EnvObject& env) {
+  SessionLog log{env.logger, settings.log_id, settings.log_level};
+  if (settings.log_function != nullptr) {
+    log.logger = std::make_shared<Logger>(env.logger->level(), log.id, settings.log_function, settings.log_context);
+  }
+  return log;
+}
+
+SessionOptions engine_options(const SessionSettings& settings, EnvObject& env, const SessionLog& log) {
   SessionOptions options = settings.engine;
-  if (settings.uses_env_threads) options.threads = env.threads;
+  if (settings.uses_env_threads) env.share_threads(options);
   options.stop = settings.cancel_load.get_token();
+  options.on_warning = [log](const std::string& message) {
+    if (!log.wants(OrtLoggingLevel::Warning)) return;
+    log.logger->write(OrtLoggingLevel::Warning, log.id, "CreateSession", message.c_str());
+  };
+  // These share the caller's memory. The engine makes the only copy.
   for (const auto& [name, value] : settings.initializers) options.initializers[name] = value->dense.tensor();
   return options;
 }
-
-using Loader = std::function<Session(const SessionOptions&)>;
 
 Session load_or_cancel(const Loader& load, const SessionOptions& options) {
   try {
@@ -42,32 +52,9 @@ Session load_or_cancel(const Loader& load, const SessionOptions& options) {
   }
 }
 
-void create_session(const OrtEnv* env_handle, const OrtSessionOptions* options, const Loader& load, OrtSession** out) {
-  result(out) = nullptr;
-  const Pin<EnvObject> env(env_handle);
-  const SessionSettings settings = settings_of(options);
-  auto profile = settings.profile_prefix ? std::make_unique<Profile>(*settings.profile_prefix) : nullptr;
-  const auto start = Profile::Clock::now();
-  const auto session = std::make_shared<SessionObject>(load_or_cancel(load, engine_options(settings, *env)));
-  for (const ValueInfo& output : session->info.outputs) {
-    if (output.type.kind() != Kind::Tensor) session->other_outputs[output.name] = output.type;
-  }
-
-  session->log_id = settings.log_id;
-  session->log_level = settings.log_level;
-  session->owns_logger = settings.log_function != nullptr;
-  session->logger = session->owns_logger ? std::make_shared<Logger>(env->logger->level(), settings.log_id,
-                                                                    settings.log_function, settings.log_context)
-                                         : env->logger;
-  if (session->logs(OrtLoggingLevel::Info)) {
-    const std::string message =
-        "Session successfully initialized by ferrule " + version() + ", for " + instruction_set();
-    session->logger->write(OrtLoggingLevel::Info, session->log_id, "CreateSession", message.c_str());
-  }
-
-  if (profile) profile->add_phase("session_initialization", start);
-  session->profile = std::move(profile);
-  publish(out, session);
+void create_session(const OrtEnv* env, const OrtSessionOptions* options, const Loader& load, OrtSession** out) {
+  required(out, "the pointer for the result");
+  publish(out, load_session(*Pin<EnvObject>(env), settings_of(options), load));
 }
 
 const ValueInfo& at(const List<ValueInfo>& values, size_t index) {
@@ -88,9 +75,38 @@ void place_on_cpu(const List<ValueInfo>& values, const OrtMemoryInfo** places, s
 
 }  // namespace
 
+std::shared_ptr<SessionObject> load_session(EnvObject& env, const SessionSettings& settings, const Loader& load) {
+  check_supported(settings);
+  auto profile = settings.profile_prefix ? std::make_unique<Profile>(*settings.profile_prefix) : nullptr;
+  const auto start = Profile::Clock::now();
+  const SessionLog log = log_for(settings, env);
+  const SessionOptions options = engine_options(settings, env, log);
+  for (const std::string& warning : ignored_entry_warnings(settings.config)) options.on_warning(warning);
+
+  auto session = std::make_shared<SessionObject>(load_or_cancel(load, options));
+  for (const ValueInfo& output : session->info.outputs) {
+    if (output.type.kind() != Kind::Tensor) session->other_outputs[output.name] = output.type;
+  }
+  session->writes_in_place = settings.writes_in_place;
+  session->log = log;
+  session->owns_logger = settings.log_function != nullptr;
+  if (log.wants(OrtLoggingLevel::Info)) {
+    const std::string message =
+        "Session successfully initialized by ferrule " + version() + ", for " + instruction_set();
+    log.logger->write(OrtLoggingLevel::Info, log.id, "CreateSession", message.c_str());
+  }
+  if (profile) profile->add_phase("session_initialization", start);
+  session->profile = std::move(profile);
+  return session;
+}
+
+int64_t SessionObject::profiling_start() const {
+  return profile ? profile->start_time().time_since_epoch() / std::chrono::nanoseconds(1) : 0;
+}
+
 SessionObject::~SessionObject() {
   try {
-    if (profile) profile->finish();
+    end_profiling();
   } catch (...) {
     log_exception(OrtLoggingLevel::Error, "ReleaseSession");
   }
@@ -134,7 +150,7 @@ void ReleaseSession(OrtSession* handle) {
   if (handle == nullptr) return;
   const SessionPin session(handle);
   // A run may outlast this call, and the caller's log function need not.
-  if (session->owns_logger) session->logger->forget_function();
+  if (session->owns_logger) session->log.logger->forget_function();
   release<SessionObject>(handle);
 }
 
@@ -195,12 +211,11 @@ void SessionEndProfiling(OrtSession* handle, OrtAllocator* allocator, char** out
   const SessionPin session(handle);
   const Allocator checked(allocator);
   char*& name = result(out);
-  name = checked.copy(session->profile ? session->profile->finish() : "").release();
+  name = checked.copy(session->end_profiling()).release();
 }
 
-void SessionGetProfilingStartTimeNs(const OrtSession* handle, uint64_t* out) {
-  const SessionPin session(handle);
-  result(out) = session->profile ? session->profile->start_time().time_since_epoch() / std::chrono::nanoseconds(1) : 0;
+void SessionGetProfilingStartTimeNs(const OrtSession* session, uint64_t* out) {
+  result(out) = SessionPin(session)->profiling_start();
 }
 
 void SessionGetModelMetadata(const OrtSession* session, OrtModelMetadata** out) {

@@ -1,7 +1,6 @@
 #include "ort/status.h"
 
 #include <array>
-#include <string_view>
 
 #include "ferrule/error.h"
 #include "ort/handles.h"
@@ -16,7 +15,7 @@ struct StatusObject : Object<OrtStatus, HandleKind::Status> {
 
 // Programs read a message just after releasing its status, so the latest ones are kept for a while.
 struct RecentlyReleased {
-  std::mutex mutex;
+  Mutex mutex;
   std::array<std::shared_ptr<StatusObject>, 64> statuses;
   size_t count = 0;
 };
@@ -30,9 +29,12 @@ OrtStatus* out_of_memory() {
 }  // namespace
 
 OrtErrorCode code_for(const std::exception& failure) {
+  if (const auto* refusal = dynamic_cast<const CallError*>(&failure)) return refusal->code();
   const auto* error = dynamic_cast<const Error*>(&failure);
   if (error == nullptr) return OrtErrorCode::RuntimeException;
-  const auto mentions = [&](std::string_view text) { return std::string_view(error->what()).find(text) != text.npos; };
+  if (error->detail() == ErrorDetail::NoGraph || error->detail() == ErrorDetail::CustomOperators) {
+    return OrtErrorCode::Fail;
+  }
   switch (error->code()) {
     case ErrorCode::InvalidArgument:
     case ErrorCode::OutOfRange: return OrtErrorCode::InvalidArgument;
@@ -41,10 +43,8 @@ OrtErrorCode code_for(const std::exception& failure) {
     case ErrorCode::NoSuchFile: return OrtErrorCode::NoSuchFile;
     case ErrorCode::InvalidFormat: return OrtErrorCode::InvalidProtobuf;
     case ErrorCode::Unsupported: return OrtErrorCode::NotImplemented;
-    // ONNX Runtime splits these two in ways that the C++ API does not.
-    case ErrorCode::InvalidModel: return mentions("has no graph") ? OrtErrorCode::Fail : OrtErrorCode::InvalidGraph;
-    case ErrorCode::UnknownOperator:
-      return mentions("No Op registered") ? OrtErrorCode::InvalidGraph : OrtErrorCode::Fail;
+    case ErrorCode::InvalidModel:
+    case ErrorCode::UnknownOperator: return OrtErrorCode::InvalidGraph;
     case ErrorCode::FileAccess:
     case ErrorCode::UnsupportedVersion:
     case ErrorCode::Cancelled:

@@ -4,7 +4,7 @@
 
 namespace ferrule::ort {
 
-// ONNX Runtime's code for a failure of the engine.
+// ONNX Runtime's code for a failure of the engine or of the ABI.
 OrtErrorCode code_for(const std::exception& failure);
 
 // The status for the exception that is being handled, with ONNX Runtime's code for that failure.

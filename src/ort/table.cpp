@@ -1,26 +1,13 @@
 // The function table, and the symbols that the library exports.
-#include <array>
 #include <string_view>
 
 #include "ferrule/export.h"
-#include "ort/logger.h"
-#include "ort/status.h"
+#include "ort/absent.h"
 
 namespace ferrule::ort {
 namespace {
 
-// Reports the exception that is being handled, in the way that suits a slot's result.
-template <class Result>
-Result report(const char* slot, OrtLoggingLevel severity = OrtLoggingLevel::Warning) noexcept {
-  if constexpr (std::is_same_v<Result, OrtStatus*>) {
-    return status_of_exception(slot);
-  } else {
-    log_exception(severity, slot);
-    return Result();
-  }
-}
-
-// No exception may reach a C caller.
+// No exception may reach a C caller. A slot that cannot return a status logs it.
 template <class Result, class Function, class... Arguments>
 Result call(const char* slot, Function function, Arguments... arguments) noexcept {
   try {
@@ -31,25 +18,12 @@ Result call(const char* slot, Function function, Arguments... arguments) noexcep
       return function(arguments...);
     }
   } catch (...) {
-    return report<Result>(slot);
-  }
-}
-
-template <class Result>
-[[gnu::noinline]] Result not_implemented(const char* slot) noexcept {
-  const std::string_view name = slot;
-  // Clients release objects that they never got, and ask for the other tables to learn whether they exist.
-  const bool is_routine = name.starts_with("Release") || name.ends_with("Api") || name == "GetExperimentalFunction";
-  try {
-    refuse("not implemented in ferrule", OrtErrorCode::NotImplemented);
-  } catch (...) {
-    if constexpr (std::is_same_v<Result, const char*> || std::is_same_v<Result, const PathChar*>) {
-      // A caller that expects text does not expect null.
-      static constexpr std::remove_pointer_t<Result> kEmpty = 0;
-      report<void>(slot);
-      return &kEmpty;
+    clear_results(slot, Arrays::Keep, arguments...);
+    if constexpr (std::is_same_v<Result, OrtStatus*>) {
+      return status_of_exception(slot);
     } else {
-      return report<Result>(slot, is_routine ? OrtLoggingLevel::Verbose : OrtLoggingLevel::Warning);
+      log_exception(OrtLoggingLevel::Warning, slot);
+      return Result();
     }
   }
 }
@@ -67,11 +41,7 @@ void refuse_provider(std::string_view slot) {
   return call<OrtStatus*>(slot, refuse_provider, slot);
 }
 
-// The table only grows, so a client that is newer than this list finds spare slots. Most new slots return a status.
-struct Table {
-  OrtApi known;
-  std::array<OrtStatus* (*)(), 600> spare;
-};
+using Table = PaddedTable<OrtApi, 600>;
 
 constexpr Table make_table() {
   Table table{};
@@ -79,12 +49,16 @@ constexpr Table make_table() {
 #define SLOT(how, result, name, parameters) table.known.name = FILL_##how(result, name);
 #define FILL_Served(result, name) [](auto... arguments) -> result { return call<result>(#name, name, arguments...); }
 #define FILL_Direct(result, name) name
-#define FILL_Provider(result, name) [](auto...) { return no_provider(#name); }
-#define FILL_Absent(result, name) [](auto...) -> result { return not_implemented<result>(#name); }
+#define FILL_Provider(result, name)                   \
+  [](auto... arguments) {                             \
+    clear_results(#name, Arrays::Keep, arguments...); \
+    return no_provider(#name);                        \
+  }
+#define FILL_Absent(result, name) \
+  [](auto... arguments) -> result { return not_implemented<result>(#name, arguments...); }
 // NOLINTEND(bugprone-macro-parentheses)
 #include "ort/slots.inc"
 #undef SLOT
-  table.spare.fill([] { return not_implemented<OrtStatus*>("a slot newer than ONNX Runtime 1.31"); });
   return table;
 }
 

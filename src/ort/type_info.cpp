@@ -10,7 +10,7 @@ namespace ferrule::ort {
 namespace {
 
 struct ShapeInfoObject : Object<OrtTensorTypeAndShapeInfo, HandleKind::TensorTypeAndShapeInfo> {
-  std::mutex mutex;
+  Mutex mutex;
   bool is_view = false;
   ONNXTensorElementDataType element_type = ONNXTensorElementDataType::Undefined;
   bool has_shape = false;
@@ -119,7 +119,7 @@ void KeptTypeInfo::lend(OrtTypeInfo** out) const {
 
 void publish_declared_type(const Type& type, const std::string& denotation, OrtTypeInfo** out) {
   struct Declared {
-    std::mutex mutex;
+    Mutex mutex;
     std::map<std::string, KeptTypeInfo> types;
   };
   auto& declared = process_wide<Declared>();

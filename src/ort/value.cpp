@@ -143,6 +143,7 @@ void CreateTensorWithDataAsOrtValue(const OrtMemoryInfo* memory, void* data, siz
 void CreateTensorWithDataAndDeleterAsOrtValue(OrtAllocator* deleter, void* data, size_t bytes, const int64_t* sizes,
                                               size_t rank, ONNXTensorElementDataType type, OrtValue** out) {
   const Allocator owner(deleter);
+  if (deleter->Free == nullptr) refuse("a deleter needs the function Free");
   const OrtMemoryInfo* memory = owner.host_memory();
   const Dense checked = Dense::borrow(dtype_from(type), shape_from(sizes, rank), data, bytes);
   // If the call fails the memory stays the caller's, so it is adopted last.
@@ -226,9 +227,7 @@ void GetTensorSizeInBytes(const OrtValue* handle, size_t* out) {
 void TensorAt(OrtValue* handle, const int64_t* location, size_t rank, void** out) {
   const ValuePin value(handle);
   const Dense& dense = dense_of(*value);
-  if (dense.dtype() == DType::String || dense.is_packed()) {
-    refuse("an element of type " + to_string(dense.dtype()) + " has no address");
-  }
+  if (dense.dtype() == DType::String) refuse("an element of type string has no address");
   if (rank != dense.shape().rank()) {
     refuse("the location has " + std::to_string(rank) + " indices, but the shape is " + to_string(dense.shape()));
   }
@@ -238,7 +237,7 @@ void TensorAt(OrtValue* handle, const int64_t* location, size_t rank, void** out
     check_index(indices[axis], dense.shape()[axis]);
     offset = offset * dense.shape()[axis] + indices[axis];
   }
-  result(out) = static_cast<std::byte*>(dense.data()) + offset * element_size(dense.dtype());
+  result(out) = dense.address_of(offset);
 }
 
 void GetValueCount(const OrtValue* handle, size_t* out) {

@@ -40,7 +40,7 @@ struct ValueObject : Object<OrtValue, HandleKind::Value> {
   const OrtMemoryInfo* const memory = nullptr;
 
   // Guards the rest.
-  std::mutex mutex;
+  Mutex mutex;
   std::unique_ptr<Sparse> sparse;
   std::unique_ptr<Value> container;
   Type container_type;

@@ -24,7 +24,8 @@ function(ferrule_ort_test name)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()
 
-ferrule_ort_test(ort lifetime_test.cpp run_test.cpp session_test.cpp signature_test.cpp table_test.cpp value_test.cpp)
+ferrule_ort_test(ort config_test.cpp fork_test.cpp lifetime_test.cpp run_test.cpp session_test.cpp signature_test.cpp
+                 table_test.cpp value_test.cpp)
 target_link_libraries(ort_tests PRIVATE ferrule_ort nlohmann_json::nlohmann_json)
 
 ferrule_ort_test(ort_thread thread_test.cpp)

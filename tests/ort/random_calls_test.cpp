@@ -27,14 +27,15 @@ const OrtApi& api = *OrtGetApiBase()->GetApi(kApiVersion);
 
 template <class T, class... Ts>
 constexpr bool kIsOneOf = (std::is_same_v<T, Ts> || ...);
-// Their handles are errors once released. Those of the other kinds may be kept alive, so as to cure mistakes.
+// Their handles are errors once released. Those of the other kinds may be kept alive, to cure mistakes or because they
+// are shared.
 template <class T>
 constexpr bool kDiesOnRelease =
-    kIsOneOf<T, OrtEnv, OrtSession, OrtValue, OrtSessionOptions, OrtRunOptions, OrtIoBinding, OrtModelMetadata,
-             OrtThreadingOptions, OrtArenaCfg, OrtPrepackedWeightsContainer>;
+    kIsOneOf<T, OrtKeyValuePairs, OrtSession, OrtValue, OrtSessionOptions, OrtRunOptions, OrtIoBinding,
+             OrtModelMetadata, OrtThreadingOptions, OrtArenaCfg, OrtPrepackedWeightsContainer>;
 template <class T>
 constexpr bool kIsHandle =
-    kDiesOnRelease<T> || kIsOneOf<T, OrtStatus, OrtMemoryInfo, OrtTypeInfo, OrtTensorTypeAndShapeInfo,
+    kDiesOnRelease<T> || kIsOneOf<T, OrtEnv, OrtStatus, OrtMemoryInfo, OrtTypeInfo, OrtTensorTypeAndShapeInfo,
                                   OrtSequenceTypeInfo, OrtMapTypeInfo, OrtOptionalTypeInfo>;
 
 // No size that is passed exceeds the length of an array, and no tensor that those describe exceeds a buffer.

@@ -79,6 +79,17 @@ TEST(Run, TakesMisalignedBuffers) {
                ORT_RUNTIME_EXCEPTION, "the output y");
 }
 
+TEST(Run, APackedOutputThatDoesNotFitLeavesTheOthersUnchanged) {
+  Ort::Session session = load("narrow");
+  const Ort::AllocatorWithDefaultOptions allocator;
+  const Ort::Value x = Ort::Value::CreateTensor(allocator, Sizes{2}.data(), 1, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4);
+  auto outputs = list(tensor<int32_t>({2}, {7, 8}),
+                      Ort::Value::CreateTensor(allocator, Sizes{3}.data(), 1, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2));
+  EXPECT_FAILS(session.Run({}, Names{"x"}.data(), &x, 1, Names{"wide", "low"}.data(), outputs.data(), 2),
+               ORT_RUNTIME_EXCEPTION, "the output low does not fit");
+  EXPECT_THAT(elements<int32_t>(outputs[0]), ElementsAre(7, 8));
+}
+
 TEST(Run, TerminateStopsALoopUntilItIsUnset) {
   Ort::Session session = load("count");
   Ort::RunOptions options;
@@ -112,6 +123,19 @@ TEST(Binding, OutputsBoundToTheCpuFollowTheShape) {
   EXPECT_FAILS(session.Run({}, binding), ORT_RUNTIME_EXCEPTION, "Missing Input: x");
   binding.ClearBoundOutputs();
   EXPECT_THAT(binding.GetOutputNames(), testing::IsEmpty());
+}
+
+TEST(Binding, ASecondRunWritesIntoTheFirstOnesValue) {
+  Ort::Session session = load("affine");
+  Ort::IoBinding binding(session);
+  binding.BindOutput("y", cpu());
+  binding.BindInput("x", ones());
+  session.Run({}, binding);
+  const auto first = binding.GetOutputValues();
+  binding.BindInput("x", tensor({1, 3}, {}));
+  session.Run({}, binding);
+  EXPECT_EQ(elements(first.at(0)), Floats(3, 10));
+  EXPECT_EQ(binding.GetOutputValues().at(0).GetTensorRawData(), first.at(0).GetTensorRawData());
 }
 
 TEST(RunAsync, OutlivesItsArgumentsAndReportsFailures) {

@@ -86,7 +86,7 @@ TEST(Options, HintsAreAccepted) {
   threading.SetGlobalIntraOpNumThreads(2).SetGlobalInterOpNumThreads(2).SetGlobalSpinControl(0);
   Ort::Env env(threading.SetGlobalDenormalAsZero());
   env.DisableTelemetryEvents().CreateAndRegisterAllocator(cpu(), Ort::ArenaCfg(0, -1, -1, -1));
-  EXPECT_FAILS(env.CreateAndRegisterAllocator(cpu(), nullptr), ORT_INVALID_ARGUMENT, "already been registered");
+  env.CreateAndRegisterAllocator(cpu(), nullptr);
   env.UnregisterAllocator(cpu());
   Ort::SessionOptions options;
   options.DisablePerSessionThreads().DisableMemPattern().DisableCpuMemArena().SetExecutionMode(ORT_PARALLEL);

@@ -1,4 +1,6 @@
 // Tensors of every layout, containers, and sparse tensors.
+#include <array>
+
 #include "client.h"
 
 namespace {
@@ -25,7 +27,7 @@ TEST(Tensor, BadDescriptionsAreRefused) {
   Bytes bytes(4);
   EXPECT_FAILS(wrap(bytes, 2, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT), ORT_INVALID_ARGUMENT, "not enough space");
   EXPECT_FAILS(wrap(bytes, -1, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT), ORT_INVALID_ARGUMENT, "negative");
-  EXPECT_FAILS(wrap(bytes, 0, ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING), ORT_INVALID_ARGUMENT, "string");
+  EXPECT_FAILS(wrap(bytes, 1, ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING), ORT_INVALID_ARGUMENT, "not enough space");
   EXPECT_FAILS(wrap(bytes, 1, ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED), ORT_NOT_IMPLEMENTED, "not supported");
   EXPECT_FAILS(tensor(Sizes(17, 1), {}), ORT_FAIL, "rank of 17");
   EXPECT_FAILS(tensor({int64_t{1} << 40, int64_t{1} << 40}, {}), ORT_FAIL, "limit");
@@ -42,6 +44,48 @@ TEST(Tensor, ElementsHaveAddresses) {
   EXPECT_FAILS(value.At<float>({0, 3}), ORT_INVALID_ARGUMENT, "out of range");
   EXPECT_FAILS(value.At<float>({-1, 0}), ORT_INVALID_ARGUMENT, "out of range");
   EXPECT_FAILS(value.At<float>({0}), ORT_INVALID_ARGUMENT, "[2, 3]");
+}
+
+TEST(Tensor, APackedElementHasTheAddressOfItsByte) {
+  Bytes bytes{0x21, 0x43};
+  Ort::Value value = wrap(bytes, 4, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT4);
+  EXPECT_EQ(&value.At<uint8_t>({1}), &bytes[0]);
+  EXPECT_EQ(&value.At<uint8_t>({3}), &bytes[1]);
+}
+
+TEST(Tensor, StringsMayBeTheCallers) {
+  std::vector<std::string> texts{"a", std::string(100, 'b')};
+  const Ort::Value x = Ort::Value::CreateTensor(cpu(), texts.data(), 2 * sizeof(std::string), Sizes{2}.data(), 1,
+                                                ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING);
+  texts[0] = "changed";
+  Ort::Session session = load("strings");
+  const Ort::Value y = run(session, x);
+  EXPECT_EQ(y.GetStringTensorElement(2), "changed");
+  EXPECT_EQ(y.GetStringTensorElement(3), texts[1]);
+  for (const uint8_t filler : {0, 1, 0x40}) {
+    Bytes others(sizeof(std::string), filler);
+    EXPECT_FAILS(wrap(others, 1, ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING), ORT_INVALID_ARGUMENT, "std::string");
+  }
+}
+
+TEST(Tensor, AnAllocatorNeedsOnlyWhatTheCallUses) {
+  static std::array<float, 3> memory;
+  OrtAllocator giver{};
+  giver.Alloc = [](OrtAllocator*, size_t) -> void* { return memory.data(); };
+  EXPECT_THAT(elements(tensor({3}, {1, 2, 3}, &giver)), ElementsAre(1, 2, 3));
+  EXPECT_THAT(memory, ElementsAre(1, 2, 3));
+  EXPECT_THAT(outcome(api().AllocatorFree(&giver, memory.data())), fails(ORT_INVALID_ARGUMENT, "Free is NULL"));
+
+  static void* freed = nullptr;
+  OrtAllocator deleter{};
+  deleter.Free = [](OrtAllocator*, void* pointer) { freed = pointer; };
+  const auto adopt = [](OrtAllocator* owner) {
+    Ort::Value::CreateTensor(owner, memory.data(), 12, Sizes{3}.data(), 1, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
+  };
+  adopt(&deleter);
+  EXPECT_EQ(freed, memory.data());
+  EXPECT_FAILS(adopt(&giver), ORT_INVALID_ARGUMENT, "Free");
+  EXPECT_FAILS(tensor({3}, {}, &deleter), ORT_INVALID_ARGUMENT, "Alloc is NULL");
 }
 
 TEST(Tensor, GoesBackToTheCallersAllocator) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 
+#include "ferrule/error.h"
 #include "ferrule/session.h"
 #include "ort/handles.h"
 #include "ort/status.h"
@@ -30,6 +31,15 @@ constinit struct {
 jsize java_size(size_t size) {
   if (size > std::numeric_limits<jsize>::max()) throw std::bad_alloc();
   return static_cast<jsize>(size);
+}
+
+// ONNX Runtime's jar has other codes for a run that fails than the release which the C ABI follows.
+ort::OrtErrorCode java_code_for(const std::exception& failure) {
+  const ort::OrtErrorCode code = ort::code_for(failure);
+  if (code != ort::OrtErrorCode::RuntimeException) return code;
+  const auto* error = dynamic_cast<const Error*>(&failure);
+  const bool is_mismatch = error != nullptr && error->detail() == ErrorDetail::OutputMismatch;
+  return is_mismatch ? ort::OrtErrorCode::InvalidArgument : ort::OrtErrorCode::Fail;
 }
 
 }  // namespace
@@ -68,11 +78,6 @@ void Jvm::throw_new(const char* type, const char* message) const {
 }
 
 void Jvm::throw_ort_exception(jclass owner, ort::OrtErrorCode code, std::string_view message) const {
-  // ONNX Runtime's jar has other codes for a run that fails than the release which the C ABI follows.
-  if (code == ort::OrtErrorCode::RuntimeException) {
-    const bool is_misfit = message.find("given for the output") != std::string_view::npos;
-    code = is_misfit ? ort::OrtErrorCode::InvalidArgument : ort::OrtErrorCode::Fail;
-  }
   env_->CallStaticVoidMethod(owner, known.fail, static_cast<jint>(code), new_string(message).get());
   throw PendingException();
 }
@@ -83,12 +88,10 @@ void Jvm::translate(jclass owner) const {
   } catch (const ort::handles::ReleasedError& error) {
     throw_new("java/lang/IllegalStateException",
               (std::string("Trying to use a closed object: ") + error.what()).c_str());
-  } catch (const ort::CallError& error) {
-    throw_ort_exception(owner, error.code(), error.what());
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
-    throw_ort_exception(owner, ort::code_for(error), error.what());
+    throw_ort_exception(owner, java_code_for(error), error.what());
   }
 }
 

@@ -20,12 +20,13 @@ int64_t created(Create create, Arguments... arguments) {
   return id_of(handle);
 }
 
-int64_t new_environment(ort::OrtLoggingLevel level, const char* name, int threads) {
+int64_t new_environment(ort::OrtLoggingLevel level, const char* name, int threads, bool denormals_as_zero) {
   ort::OrtThreadingOptions* handle = nullptr;
   ort::CreateThreadingOptions(&handle);
   const std::unique_ptr<ort::OrtThreadingOptions, void (*)(ort::OrtThreadingOptions*)> threading(
       handle, ort::ReleaseThreadingOptions);
   ort::SetGlobalIntraOpNumThreads(handle, threads);
+  if (denormals_as_zero) ort::SetGlobalDenormalAsZero(handle);
   return created<ort::OrtEnv>(ort::CreateEnvWithGlobalThreadPools, level, name, handle);
 }
 
@@ -36,6 +37,10 @@ int api_version() {
 int64_t new_session_options(std::optional<ort::OrtSessionOptions*> original) {
   if (original) return created<ort::OrtSessionOptions>(ort::CloneSessionOptions, *original);
   return created<ort::OrtSessionOptions>(ort::CreateSessionOptions);
+}
+
+void add_external_initializer(ort::OrtSessionOptions* options, const char* name, const ort::OrtValue* value) {
+  ort::AddExternalInitializers(options, &name, &value, 1);
 }
 
 int64_t new_run_options() {
@@ -85,11 +90,11 @@ std::vector<std::string> metadata(const Held& session) {
 }
 
 int64_t profiling_start(const Held& session) {
-  return session->profile ? session->profile->start_time().time_since_epoch() / std::chrono::nanoseconds(1) : 0;
+  return session->profiling_start();
 }
 
 std::string end_profiling(const Held& session) {
-  return session->profile ? session->profile->finish() : "";
+  return session->end_profiling();
 }
 
 ort::Arguments arguments(const List<ValueInfo>& declared, const std::vector<int32_t>& indices, const Values& values) {
@@ -131,6 +136,7 @@ void add_session_methods(const Methods& methods) {
   methods.add<ort::AddFreeDimensionOverrideByName>("setDimension");
   methods.add<ort::AddSessionConfigEntry>("addSessionEntry");
   methods.add<ort::AddInitializer>("addInitializer");
+  methods.add<add_external_initializer>("addExternalInitializer");
 
   methods.add<new_run_options>("newRunOptions");
   methods.add<ort::RunOptionsSetRunLogSeverityLevel>("setRunLogLevel");

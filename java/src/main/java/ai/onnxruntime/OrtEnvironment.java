@@ -23,11 +23,13 @@ public final class OrtEnvironment implements AutoCloseable {
   private final String name;
   private final OrtLoggingLevel logLevel;
 
-  private OrtEnvironment(OrtLoggingLevel logLevel, String name, int threads) {
+  private OrtEnvironment(OrtLoggingLevel logLevel, String name, ThreadingOptions options) {
     Library.load();
     this.handle =
         Handle.permanent(
-            Native.newEnvironment(logLevel.getValue(), name, threads), "OrtEnvironment");
+            Native.newEnvironment(
+                logLevel.getValue(), name, options.threads, options.denormalsAsZero),
+            "OrtEnvironment");
     this.name = name;
     this.logLevel = logLevel;
   }
@@ -47,7 +49,7 @@ public final class OrtEnvironment implements AutoCloseable {
   public static synchronized OrtEnvironment getEnvironment(
       OrtLoggingLevel loggingLevel, String name) {
     if (instance == null) {
-      instance = new OrtEnvironment(loggingLevel, name, 0);
+      instance = new OrtEnvironment(loggingLevel, name, new ThreadingOptions());
     }
     return instance;
   }
@@ -60,7 +62,7 @@ public final class OrtEnvironment implements AutoCloseable {
           "Cannot set the threads of an OrtEnvironment that already exists");
     }
     threadOptions.checkOpen();
-    instance = new OrtEnvironment(loggingLevel, name, threadOptions.threads);
+    instance = new OrtEnvironment(loggingLevel, name, threadOptions);
     return instance;
   }
 
@@ -173,10 +175,14 @@ public final class OrtEnvironment implements AutoCloseable {
     }
   }
 
-  /** The threads of sessions that have none of their own. Only the intra-op count has an effect. */
+  /**
+   * The pool of the sessions that disable their own threads. The inter-op count and spinning have
+   * no effect.
+   */
   public static final class ThreadingOptions implements AutoCloseable {
     private final AtomicBoolean isClosed = new AtomicBoolean();
     private volatile int threads;
+    private volatile boolean denormalsAsZero;
 
     public ThreadingOptions() {}
 
@@ -194,6 +200,7 @@ public final class OrtEnvironment implements AutoCloseable {
 
     public void setGlobalDenormalAsZero() throws OrtException {
       checkOpen();
+      denormalsAsZero = true;
     }
 
     private int checkedCount(int count) {

@@ -60,12 +60,12 @@ public final class OrtModelCompilationOptions implements AutoCloseable {
     outputPath = outputModelPath;
   }
 
-  /** Always throws: ferrule decides by a model's size whether its weights go into a second file. */
+  /** Saves weights of at least that many bytes in a file, named relative to the output's folder. */
   public void setOutputExternalInitializersPath(
       String outputExternalInitializersPath, long sizeThreshold) throws OrtException {
-    options.handle.checkOpen();
-    throw new OrtException(
-        OrtErrorCode.ORT_NOT_IMPLEMENTED, "ferrule cannot be told where to save initializers");
+    String prefix = "session.optimized_model_external_initializers_";
+    options.addConfigEntry(prefix + "min_size_in_bytes", Long.toString(sizeThreshold));
+    options.addConfigEntry(prefix + "file_name", outputExternalInitializersPath);
   }
 
   /** Has no effect, since there are no compiled nodes to embed. */

@@ -322,7 +322,7 @@ public class OrtSession implements AutoCloseable {
     }
 
     final Handle handle;
-    private final Map<String, String> entries = new LinkedHashMap<>();
+    private final Map<String, String> entries = Collections.synchronizedMap(new LinkedHashMap<>());
 
     public SessionOptions() {
       this(null);
@@ -334,12 +334,12 @@ public class OrtSession implements AutoCloseable {
       handle = Handle.adopt(Native.newSessionOptions(original), "SessionOptions").keep(original);
     }
 
-    /** The threads of one run, the caller's included. 0, the default, takes every usable CPU. */
+    /** The threads of one run, the caller's included. 0, the default, shares a pool. */
     public void setIntraOpNumThreads(int numThreads) throws OrtException {
       Native.setThreads(handle, numThreads);
     }
 
-    /** Takes the count from the environment's {@link OrtEnvironment.ThreadingOptions}. */
+    /** Shares the pool of the environment's {@link OrtEnvironment.ThreadingOptions}. */
     public void disablePerSessionThreads() throws OrtException {
       Native.useEnvironmentThreads(handle);
     }
@@ -382,27 +382,37 @@ public class OrtSession implements AutoCloseable {
       entries.put(configKey, configValue);
     }
 
-    public synchronized Map<String, String> getConfigEntries() {
+    /** A view, which shows the entries that are added later too. */
+    public Map<String, String> getConfigEntries() {
       handle.checkOpen();
-      return Collections.unmodifiableMap(new LinkedHashMap<>(entries));
+      return Collections.unmodifiableMap(entries);
     }
 
-    /** Replaces the model's initializer of that name. The tensor may be closed afterwards. */
+    /**
+     * Replaces the model's initializer of that name, if it has one. The tensor may be closed
+     * afterwards.
+     */
     public void addInitializer(String name, OnnxTensorLike initializer) throws OrtException {
+      Native.addInitializer(handle, name, keepInitializer(name, initializer));
+    }
+
+    /** As {@link #addInitializer}, but a model that lacks one of the names does not load. */
+    public void addExternalInitializers(Map<String, OnnxTensorLike> initializers)
+        throws OrtException {
+      handle.checkOpen();
+      for (var entry : initializers.entrySet()) {
+        String name = entry.getKey();
+        Native.addExternalInitializer(handle, name, keepInitializer(name, entry.getValue()));
+      }
+    }
+
+    private Handle keepInitializer(String name, OnnxTensorLike initializer) throws OrtException {
       handle.checkOpen();
       if (name.isBlank()) {
         throw new IllegalArgumentException("An initializer's name cannot be blank");
       }
       handle.keep(initializer.memory.handle);
-      Native.addInitializer(handle, name, initializer.memory.forReading());
-    }
-
-    public void addExternalInitializers(Map<String, OnnxTensorLike> initializers)
-        throws OrtException {
-      handle.checkOpen();
-      for (var initializer : initializers.entrySet()) {
-        addInitializer(initializer.getKey(), initializer.getValue());
-      }
+      return initializer.memory.forReading();
     }
 
     public void setInterOpNumThreads(int numThreads) throws OrtException {

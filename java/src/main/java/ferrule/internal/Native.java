@@ -63,7 +63,8 @@ public final class Native {
 
   // sessions.cpp
 
-  public static native long newEnvironment(int logLevel, String name, int threads);
+  public static native long newEnvironment(
+      int logLevel, String name, int threads, boolean denormalsAsZero);
 
   public static native int apiVersion();
 
@@ -93,6 +94,9 @@ public final class Native {
       throws OrtException;
 
   public static native void addInitializer(Handle options, String name, Handle tensor)
+      throws OrtException;
+
+  public static native void addExternalInitializer(Handle options, String name, Handle tensor)
       throws OrtException;
 
   public static native long newRunOptions();

@@ -317,11 +317,23 @@ final class SessionCases {
     attempt("run options closed twice", options::close);
   }
 
+  private static boolean refuses(SessionOptions options) {
+    try {
+      ENV.createSession(Models.scale(), options).close();
+      return false;
+    } catch (OrtException refusal) {
+      return true;
+    }
+  }
+
   private static void options() throws Exception {
     var options = new SessionOptions();
     options.addConfigEntry("b", "1");
     options.addConfigEntry("a", "2");
     show("entries", options::getConfigEntries);
+    var entries = options.getConfigEntries();
+    options.addConfigEntry("added later", "1");
+    show("entries are a view", () -> entries);
     show("entries change", () -> options.getConfigEntries().remove("a"));
     attempt("empty key", () -> options.addConfigEntry("", "x"));
     attempt("negative threads", () -> options.setInterOpNumThreads(-1));
@@ -336,6 +348,10 @@ final class SessionCases {
     show(
         "overridden",
         () -> all(session.getInputInfo(), session.run(Map.of("x", tensor(new float[] {1, 2})))));
+    try (var misspelt = new SessionOptions()) {
+      misspelt.addExternalInitializers(Map.of("W", weight));
+      show("external initializer that the model lacks", () -> refuses(misspelt));
+    }
     attempt("custom library", () -> options.registerCustomOpLibrary("missing.so"));
     attempt("custom function", () -> options.registerCustomOpsUsingFunction("missing"));
     options.close();

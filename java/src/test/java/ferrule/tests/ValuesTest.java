@@ -176,11 +176,14 @@ class ValuesTest {
       assertThrows(OrtException.class, compilation::compileModel);
       compilation.setInputModelPath(model.toString());
       compilation.setCompilationFlags(EnumSet.of(OrtCompileApiFlags.ERROR_IF_OUTPUT_FILE_EXISTS));
+      compilation.setOutputExternalInitializersPath("weights", 4);
       compilation.compileModel();
       assertThrows(OrtException.class, compilation::compileModel);
     }
-    byte[] compiled = Files.readAllBytes(folder.resolve("m_ctx.onnx"));
-    assertArrayEquals(
-        new float[] {6}, (float[]) run(compiled, tensor(new float[] {3})).get(0).getValue());
+    assertEquals(4, Files.size(folder.resolve("weights")));
+    try (var session = ENV.createSession(folder.resolve("m_ctx.onnx").toString())) {
+      var result = session.run(Map.of("x", tensor(new float[] {3})));
+      assertArrayEquals(new float[] {6}, (float[]) result.get(0).getValue());
+    }
   }
 }
