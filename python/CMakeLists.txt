@@ -22,11 +22,12 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/python/ferrule)
 
 nanobind_add_module(ferrule_python NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP PROTECT_STACK
-                    src/gil.cpp src/module.cpp src/values.cpp)
+                    src/gil.cpp src/module.cpp src/runs.cpp src/sessions.cpp src/values.cpp)
 get_target_property(nanobind_library ferrule_python LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -Wno-shadow)
-target_link_libraries(ferrule_python PRIVATE ferrule_engine Python::NumPy)
-# Only the entry point is exported, so that the module cannot clash with a libferrule.so in the same process.
+target_link_libraries(ferrule_python PRIVATE ferrule_ort_objects ferrule_engine Python::NumPy)
+# The module exports ONNX Runtime's C ABI too, so that native code in the process can share its environment and its
+# weights. Nothing else is exported, so it cannot clash with a libferrule.so.
 target_link_options(ferrule_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
 set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 

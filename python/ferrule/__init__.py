@@ -15,6 +15,7 @@ from ferrule._environment import (
     print_debug_info,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    set_global_thread_pool_sizes,
 )
 from ferrule._io_binding import IOBinding
 from ferrule._options import (
@@ -61,5 +62,6 @@ __all__ = [
     "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
     "wrap",
 ]

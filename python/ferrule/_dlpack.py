@@ -31,10 +31,11 @@ def _type_code(capsule: object) -> ctypes.c_uint8:
 class _Relabelled:
     def __init__(self, source: Any) -> None:
         self.source = source
+        self.is_capsule = type(source).__name__ == "PyCapsule"
         self.number: int | None = None
 
     def __dlpack__(self, **options: Any) -> Any:
-        capsule = self.source.__dlpack__(**options)
+        capsule = self.source if self.is_capsule else self.source.__dlpack__(**options)
         code = _type_code(capsule)
         self.number = _NUMBERS.get(code.value)
         if self.number is not None:
@@ -42,11 +43,12 @@ class _Relabelled:
         return capsule
 
     def __dlpack_device__(self) -> Any:
-        return self.source.__dlpack_device__()
+        # NumPy checks the device that a capsule names.
+        return CPU if self.is_capsule else self.source.__dlpack_device__()
 
 
 def from_dlpack(source: Any) -> Array:
-    """A view of an object that has `__dlpack__`."""
+    """A view of an object that has `__dlpack__`, or of the capsule that this gives."""
     if isinstance(source, np.ndarray):
         return source
     relabelled = _Relabelled(source)

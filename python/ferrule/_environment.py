@@ -47,11 +47,17 @@ def has_collective_ops() -> bool:
 
 
 def set_default_logger_severity(severity: int) -> None:
-    """Does nothing: ferrule raises errors, and writes no log."""
+    """The least severe messages that go to stderr: 0 is verbose, 1 info, 2 warnings (the default), 3 errors, 4 none."""
+    _core.set_log_level(min(max(severity, 0), 4))
 
 
 def set_default_logger_verbosity(verbosity: int) -> None:
-    """Does nothing: ferrule raises errors, and writes no log."""
+    """Does nothing: ferrule's verbose messages have one level."""
+
+
+def set_global_thread_pool_sizes(intra_op_num_threads: int = 0, inter_op_num_threads: int = 0) -> None:
+    """Later sessions share a pool of that many threads, unless they ask for their own. 0 takes the usable CPUs."""
+    _core.set_global_threads(max(intra_op_num_threads, 0))
 
 
 def enable_telemetry_events() -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ferrule import _dlpack, errors
-from ferrule._ort_value import OrtValue
+from ferrule._ort_value import OrtValue, Packed
 from ferrule._types import STRING, Array, Kind, Type, element_type, numpy_type
 
 
@@ -15,7 +15,9 @@ def to_input(declared: Mapping[str, Type], name: str, value: Any) -> Any:
         return None  # the engine reports the name, and lists the right ones
     try:
         return _to_value(value, declared[name])
-    except (errors.InvalidArgument, ValueError, TypeError, OverflowError, BufferError, RuntimeError) as error:
+    except errors.NotImplemented:
+        raise
+    except (ValueError, TypeError, OverflowError, BufferError, RuntimeError) as error:
         cause = str(error).rpartition("INVALID_ARGUMENT : ")[2]
         raise errors.InvalidArgument._because(f"input {name!r} cannot be read as {declared[name]}: {cause}") from error
 
@@ -23,8 +25,8 @@ def to_input(declared: Mapping[str, Type], name: str, value: Any) -> Any:
 def _to_value(value: Any, declared: Type) -> Any:
     if isinstance(value, OrtValue):
         value = value._value
-    if value is None:
-        return None
+    if value is None or isinstance(value, Packed):
+        return value
     declared = declared.unwrapped()
     content = declared.content or Type()
     if declared.kind is Kind.SEQUENCE:

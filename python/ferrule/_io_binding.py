@@ -3,15 +3,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ferrule import errors
-from ferrule._ort_value import OrtValue, array_at, check_device
+from ferrule._options import RunOptions, run_settings
+from ferrule._ort_value import OrtValue, check_device, tensor_at
 
 if TYPE_CHECKING:
-    from ferrule._options import RunOptions
     from ferrule._session import InferenceSession
 
 
 class IOBinding:
-    """Inputs and outputs that stay attached to a session from one run to the next."""
+    """Inputs and outputs that stay attached to a session from one run to the next.
+
+    It holds Python's objects, to keep them alive. The code behind the C ABI's RunWithBinding checks and writes them.
+    """
 
     def __init__(self, session: "InferenceSession") -> None:
         self._session = session
@@ -32,7 +35,7 @@ class IOBinding:
     ) -> None:
         """The memory at `buffer_ptr` must stay valid while it is bound."""
         check_device(device_type)
-        self.bind_cpu_input(name, array_at(buffer_ptr, element_type, shape))
+        self.bind_cpu_input(name, tensor_at(buffer_ptr, element_type, shape))
 
     def bind_output(
         self,
@@ -50,7 +53,7 @@ class IOBinding:
         elif element_type is None or shape is None:
             raise ValueError("an output that is bound to a buffer needs `element_type` and `shape`")
         else:
-            self._bind_output(name, OrtValue(array_at(buffer_ptr, element_type, shape)))
+            self._bind_output(name, OrtValue(tensor_at(buffer_ptr, element_type, shape)))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         """Runs write to the value, which must have the result's type and shape."""
@@ -61,7 +64,10 @@ class IOBinding:
         return [self._results.get(name) or bound or OrtValue(None) for name, bound in self._destinations.items()]
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [copy.deepcopy(output._value) for output in self.get_outputs()]
+        return [
+            output.numpy().copy() if output.is_tensor() else copy.deepcopy(output._value)
+            for output in self.get_outputs()
+        ]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -81,27 +87,21 @@ class IOBinding:
         self._destinations[name] = destination
         self._results.pop(name, None)
 
-    def _run(self, session: "InferenceSession", options: "RunOptions | None") -> None:
+    def _run(self, session: "InferenceSession", options: RunOptions | None) -> None:
         bound = dict(self._destinations)
-        if not bound:
-            raise errors.InvalidArgument._because("no output is bound")
-        arrays = [_destination(name, value) for name, value in bound.items()]
-        results = session._run(list(bound), self._inputs, options, arrays)
+        tensors = {name: value and _writable(name, value) for name, value in bound.items()}
+        results = session._engine.run_bound(tensors, dict(self._inputs), session._convert, run_settings(options))
         for (name, value), result in zip(bound.items(), results, strict=True):
             if value is None:
                 self._results[name] = OrtValue(result)
-            elif value.numpy() is not result:
+            elif result is not None:
                 value.update_inplace(result)
 
 
-def _destination(name: str, value: OrtValue | None) -> Any:
-    """The array that the engine may write to. It cannot write Python's strings."""
-    if value is None:
-        return None
-    array = value.numpy()
-    if not array.flags.writeable:
+def _writable(name: str, value: OrtValue) -> Any:
+    if not value._memory().flags.writeable:
         raise errors.InvalidArgument._because(f"output {name!r} is bound to a read-only array")
-    return None if array.dtype.hasobject else array
+    return value._tensor()
 
 
 def _check_name(role: str, name: str, names: list[str]) -> None:

@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 import enum
 import operator
@@ -72,16 +73,22 @@ def _entry(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
-def _in_range(name: str, value: Any, bits: int) -> int:
+def _signed(name: str, value: Any, bits: int) -> int:
     number = operator.index(value)
-    if not 0 <= number < 1 << bits:
-        raise errors.InvalidArgument._because(f"{name} must be from 0 to 2^{bits} - 1, found {number}")
+    if not -(1 << bits - 1) <= number < 1 << bits - 1:
+        raise errors.InvalidArgument._because(f"{name} must fit {bits} bits, found {number}")
     return number
+
+
+def _log_level(level: int) -> int:
+    return min(max(level, -1), 4)
 
 
 @dataclasses.dataclass(slots=True, eq=False, kw_only=True)
 class SessionOptions:
-    #: Threads for one run. 0 takes the CPUs that the process's affinity and its container's quota allow.
+    """Values that can be pickled. A load hands them to the C ABI's options, which give them their meaning."""
+
+    #: Threads of the session's own. With 0 it shares the pool of the process.
     intra_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     #: Saves the simplified graph there, as standard ONNX.
@@ -90,6 +97,11 @@ class SessionOptions:
     profile_file_prefix: str = "onnxruntime_profile_"
     #: Bytes that weights, intermediate tensors and live outputs may take together. 0 sets no ceiling.
     memory_limit: int = 0
+    #: False puts the session on the pool of `set_global_thread_pool_sizes`, whatever its own count.
+    use_per_session_threads: bool = True
+    #: -1 takes the level of `set_default_logger_severity`.
+    log_severity_level: int = -1
+    logid: str = ""
 
     # These tune parts of ONNX Runtime that ferrule does not have. They are kept, and change nothing.
     inter_op_num_threads: int = 0
@@ -99,15 +111,13 @@ class SessionOptions:
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     use_deterministic_compute: bool = False
-    use_per_session_threads: bool = True
-    log_severity_level: int = -1
     log_verbosity_level: int = 0
-    logid: str = ""
 
     _entries: dict[str, str] = _hidden(dict)
     _dimension_sizes: dict[str, int] = _hidden(dict)
     _denotation_sizes: dict[str, int] = _hidden(dict)
     _initializers: dict[str, OrtValue] = _hidden(dict)
+    _external_initializers: set[str] = _hidden(set)
     _cancel: _Flag = _hidden(_Flag)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
@@ -117,17 +127,20 @@ class SessionOptions:
         return _entry(self._entries, key)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
-        self._dimension_sizes[name] = _in_range("a dimension's size", size, 63)
+        self._dimension_sizes[name] = _signed("a dimension's size", size, 64)
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
-        self._denotation_sizes[denotation] = _in_range("a dimension's size", size, 63)
+        self._denotation_sizes[denotation] = _signed("a dimension's size", size, 64)
 
     def add_initializer(self, name: str, value: OrtValue) -> None:
-        """Replaces the model's initializer of the same name, type and shape."""
+        """Replaces the model's initializer of that name, if it has one. The type and the shape must be the same."""
         self._initializers[name] = value
+        self._external_initializers.discard(name)
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
+        """As `add_initializer`, but a model that lacks one of the names does not load."""
         self._initializers.update(zip(names, values, strict=True))
+        self._external_initializers.update(names)
 
     def set_load_cancellation_flag(self, value: bool) -> None:
         self._cancel.set(value)
@@ -138,26 +151,41 @@ class SessionOptions:
     def register_custom_ops_library(self, path: str) -> None:
         raise errors.NotImplemented._because(f"ferrule does not load libraries of custom operators, such as {path!r}")
 
+    def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+        """The first part has a subclass's attributes. Older pickles lack the names of external initializers."""
+        added, fields = state
+        for name, value in {"_external_initializers": set(), **fields, **(added or {})}.items():
+            setattr(self, name, value)
+
     def _copy(self) -> "SessionOptions":
-        copy = dataclasses.replace(self)
-        for name in "_entries", "_dimension_sizes", "_denotation_sizes", "_initializers":
-            setattr(copy, name, dict(getattr(self, name)))
-        return copy
+        """It shares the initializers' memory, and does not call a subclass's `__init__`."""
+        options = copy.copy(self)
+        for name in "_entries", "_dimension_sizes", "_denotation_sizes", "_initializers", "_external_initializers":
+            setattr(options, name, getattr(self, name).copy())
+        options._cancel = _Flag()
+        return options
 
     def _engine_settings(self) -> dict[str, Any]:
+        """For to_settings in src/sessions.cpp."""
+        threads = _signed("intra_op_num_threads", self.intra_op_num_threads, 32)
+        entries = {key: os.fspath(v) if isinstance(v, os.PathLike) else str(v) for key, v in self._entries.items()}
+        if self.memory_limit:
+            entries["ferrule.memory_limit"] = str(operator.index(self.memory_limit))
+        is_plain = self.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
         return {
-            "threads": _in_range("intra_op_num_threads", self.intra_op_num_threads, 31),
-            "optimize": self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
-            "memory_limit": _in_range("memory_limit", self.memory_limit, 63),
-            "dimension_sizes": self._dimension_sizes,
-            "denotation_sizes": self._denotation_sizes,
-            "initializers": {name: value.numpy() for name, value in self._initializers.items()},
-            "external_data_folder": os.fsencode(self._entries.get(EXTERNAL_DATA_FOLDER, "")),
+            "threads": threads,
+            "shares_threads": threads <= 0 or not self.use_per_session_threads,
+            "level": int(GraphOptimizationLevel.ORT_DISABLE_ALL if is_plain else GraphOptimizationLevel.ORT_ENABLE_ALL),
             "optimized_model_path": os.fsencode(self.optimized_model_filepath),
+            "profile_prefix": os.fsencode(self.profile_file_prefix) if self.enable_profiling else None,
+            "log_id": str(self.logid),
+            "log_level": _log_level(self.log_severity_level),
+            "entries": entries,
+            "dimension_sizes": dict(self._dimension_sizes),
+            "denotation_sizes": dict(self._denotation_sizes),
+            "initializers": {name: value._tensor() for name, value in self._initializers.items()},
+            "external_initializers": set(self._external_initializers),
         }
-
-
-EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
 @dataclasses.dataclass(slots=True, eq=False, kw_only=True)
@@ -184,3 +212,16 @@ class RunOptions:
 
     def get_run_config_entry(self, key: str) -> str:
         return _entry(self._entries, key)
+
+    def _engine_settings(self) -> tuple[_core.Stop, str, int, dict[str, str]]:
+        """For to_settings in src/runs.cpp."""
+        entries = {key: str(value) for key, value in self._entries.items()} if self._entries else self._entries
+        return self._terminate.stop, str(self.logid), _log_level(self.log_severity_level), entries
+
+
+def run_settings(options: RunOptions | None) -> tuple[_core.Stop, str, int, dict[str, str]] | None:
+    if options is None:
+        return None
+    if not isinstance(options, RunOptions):
+        raise TypeError(f"run_options must be ferrule's RunOptions, found {type(options)}")
+    return options._engine_settings()

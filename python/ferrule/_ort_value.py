@@ -2,11 +2,11 @@ import ctypes
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ferrule import _dlpack, _types, errors
+from ferrule import _core, _dlpack, _types, errors
 from ferrule._types import Array
 
 
@@ -28,8 +28,38 @@ def _to_sizes(shape: Sequence[int]) -> list[int]:
     return sizes
 
 
-def array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
+class Packed(NamedTuple):
+    """A tensor of a 4- or 2-bit type as ONNX Runtime lays it out, the first element in the lowest bits of a byte.
+
+    That is the layout wherever such a type is named by ONNX's number. An array of ml_dtypes has a byte an element.
+    """
+
+    memory: Array  # bytes
+    number: int
+    shape: tuple[int, ...]
+
+
+# The bits of an element, by ONNX's number: uint4, int4, float4e2m1, uint2 and int2.
+_PACKED_BITS = {21: 4, 22: 4, 23: 4, 25: 2, 26: 2}
+
+
+def _is_packed(element_type: Any) -> bool:
+    return isinstance(element_type, int) and element_type in _PACKED_BITS
+
+
+def _packed_size(number: int, sizes: Sequence[int]) -> int:
+    return (math.prod(sizes) * _PACKED_BITS[number] + 7) // 8
+
+
+def tensor_at(address: int, element_type: Any, shape: Sequence[int]) -> Array | Packed:
     """A view of memory that the caller owns."""
+    if not _is_packed(element_type):
+        return _array_at(address, element_type, shape)
+    sizes = _to_sizes(shape)
+    return Packed(_array_at(address, np.uint8, [_packed_size(element_type, sizes)]), element_type, tuple(sizes))
+
+
+def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
     dtype, sizes = _to_numpy_type(element_type), _to_sizes(shape)
     if dtype.hasobject:
         raise errors.InvalidArgument._because("a string tensor cannot use the caller's memory")
@@ -42,7 +72,7 @@ def array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
 
 
 class OrtValue:
-    """A tensor, a sequence, a map, or an optional that holds nothing. A tensor is a dense NumPy array."""
+    """A tensor, a sequence, a map, or an optional that holds nothing. A tensor is a dense NumPy array, or Packed."""
 
     def __init__(self, value: Any) -> None:
         if isinstance(value, np.ndarray):
@@ -59,7 +89,15 @@ class OrtValue:
 
     @staticmethod
     def ortvalue_from_numpy_with_onnx_type(data: Array, /, onnx_element_type: int) -> "OrtValue":
-        """Reads the same bits as another type of the same size, such as uint16 as bfloat16."""
+        """Reads the same bits as another type of the same size, such as uint16 as bfloat16.
+
+        For a 4- or 2-bit type, `data` gives the shape, and its first bytes hold the packed elements.
+        """
+        if _is_packed(onnx_element_type) and data.dtype.kind in "iu" and data.itemsize == 1:
+            memory = OrtValue(data).numpy().reshape(-1).view(np.uint8)
+            return OrtValue(
+                Packed(memory[: _packed_size(onnx_element_type, data.shape)], onnx_element_type, data.shape)
+            )
         dtype = _types.numpy_type(onnx_element_type)
         if dtype.itemsize != data.itemsize or dtype.hasobject != data.dtype.hasobject:
             raise errors.InvalidArgument._because(f"elements of {data.dtype} cannot be read as {dtype}")
@@ -71,17 +109,28 @@ class OrtValue:
     ) -> "OrtValue":
         """Zeros, or empty strings."""
         check_device(device_type)
-        dtype, sizes = _to_numpy_type(element_type), _to_sizes(shape)
+        sizes = _to_sizes(shape)
+        if _is_packed(element_type):
+            return OrtValue(Packed(np.zeros(_packed_size(element_type, sizes), np.uint8), element_type, tuple(sizes)))
+        dtype = _to_numpy_type(element_type)
         return OrtValue(np.full(sizes, "", dtype) if dtype.hasobject else np.zeros(sizes, dtype))
 
     @staticmethod
     def from_dlpack(data: Any, /) -> "OrtValue":
-        """Shares the memory of an object that has `__dlpack__`, such as a PyTorch tensor."""
+        """Shares the memory of an object that has `__dlpack__`, such as a PyTorch tensor, or of its capsule."""
         return OrtValue(_dlpack.from_dlpack(data))
 
     def numpy(self) -> Array:
-        """The tensor's own memory, not a copy."""
-        if not isinstance(self._value, np.ndarray):
+        """The tensor's own memory, not a copy. Packed elements are unpacked into a read-only copy."""
+        tensor = self._tensor()
+        if not isinstance(tensor, Packed):
+            return tensor
+        array: Array = _core.unpack(tensor)
+        array.flags.writeable = False  # a write would be lost
+        return array
+
+    def _tensor(self) -> Array | Packed:
+        if not isinstance(self._value, np.ndarray | Packed):
             raise errors.Fail._because(f"expected a tensor, found {self.data_type()}")
         return self._value
 
@@ -100,33 +149,43 @@ class OrtValue:
             raise errors.InvalidArgument._because(
                 f"expected {target.size} elements of {target.dtype}, found {source.size} of {source.dtype}"
             )
-        target[...] = source.reshape(target.shape)
+        if not isinstance(self._value, Packed):
+            target[...] = source.reshape(target.shape)
+        elif self._value.memory.flags.writeable:
+            _core.pack_into(self._value, source.reshape(target.shape))
+        else:
+            raise errors.InvalidArgument._because("the tensor's memory is read-only")
+
+    def _memory(self) -> Array:
+        tensor = self._tensor()
+        return tensor.memory if isinstance(tensor, Packed) else tensor
 
     def data_ptr(self) -> int:
-        return self.numpy().ctypes.data
+        return self._memory().ctypes.data
 
     def device_name(self) -> str:
         return "cpu"
 
     def shape(self) -> list[int]:
-        return list(self.numpy().shape)
+        return list(self._tensor().shape)
 
     def element_type(self) -> int:
         """ONNX's number for the type of the elements."""
-        return _types.element_type(self.numpy().dtype)
+        tensor = self._tensor()
+        return tensor.number if isinstance(tensor, Packed) else _types.element_type(tensor.dtype)
 
     def data_type(self) -> str:
         """Such as "tensor(float)"."""
         return _type_name(self._value)
 
     def tensor_size_in_bytes(self) -> int:
-        return self.numpy().nbytes
+        return self._memory().nbytes
 
     def has_value(self) -> bool:
         return self._value is not None
 
     def is_tensor(self) -> bool:
-        return isinstance(self._value, np.ndarray)
+        return isinstance(self._value, np.ndarray | Packed)
 
     def is_tensor_sequence(self) -> bool:
         return isinstance(self._value, list) and all(isinstance(item, np.ndarray) for item in self._value)
@@ -139,6 +198,8 @@ class OrtValue:
 
 
 def _type_name(value: Any) -> str:
+    if isinstance(value, Packed):
+        return f"tensor({_types.element_name(value.number)})"
     if isinstance(value, np.ndarray):
         return f"tensor({_types.element_name(_types.element_type(value.dtype))})"
     if isinstance(value, list):

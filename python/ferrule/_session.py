@@ -3,7 +3,6 @@ import dataclasses
 import functools
 import os
 import sys
-import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,9 +10,8 @@ from typing import Any
 from ferrule import _feeds, errors
 from ferrule._environment import CPU_PROVIDER, Providers, check_providers
 from ferrule._io_binding import IOBinding
-from ferrule._options import RunOptions, SessionOptions
+from ferrule._options import RunOptions, SessionOptions, run_settings
 from ferrule._ort_value import OrtValue
-from ferrule._profile import Profile
 from ferrule._source import Source
 from ferrule._types import NodeArg, Type
 
@@ -46,7 +44,7 @@ class InferenceSession:
     __slots__ = (
         *("_engine", "_source", "_model_path", "_model_bytes", "_sess_options", "_model", "_convert"),
         *("_inputs", "_optional_inputs", "_outputs", "_input_types", "_output_names"),
-        *("_profile", "_profile_start", "_save_profile", "__dict__", "__weakref__"),
+        *("_profile_at_exit", "__dict__", "__weakref__"),
     )
 
     def __init__(
@@ -71,14 +69,7 @@ class InferenceSession:
         return session
 
     def _load(self, source: Source, options: SessionOptions) -> None:
-        profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
-        start = time.monotonic_ns()
-        try:
-            self._engine = source.load(options._engine_settings(), options._cancel.stop)
-        except errors.Fail:
-            if options._cancel.raised:
-                raise errors.ModelLoadCanceled._because("loading was cancelled") from None
-            raise
+        self._engine = source.load(options._engine_settings(), options._cancel.stop)
         self._source = source
         # Packages read these three, although they are private in ONNX Runtime.
         self._model_path = source.path
@@ -94,11 +85,8 @@ class InferenceSession:
         self._output_names = [arg.name for arg in self._outputs]
         self._convert = functools.partial(_feeds.to_input, self._input_types)
 
-        self._profile = profile
-        self._profile_start = profile.start_time_ns if profile else 0
-        if profile:
-            profile.add_span("session_initialization", start)
-            self._save_profile = weakref.finalize(self, profile.save)
+        # Python need not free a session at exit, so the engine's own last chance to write the profile may never come.
+        self._profile_at_exit = weakref.finalize(self, self._engine.end_profiling) if options.enable_profiling else None
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
@@ -107,32 +95,14 @@ class InferenceSession:
         # Small models run in microseconds, so the usual call goes straight to the engine.
         if output_names is None:
             output_names = self._output_names
-        usual = type(output_names) is list and type(input_feed) is dict
-        if usual and output_names and run_options is None and self._profile is None:
-            return self._engine.run(output_names, input_feed, self._convert, None, None, None)  # type: ignore[arg-type]
-        return self._run(output_names, input_feed, run_options, None)
-
-    def _run(
-        self, names: Sequence[str], feed: Mapping[str, Any], options: RunOptions | None, destinations: list[Any] | None
-    ) -> list[Any]:
-        if isinstance(names, str):
-            raise TypeError(f"output_names must be a list of names or None, found the string {names!r}")
-        if not hasattr(feed, "keys"):
-            raise TypeError(f"input_feed must map names to values, found {type(feed).__name__}")
-        if options is not None and not isinstance(options, RunOptions):
-            raise TypeError(f"run_options must be ferrule's RunOptions, found {type(options)}")
-        stop = options._terminate.stop if options else None
-        arguments = list(names) or self._output_names, dict(feed), self._convert, stop, destinations
-        profile = self._profile
-        if profile is None:
-            return self._engine.run(*arguments, None)
-        steps: list[tuple[str, str, str, int, int]] = []
-        start = time.monotonic_ns()
-        results = self._engine.run(*arguments, steps)
-        profile.add_span("model_run", start)
-        for step in steps:
-            profile.add_step(*step)
-        return results
+        if type(output_names) is list and type(input_feed) is dict and output_names and run_options is None:
+            return self._engine.run(output_names, input_feed, self._convert, None)
+        if isinstance(output_names, str):
+            raise TypeError(f"output_names must be a list of names or None, found the string {output_names!r}")
+        if not hasattr(input_feed, "keys"):
+            raise TypeError(f"input_feed must map names to values, found {type(input_feed).__name__}")
+        names = list(output_names) or self._output_names
+        return self._engine.run(names, dict(input_feed), self._convert, run_settings(run_options))
 
     def run_async(
         self,
@@ -209,11 +179,15 @@ class InferenceSession:
 
     def end_profiling(self) -> str:
         """Writes the profile and gives the file's name, or "" where profiling is off."""
-        profile, self._profile = self._profile, None
-        return (profile and self._save_profile()) or ""
+        if self._profile_at_exit:
+            self._profile_at_exit.detach()
+        try:
+            return os.fsdecode(self._engine.end_profiling())
+        except errors.Fail as error:
+            raise errors.ProfileNotWritten(*error.args) from None
 
     def get_profiling_start_time_ns(self) -> int:
-        return self._profile_start
+        return self._engine.profiling_start()
 
     def __getstate__(self) -> tuple[Source, SessionOptions, dict[str, Any]]:
         options = self._sess_options._copy()

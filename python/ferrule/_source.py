@@ -8,6 +8,8 @@ from typing import Any
 
 from ferrule import _core
 
+_EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+
 
 def _identity(path: str) -> tuple[int, int] | None:
     try:
@@ -15,6 +17,17 @@ def _identity(path: str) -> tuple[int, int] | None:
     except (OSError, ValueError):
         return None
     return status.st_size, status.st_mtime_ns
+
+
+def _absolute(path: str) -> str:
+    try:
+        return os.path.join(os.getcwd(), path)
+    except FileNotFoundError:  # the working folder was deleted, so only an absolute path leads anywhere
+        return path
+
+
+def _in_folder(settings: dict[str, Any], folder: str) -> dict[str, Any]:
+    return {**settings, "entries": {**settings["entries"], _EXTERNAL_DATA_FOLDER: os.fsencode(folder)}}
 
 
 class Source:
@@ -29,7 +42,7 @@ class Source:
             self.path = os.fsdecode(model)
         else:
             raise TypeError(f"Unable to load from type '{type(model)}': expected a path or bytes")
-        self._absolute = os.path.join(os.getcwd(), self.path) if self.path else self.path
+        self._absolute = _absolute(self.path) if self.path else self.path
         self._identity = _identity(self._absolute) if self._absolute else None
         # The files of external data, by the model's names for them.
         self._external: dict[str, tuple[str, tuple[int, int] | None]] = {}  # each one's path and identity
@@ -45,19 +58,19 @@ class Source:
             return session
         if not self._carried:
             if self._absolute:
-                settings = {**settings, "external_data_folder": os.fsencode(os.path.dirname(self._absolute))}
+                settings = _in_folder(settings, os.path.dirname(self._absolute))
             session = _core.load(self.content, False, settings, stop)
-            self._note_external_data(session, os.fsdecode(settings["external_data_folder"]))
+            self._note_external_data(session, os.fsdecode(settings["entries"].get(_EXTERNAL_DATA_FOLDER, "")))
             return session
         with tempfile.TemporaryDirectory(prefix="ferrule-") as folder:
             for name, content in self._carried.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(content)
-            return _core.load(self.content, False, {**settings, "external_data_folder": os.fsencode(folder)}, stop)
+            return _core.load(self.content, False, _in_folder(settings, folder), stop)
 
     def _note_external_data(self, session: _core.Session, folder: str) -> None:
         for name in map(os.path.normpath, session.describe()["external_data_files"]):
-            path = os.path.join(os.getcwd(), folder, name)
+            path = _absolute(os.path.join(folder, name))
             self._external[name] = path, _identity(path)
 
     def _changed_files(self) -> list[str]:

@@ -1,8 +1,11 @@
 """ONNX Runtime's exception classes, with its codes and its form of message. All derive from `Error`."""
 
 
-class Error(Exception):
-    """Any failure to load or run a model. A session stays usable after one."""
+class Error(RuntimeError):
+    """Any failure to load or run a model. A session stays usable after one.
+
+    It is a RuntimeError, which is what ONNX Runtime's IOBinding and OrtValue raise.
+    """
 
     _status = "1 : FAIL"
 
@@ -25,12 +28,22 @@ class MissingInput(InvalidArgument, ValueError):
     """The feed lacks an input. ONNX Runtime raises ValueError for this."""
 
 
+class EmptyModel(Fail, InvalidArgument):
+    """The file has no graph. ONNX Runtime raises one class or the other, by its release."""
+
+    _status = Fail._status
+
+
+class ProfileNotWritten(Fail, OSError):
+    """The profile's file cannot be written. No part of it is left."""
+
+
 class NoSuchFile(Error):
     _status = "3 : NO_SUCHFILE"
 
 
-class RuntimeException(Error):
-    """A node cannot compute its result from the values that it was given."""
+class RuntimeException(Fail):
+    """A node cannot compute its result from the values that it was given. Newer ONNX Runtimes raise Fail for this."""
 
     _status = "6 : RUNTIME_EXCEPTION"
 
@@ -77,27 +90,19 @@ class NotFound(Error): ...
 class DeviceReset(Error): ...
 
 
-# In the order of ErrorCode, in include/ferrule/error.h.
-_ENGINE_ERRORS: dict[str, type[Error]] = {
-    "InvalidArgument": InvalidArgument,
-    "MissingInput": MissingInput,
-    "NoSuchFile": NoSuchFile,
-    "FileAccess": Fail,
-    "InvalidFormat": InvalidProtobuf,
-    "InvalidModel": InvalidGraph,
-    "UnsupportedVersion": Fail,
-    "UnknownOperator": InvalidGraph,
-    "Unsupported": NotImplemented,
-    "RunFailed": RuntimeException,
-    "OutOfRange": InvalidArgument,
-    "Cancelled": Fail,
-    "LimitExceeded": Fail,
+# By the C ABI's code.
+_CLASSES: dict[int, type[Error]] = {
+    1: Fail,
+    2: InvalidArgument,
+    3: NoSuchFile,
+    6: RuntimeException,
+    7: InvalidProtobuf,
+    9: NotImplemented,
+    10: InvalidGraph,
+    12: ModelLoadCanceled,
 }
+_SUBCLASSES: dict[str, type[Error]] = {"MissingInput": MissingInput, "EmptyModel": EmptyModel}
 
 
-def _from_engine(code: int, cause: str) -> Error:
-    name = list(_ENGINE_ERRORS)[code]
-    # ONNX Runtime splits these two in ways that the C++ API does not.
-    is_foreign = name == "UnknownOperator" and "No Op registered" not in cause
-    is_empty = name == "InvalidModel" and "has no graph" in cause
-    return (Fail if is_foreign or is_empty else _ENGINE_ERRORS[name])._because(cause)
+def _from_engine(code: int, subclass: str, cause: str) -> Error:
+    return (_SUBCLASSES[subclass] if subclass else _CLASSES.get(code, Fail))._because(cause)

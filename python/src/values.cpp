@@ -8,6 +8,8 @@
 #include <memory>
 
 #include "gil.h"
+#include "ort/memory_info.h"
+#include "ort/value.h"
 
 namespace ferrule::python {
 namespace {
@@ -77,7 +79,7 @@ Tensor to_strings(PyArrayObject* array) {
   return tensor;
 }
 
-Tensor to_tensor(nb::handle object, std::vector<nb::object>& owners) {
+Tensor to_tensor(nb::handle object, Owners& owners) {
   if (!is_array(object)) throw nb::type_error("expected a NumPy array");
   const DType dtype = element_type(as_array(object));
   PyArrayObject* array = as_array(owners.emplace_back(dense(object, dtype)));
@@ -85,6 +87,19 @@ Tensor to_tensor(nb::handle object, std::vector<nb::object>& owners) {
   // A pointer that owns nothing, since the engine may drop it on a thread that does not hold the GIL.
   std::shared_ptr<void> memory(std::shared_ptr<void>(), PyArray_DATA(array));
   return {dtype, shape_of(array), std::move(memory), static_cast<std::size_t>(PyArray_NBYTES(array))};
+}
+
+bool is_packed(nb::handle object) {
+  return nb::isinstance<nb::tuple>(object) && nb::len(object) == 3;
+}
+
+ort::Dense to_packed(nb::handle packed, Owners& owners) {
+  const Tensor bytes = to_tensor(nb::object(packed[0]), owners);
+  std::vector<std::int64_t> sizes;
+  for (const nb::handle size : nb::object(packed[2])) sizes.push_back(nb::cast<std::int64_t>(size));
+  const auto dtype = static_cast<DType>(nb::cast<int>(packed[1]));
+  if (bytes.dtype() != DType::UInt8 || !ort::Dense::is_packed(dtype)) throw nb::type_error("expected a packed tensor");
+  return ort::Dense::borrow(dtype, ort::shape_from(sizes.data(), sizes.size()), bytes.raw_data(), bytes.byte_size());
 }
 
 // Over `memory`, or over new memory where that is null.
@@ -148,8 +163,19 @@ std::string from_text(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
-Value to_value(nb::handle object, std::vector<nb::object>& owners) {
+std::string from_bytes(nb::handle bytes) {
+  const auto checked_bytes = nb::cast<nb::bytes>(bytes);
+  return {checked_bytes.c_str(), checked_bytes.size()};
+}
+
+std::shared_ptr<ort::ValueObject> to_value_object(nb::handle tensor, Owners& owners) {
+  if (!is_packed(tensor)) return ort::from_engine(to_tensor(tensor, owners));
+  return std::make_shared<ort::ValueObject>(to_packed(tensor, owners), ort::cpu_memory());
+}
+
+Value to_value(nb::handle object, Owners& owners) {
   if (object.is_none()) return {};
+  if (is_packed(object)) return to_packed(object, owners).tensor();
   if (nb::isinstance<nb::tuple>(object)) {
     return Value::map(to_tensor(nb::object(object[0]), owners), to_tensor(nb::object(object[1]), owners));
   }

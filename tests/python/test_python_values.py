@@ -156,6 +156,7 @@ def test_dlpack_shares_memory(dtype):
     x = np.array([0, 1, 2]).astype(dtype)
     foreign = Foreign(OrtValue.ortvalue_from_numpy(x))
     assert OrtValue.from_dlpack(foreign).data_ptr() == x.ctypes.data
+    assert OrtValue.from_dlpack(foreign.__dlpack__()).data_ptr() == x.ctypes.data
     assert_equal(through(onnx.helper.np_dtype_to_tensor_dtype(x.dtype), foreign), x)
 
 
@@ -195,6 +196,26 @@ def test_io_binding_reads_and_writes_in_place():
     assert binding.get_outputs()[1].data_ptr() == x.ctypes.data
     total, y = binding.copy_outputs_to_cpu()
     assert total.tolist() == [14] and y.tolist() == x.tolist() and not np.shares_memory(y, x)
+
+
+def test_types_named_by_number_are_packed_as_in_onnx_runtime():
+    session = ort.InferenceSession(identity(TensorProto.UINT4))
+    x, y = np.uint8([0x21, 0x43, 0, 0]), np.zeros(3, np.uint8)
+    value = OrtValue.ortvalue_from_numpy_with_onnx_type(x, TensorProto.UINT4)
+    assert (value.shape(), value.data_type(), value.tensor_size_in_bytes()) == ([4], "tensor(uint4)", 2)
+    assert session.run(None, {"x": value})[0].tolist() == value.numpy().tolist() == [1, 2, 3, 4]
+
+    binding = session.io_binding()
+    binding.bind_input("x", "cpu", 0, TensorProto.UINT4, [4], value.data_ptr())
+    binding.bind_output("y", "cpu", 0, TensorProto.UINT4, [4], y.ctypes.data)
+    value.update_inplace(np.array([5, 6, 7, 8], ml_dtypes.uint4))
+    session.run_with_iobinding(binding)
+    assert y.tolist() == [0x65, 0x87, 0] and binding.copy_outputs_to_cpu()[0].tolist() == [5, 6, 7, 8]
+
+    unpacked = np.zeros(4, ml_dtypes.uint4)
+    binding.bind_ortvalue_output("y", OrtValue.ortvalue_from_numpy(unpacked))
+    session.run_with_iobinding(binding)
+    assert unpacked.tolist() == [5, 6, 7, 8]
 
 
 def test_io_binding_of_strings():
