@@ -65,6 +65,8 @@ else()
   add_library(ferrule::ferrule ALIAS ferrule)
   target_link_libraries(ferrule PRIVATE ferrule_engine)
   target_link_options(ferrule PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs=ALL>)
+  # The thread that frees idle memory may outlive the last session by a second.
+  target_link_options(ferrule PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-znodelete>)
   target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_compile_features(ferrule PUBLIC cxx_std_20)

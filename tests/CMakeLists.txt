@@ -19,7 +19,8 @@ target_compile_options(engine_tests PRIVATE -O0)
 add_test(NAME engine COMMAND engine_tests --gtest_brief=1)
 
 # Apart, so that ThreadSanitizer's build need not compile the others.
-add_executable(thread_tests threads/threads_test.cpp support/test_model.cpp)
+add_executable(thread_tests threads/pool_test.cpp threads/serving_test.cpp threads/threads_test.cpp
+                            support/test_model.cpp)
 target_include_directories(thread_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(thread_tests PRIVATE ferrule_engine GTest::gtest_main)
 target_compile_options(thread_tests PRIVATE -O0)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ferrule/diagnose.h"
+#include "ferrule/environment.h"
 #include "ferrule/error.h"
 #include "ferrule/model_info.h"
 #include "ferrule/picture.h"

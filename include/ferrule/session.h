@@ -6,22 +6,24 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <stop_token>
 #include <string>
 
+#include "ferrule/environment.h"
 #include "ferrule/model_info.h"
 #include "ferrule/value.h"
 
 namespace ferrule {
 
 struct SessionOptions {
-  // Threads that one run may use, the caller's included. 0 takes the CPUs that affinity and cgroup quotas allow.
+  // Threads that one run may use, the caller's included, in a pool of the session's own. 0 shares the environment's.
   int threads = 0;
   // Off, the graph runs as written, on the plain kernels.
   bool optimize = true;
-  // Bytes that weights, intermediate tensors and live outputs may take together. 0 sets no ceiling.
+  // Bytes that weights, intermediate values and live outputs may take together. 0 sets no ceiling.
   std::size_t memory_limit = 0;
   // Fixes the size of input dimensions, by their name or by their denotation (such as "DATA_BATCH").
   std::map<std::string, std::int64_t> dimension_sizes{};
@@ -44,6 +46,8 @@ struct SessionOptions {
   // Saves the optimized model's tensors of at least that many bytes in a second file, named relative to its folder.
   std::filesystem::path optimized_model_data_file{};
   std::size_t optimized_model_data_threshold = 1024;
+  // Unset, it is Environment::process().
+  std::optional<Environment> environment{};
 };
 
 // One step of a run, as a profile sees it.
@@ -62,6 +66,9 @@ struct RunOptions {
   std::function<void(const StepTiming&)> on_step{};
   // Asked on the running thread before each step. True has the effect of a stop request.
   std::function<bool()> should_stop{};
+  // Steps write straight into the tensors that are given for outputs, which saves a copy. A failed run may then leave
+  // them partly written.
+  bool write_in_place = false;
 };
 
 // A model, ready to run. Copies share it, and any number of threads may run it at once.
@@ -85,8 +92,9 @@ class FERRULE_API Session {
   // Gives every output, in the model's order. Outputs share memory with nothing else.
   NamedValues run(const NamedValues& inputs, const RunOptions& options = {}) const;
 
-  // Gives the outputs that `outputs` names. An entry that already holds a tensor is written in place, and must have
-  // the result's type and shape. After a failure `outputs` is unchanged.
+  // Computes only the outputs that `outputs` names. An entry that already holds a tensor receives the result in it, and
+  // must have its type and shape. After a failure `outputs` is unchanged, but for RunOptions::write_in_place and for a
+  // tensor that is also an input which its operator updates in place, such as the cache of a TensorScatter.
   void run(std::span<const NamedValue> inputs, std::span<NamedValue> outputs, const RunOptions& options = {}) const;
 
  private:

@@ -7,6 +7,7 @@
 #define ASAN_UNPOISON_MEMORY_REGION(start, size)
 #endif
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <new>
@@ -20,9 +21,15 @@ namespace ferrule {
 namespace {
 
 constexpr std::size_t kLargestPooled = std::size_t{16} << 20;
-constexpr std::size_t kSmallestPool = std::size_t{32} << 20;
 // From here up a buffer has pages of its own, which are huge where the system allows and go back to it when freed.
 constexpr std::size_t kSmallestMapped = std::size_t{256} << 10;
+
+// What happens to a buffer when its last owner lets go.
+enum class Disposal : unsigned char {
+  Free,
+  Reuse,    // it waits in its pool
+  Uncount,  // it is freed, and its pool stops counting it
+};
 
 // Lies in front of each buffer. It has room for shared_ptr's control block, which would otherwise be allocated.
 struct alignas(kAlignment) Header {
@@ -30,7 +37,10 @@ struct alignas(kAlignment) Header {
   std::size_t capacity = 0;
   std::size_t charged = 0;
   std::shared_ptr<MemoryBudget> budget;
+  std::shared_ptr<BufferPool::FreeLists> pool;
   Header* next = nullptr;
+  Disposal disposal = Disposal::Free;
+  bool is_mapped = false;
 
   void* buffer() { return this + 1; }
 };
@@ -46,87 +56,132 @@ std::size_t size_class(std::size_t capacity) {
   return power * 4 + ((capacity >> (power - 2)) & 3U);
 }
 
-Header* create(std::size_t capacity) {
+Header* create(std::size_t capacity, bool is_mapped) {
   const std::size_t total = sizeof(Header) + capacity;
-  void* memory =
-      capacity >= kSmallestMapped ? os::map_pages(total) : ::operator new(total, std::align_val_t{kAlignment});
-  auto* header = new (memory) Header;
+  auto* header = new (is_mapped ? os::map_pages(total) : ::operator new(total, std::align_val_t{kAlignment})) Header;
   header->capacity = capacity;
+  header->is_mapped = is_mapped;
   return header;
 }
 
+// Frees a buffer, and those that follow it in a list.
 void destroy(Header* header) noexcept {
-  const std::size_t capacity = header->capacity;
-  ASAN_UNPOISON_MEMORY_REGION(header->buffer(), capacity);
-  header->~Header();
-  if (capacity >= kSmallestMapped) {
-    os::unmap_pages(header, sizeof(Header) + capacity);
-  } else {
-    ::operator delete(header, std::align_val_t{kAlignment});
+  while (header != nullptr) {
+    Header* const next = header->next;
+    const std::size_t capacity = header->capacity;
+    const bool is_mapped = header->is_mapped;
+    ASAN_UNPOISON_MEMORY_REGION(header->buffer(), capacity);
+    header->~Header();
+    if (is_mapped) {
+      os::unmap_pages(header, sizeof(Header) + capacity);
+    } else {
+      ::operator delete(header, std::align_val_t{kAlignment});
+    }
+    header = next;
   }
 }
 
-class Pool {
+}  // namespace
+
+// A list of waiting buffers for each size. What it drops, it returns, for the caller to free outside the lock.
+class BufferPool::FreeLists {
  public:
+  std::atomic<std::size_t> unpooled_bytes = 0;
+
   Header* take(std::size_t capacity) {
-    const BriefLock lock;
+    const std::scoped_lock lock(mutex_);
+    taken_in_run_ += capacity;
     const std::size_t index = size_class(capacity);
-    Header*& first = waiting_[index];
-    if (first == nullptr) {
+    Header* const header = waiting_[index];
+    if (header == nullptr) {
       // One that was dropped is wanted after all, as a decoder's cache is in each step, so the pool was too small.
       if (dropped_[index] > 0) {
         --dropped_[index];
-        extra_bytes_ += capacity;
+        extra_room_ += capacity;
       }
       return nullptr;
     }
-    bytes_ -= capacity;
-    return std::exchange(first, first->next);
+    waiting_[index] = std::exchange(header->next, nullptr);
+    waiting_bytes_ -= capacity;
+    return header;
   }
 
   // A full pool starts afresh: what filled it may be sizes that are never asked for again.
-  void give(Header* header) noexcept {
-    const BriefLock lock;
-    if (bytes_ + header->capacity > kSmallestPool + extra_bytes_) {
-      destroy_all();
-      extra_bytes_ /= 2;
+  [[nodiscard]] Header* give(Header* header) noexcept {
+    const std::scoped_lock lock(mutex_);
+    if (is_closed_) return header;
+    Header* dropped = nullptr;
+    if (waiting_bytes_ + header->capacity > kInitialRoom + extra_room_) {
+      dropped = drop_all();
+      extra_room_ /= 2;
     }
     header->next = std::exchange(waiting_[size_class(header->capacity)], header);
-    bytes_ += header->capacity;
+    waiting_bytes_ += header->capacity;
+    return dropped;
   }
 
-  void trim() noexcept {
-    const BriefLock lock;
-    destroy_all();
-    dropped_ = {};
-    extra_bytes_ = 0;
+  [[nodiscard]] Header* finish_run(std::size_t& kept_bytes) noexcept {
+    constexpr std::size_t kAlwaysKept = std::size_t{4} << 20;
+    constexpr int kSmallRunsBeforeEmptying = 16;
+    const std::scoped_lock lock(mutex_);
+    const bool is_small = waiting_bytes_ > kAlwaysKept && taken_in_run_ < waiting_bytes_ / 4;
+    small_runs_ = is_small ? small_runs_ + 1 : 0;
+    taken_in_run_ = 0;
+    Header* dropped = nullptr;
+    if (small_runs_ >= kSmallRunsBeforeEmptying) {
+      dropped = drop_all();
+      dropped_ = {};
+      extra_room_ = 0;
+    }
+    kept_bytes = std::max(waiting_bytes_, extra_room_) + unpooled_bytes;
+    return dropped;
+  }
+
+  [[nodiscard]] Header* close() noexcept {
+    const std::scoped_lock lock(mutex_);
+    is_closed_ = true;
+    return drop_all();
   }
 
  private:
-  void destroy_all() noexcept {
+  static constexpr std::size_t kInitialRoom = std::size_t{32} << 20;
+  static constexpr std::size_t kClasses = 4 * std::size_t{std::bit_width(kLargestPooled)};
+
+  Header* drop_all() noexcept {
+    Header* all = nullptr;
     for (std::size_t index = 0; index < kClasses; ++index) {
-      for (Header*& first = waiting_[index]; first != nullptr; ++dropped_[index])
-        destroy(std::exchange(first, first->next));
+      for (; waiting_[index] != nullptr; ++dropped_[index]) {
+        Header* const header = waiting_[index];
+        waiting_[index] = std::exchange(header->next, all);
+        all = header;
+      }
     }
-    bytes_ = 0;
+    waiting_bytes_ = 0;
+    return all;
   }
 
-  static constexpr std::size_t kClasses = 4 * std::size_t{std::bit_width(kLargestPooled)};
+  BriefMutex mutex_;
   std::array<Header*, kClasses> waiting_{};
   std::array<std::size_t, kClasses> dropped_{};
-  std::size_t bytes_ = 0;
-  std::size_t extra_bytes_ = 0;
+  std::size_t waiting_bytes_ = 0;
+  std::size_t extra_room_ = 0;
+  std::size_t taken_in_run_ = 0;
+  int small_runs_ = 0;
+  bool is_closed_ = false;
 };
 
-// It has no destructor, so tensors may be freed while the process exits.
-constinit Pool pool;
-thread_local const std::shared_ptr<MemoryBudget>* current_budget = nullptr;
+namespace {
+
+thread_local const BufferPool* scoped_pool = nullptr;
 
 void release(Header* header) noexcept {
   if (header->budget) std::exchange(header->budget, nullptr)->refund(header->charged);
-  if (header->capacity > kLargestPooled) return destroy(header);
+  if (header->disposal == Disposal::Uncount) header->pool->unpooled_bytes -= header->capacity;
+  if (header->disposal != Disposal::Reuse) return destroy(header);
   ASAN_POISON_MEMORY_REGION(header->buffer(), header->capacity);
-  pool.give(header);
+  // Once the buffer is in the list, another thread may close the pool and free both.
+  const std::shared_ptr<BufferPool::FreeLists> pool = header->pool;
+  destroy(pool->give(header));
 }
 
 // Puts the control block in the header. Freeing it is the last thing that shared_ptr does, so that frees the buffer.
@@ -147,50 +202,83 @@ struct HeaderAllocator {
   Header* header;
 };
 
-}  // namespace
+Header* obtain(std::size_t bytes, bool is_reusable) {
+  const BufferPool* pool = scoped_pool;
+  if (pool == nullptr || !pool->lists()) {
+    // The heap is the pool of a caller that makes an input for each run.
+    const bool prefers_heap = pool == nullptr && is_reusable;
+    return create(std::max(bytes, kAlignment), bytes >= kSmallestMapped && !prefers_heap);
+  }
+  const std::size_t capacity = is_reusable ? pooled_capacity(bytes) : std::max(bytes, kAlignment);
+  if (Header* waiting = is_reusable ? pool->lists()->take(capacity) : nullptr) return waiting;
+  Header* header = create(capacity, capacity >= kSmallestMapped);
+  header->pool = pool->lists();
+  header->disposal = is_reusable ? Disposal::Reuse : Disposal::Free;
+  return header;
+}
 
-std::shared_ptr<void> allocate_buffer(std::size_t bytes) {
+std::shared_ptr<void> allocate(std::size_t bytes, bool is_pooled) {
   // The system may promise more than it has, and then kill the process when the pages are touched.
   if (bytes > kLargestPooled && bytes > os::system_memory()) {
     fail(ErrorCode::LimitExceeded, "cannot allocate {} bytes: the system has {}", bytes, os::system_memory());
   }
-  const std::shared_ptr<MemoryBudget> budget = current_budget != nullptr ? *current_budget : nullptr;
-  if (budget) budget->charge(bytes);
-  const std::size_t capacity = bytes <= kLargestPooled ? pooled_capacity(bytes) : bytes;
-  Header* header = bytes <= kLargestPooled ? pool.take(capacity) : nullptr;
+  // A tiny buffer costs what its header does, which matters in a sequence of millions.
+  const std::size_t charged = std::max(bytes, sizeof(Header) + kAlignment);
+  std::shared_ptr<MemoryBudget> budget = current_budget();
+  if (budget) budget->charge(charged);
+  Header* header = nullptr;
   try {
-    if (header == nullptr) header = create(capacity);
+    header = obtain(bytes, is_pooled && bytes <= kLargestPooled);
   } catch (...) {
-    if (budget) budget->refund(bytes);
+    if (budget) budget->refund(charged);
     throw;
   }
-  header->budget = budget;
-  header->charged = bytes;
-  ASAN_POISON_MEMORY_REGION(header->buffer(), capacity);
+  if (!is_pooled && header->pool) {
+    header->disposal = Disposal::Uncount;
+    header->pool->unpooled_bytes += header->capacity;
+  }
+  header->budget = std::move(budget);
+  header->charged = charged;
+  ASAN_POISON_MEMORY_REGION(header->buffer(), header->capacity);
   ASAN_UNPOISON_MEMORY_REGION(header->buffer(), bytes);
   return {header->buffer(), [](void*) {}, HeaderAllocator<std::byte>(header)};
 }
 
-void trim_buffer_pool() noexcept {
-  pool.trim();
+}  // namespace
+
+std::shared_ptr<void> allocate_buffer(std::size_t bytes) {
+  return allocate(bytes, true);
 }
 
-void MemoryBudget::charge(std::size_t bytes) {
-  const std::size_t before = used_.fetch_add(bytes);
-  if (before + bytes <= limit_) return;
-  refund(bytes);
-  fail(ErrorCode::LimitExceeded, "{} more bytes would pass the session's memory limit of {}, of which {} are in use",
-       bytes, limit_, before);
+std::shared_ptr<void> allocate_unpooled(std::size_t bytes) {
+  return allocate(bytes, false);
 }
 
-const std::shared_ptr<MemoryBudget>* BudgetScope::current() {
-  return current_budget;
+BufferPool::BufferPool() : lists_(std::make_shared<FreeLists>()) {}
+
+BufferPool::~BufferPool() {
+  if (lists_) destroy(lists_->close());
 }
 
-BudgetScope::BudgetScope(const std::shared_ptr<MemoryBudget>* budget) : outer_(std::exchange(current_budget, budget)) {}
+const BufferPool& BufferPool::none() {
+  static const BufferPool pool(nullptr);
+  return pool;
+}
 
-BudgetScope::~BudgetScope() {
-  current_budget = outer_;
+std::size_t BufferPool::finish_run() noexcept {
+  std::size_t kept_bytes = 0;
+  destroy(lists_->finish_run(kept_bytes));
+  return kept_bytes;
+}
+
+PoolScope::PoolScope(const BufferPool* pool) : outer_(std::exchange(scoped_pool, pool)) {}
+
+const BufferPool* PoolScope::current() {
+  return scoped_pool;
+}
+
+PoolScope::~PoolScope() {
+  scoped_pool = outer_;
 }
 
 }  // namespace ferrule

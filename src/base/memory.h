@@ -1,46 +1,58 @@
 // Memory for tensors, weights and arenas.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <memory>
+
+#include "base/budget.h"
 
 namespace ferrule {
 
 constexpr std::size_t kAlignment = 64;
 
-// Uninitialised and aligned to kAlignment; never null. Freed buffers wait in a small process-wide pool, so a steady
-// run gets its outputs without calling the system's allocator.
+// Uninitialised and aligned to kAlignment; never null. It counts against this thread's budget, and comes from this
+// thread's BufferPool, where there are such.
 std::shared_ptr<void> allocate_buffer(std::size_t bytes);
 
-// Gives the pool's waiting buffers back to the system.
-void trim_buffer_pool() noexcept;
+// The same for memory that its owner reuses itself, such as an arena. Freeing it gives it back to the system.
+std::shared_ptr<void> allocate_unpooled(std::size_t bytes);
 
-// A session's memory ceiling. A buffer counts against it from allocation until it is freed.
-class MemoryBudget {
+// Keeps freed buffers for reuse, so that a steady run gets its outputs without calling the system's allocator. A buffer
+// goes back to the pool that it came from, whichever thread frees it, and may outlive that pool.
+class BufferPool {
  public:
-  explicit MemoryBudget(std::size_t limit) : limit_(limit) {}
-  void charge(std::size_t bytes);
-  void refund(std::size_t bytes) noexcept { used_ -= bytes; }
+  BufferPool();
+  ~BufferPool();
+  BufferPool(const BufferPool&) = delete;
+  BufferPool& operator=(const BufferPool&) = delete;
+
+  // A pool that keeps nothing, and whose large buffers bypass the C library's heap. Loading uses it, so that what it
+  // frees goes back to the system at once.
+  static const BufferPool& none();
+
+  // Empties the pool once several runs in a row have used little of it. Gives the bytes that it and its unpooled
+  // buffers keep between runs.
+  std::size_t finish_run() noexcept;
+
+  class FreeLists;
+  const std::shared_ptr<FreeLists>& lists() const { return lists_; }
 
  private:
-  std::size_t limit_;
-  std::atomic<std::size_t> used_ = 0;
+  explicit BufferPool(std::nullptr_t) {}
+  std::shared_ptr<FreeLists> lists_;
 };
 
-// While it lives, this thread's buffers count against `budget`, which may be null and must outlive the scope.
-class BudgetScope {
+// While it lives, this thread's buffers come from `pool`. With null, they come from the C library's heap.
+class PoolScope {
  public:
-  explicit BudgetScope(const std::shared_ptr<MemoryBudget>& budget) : BudgetScope(&budget) {}
-  // Joins another thread's scope.
-  explicit BudgetScope(const std::shared_ptr<MemoryBudget>* budget);
-  static const std::shared_ptr<MemoryBudget>* current();
-  ~BudgetScope();
-  BudgetScope(const BudgetScope&) = delete;
-  BudgetScope& operator=(const BudgetScope&) = delete;
+  explicit PoolScope(const BufferPool* pool);
+  static const BufferPool* current();
+  ~PoolScope();
+  PoolScope(const PoolScope&) = delete;
+  PoolScope& operator=(const PoolScope&) = delete;
 
  private:
-  const std::shared_ptr<MemoryBudget>* outer_;
+  const BufferPool* outer_;
 };
 
 }  // namespace ferrule

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/containers.h"
 #include "base/memory.h"
 
 namespace ferrule {
@@ -10,13 +11,6 @@ namespace {
 size_t bytes_for(DType dtype, const Shape& shape) {
   if (element_size(dtype) == 0) fail(ErrorCode::InvalidArgument, "{} names no element type", static_cast<int>(dtype));
   return static_cast<size_t>(shape.element_count()) * element_size(dtype);
-}
-
-std::shared_ptr<void> allocate_strings(size_t count) {
-  std::shared_ptr<void> buffer = allocate_buffer(count * sizeof(std::string));
-  auto* first = static_cast<std::string*>(buffer.get());
-  std::uninitialized_default_construct_n(first, count);
-  return {first, [buffer, count](std::string* strings) { std::destroy_n(strings, count); }};
 }
 
 }  // namespace
@@ -79,7 +73,7 @@ std::string to_string(const Tensor& tensor) {
 void copy_elements(DType dtype, const void* from, void* to, int64_t count) {
   if (count <= 0) return;
   if (dtype == DType::String) {
-    std::copy_n(static_cast<const std::string*>(from), count, static_cast<std::string*>(to));
+    std::copy_n(static_cast<const TextElement*>(from), count, static_cast<TextElement*>(to));
   } else {
     std::memcpy(to, from, static_cast<size_t>(count) * element_size(dtype));
   }

@@ -1,5 +1,6 @@
 #include "ferrule/value.h"
 
+#include "base/containers.h"
 #include "base/tensor.h"
 
 namespace ferrule {
@@ -26,7 +27,7 @@ Value Value::map(const Tensor& keys, const Tensor& values) {
   }
   Value value;
   value.kind_ = Kind::Map;
-  value.items_ = {keys, values};
+  value.items_ = to_list({keys, values});
   return value;
 }
 
@@ -57,11 +58,11 @@ Tensor Value::map_values() const {
 
 Value Value::clone() const {
   if (kind_ == Kind::Tensor) return tensor_.clone();
-  std::vector<Value> clones;
+  Items clones;
   clones.reserve(items_.size());
   for (const Value& item : items_) clones.push_back(item.clone());
   Value value = *this;
-  value.items_ = std::move(clones);
+  value.items_ = to_list(std::move(clones));
   return value;
 }
 

@@ -5,7 +5,7 @@
 
 namespace ferrule::cpu {
 
-void CpuBackend::lower(Graph& graph) const {
+void CpuBackend::lower(Graph& graph, Workers& /*workers*/) const {
   spell_out_integer_products(graph);
   canonicalize(graph);
   choose_integer_products(graph);

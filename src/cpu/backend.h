@@ -9,7 +9,7 @@ class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(kernels::Isa isa = kernels::chosen_isa()) : isa_(isa) {}
 
-  void lower(Graph& graph) const override;
+  void lower(Graph& graph, Workers& workers) const override;
 
  private:
   kernels::Isa isa_;

@@ -23,8 +23,6 @@ std::shared_ptr<void> WeightStore::allocate_bytes(size_t bytes) {
   constexpr size_t kSmallestSlab = size_t{64} << 10;
   constexpr size_t kLargestSlab = size_t{64} << 20;
   bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
-  // The constants that were packed before this one are in the pool by now, and nothing will want them.
-  trim_buffer_pool();
   if (!slab_ || used_bytes_ + bytes > slab_bytes_) {
     slab_bytes_ = std::max(bytes, std::clamp(expected_bytes_, kSmallestSlab, kLargestSlab));
     slab_ = allocate_buffer(slab_bytes_);

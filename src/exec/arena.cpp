@@ -8,6 +8,8 @@
 namespace ferrule {
 namespace {
 
+constexpr size_t kAlwaysKept = size_t{4} << 20;
+
 size_t aligned(size_t bytes) {
   return std::max(kAlignment, (bytes + kAlignment - 1) / kAlignment * kAlignment);
 }
@@ -67,26 +69,30 @@ std::byte* Arena::reserve(size_t bytes) {
     memory_.reset();
     capacity_ = 0;
     try {
-      memory_ = allocate_buffer(roomy);
+      memory_ = allocate_unpooled(roomy);
       capacity_ = roomy;
     } catch (const LimitError&) {
-      memory_ = allocate_buffer(bytes);
+      memory_ = allocate_unpooled(bytes);
       capacity_ = bytes;
     }
   }
   return static_cast<std::byte*>(memory_.get());
 }
 
+void Arena::shrink_to(size_t bytes) noexcept {
+  if (capacity_ <= std::max(kAlwaysKept, 2 * bytes)) return;
+  memory_.reset();
+  capacity_ = 0;
+}
+
 void Arena::finish_run() noexcept {
-  constexpr size_t kAlwaysKept = size_t{4} << 20;
-  constexpr int kPatience = 16;
+  constexpr int kSmallRunsBeforeFreeing = 16;
   const bool is_small = capacity_ > kAlwaysKept && used_in_run_ < capacity_ / 4;
   small_runs_ = is_small ? small_runs_ + 1 : 0;
   used_in_run_ = 0;
-  if (small_runs_ < kPatience) return;
+  if (small_runs_ < kSmallRunsBeforeFreeing) return;
   memory_.reset();
   capacity_ = 0;
-  trim_buffer_pool();
 }
 
 }  // namespace ferrule

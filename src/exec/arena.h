@@ -30,6 +30,8 @@ class Arena {
  public:
   // Its contents do not last from one call to the next.
   std::byte* reserve(size_t bytes);
+  // Gives the memory back if it is far more than `bytes`.
+  void shrink_to(size_t bytes) noexcept;
   // Gives the memory back once several runs in a row have used little of it.
   void finish_run() noexcept;
   size_t capacity() const { return capacity_; }

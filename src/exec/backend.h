@@ -69,7 +69,8 @@ class Backend {
   virtual OperatorFamily operators() const { return {}; }
 
   // Rewrites the graph, and gives the nodes that it takes a TunedOperator. The others keep their plain kernels.
-  virtual void lower(Graph& graph) const = 0;
+  // `workers` are for packing weights; steps must not keep them.
+  virtual void lower(Graph& graph, Workers& workers) const = 0;
 };
 
 }  // namespace ferrule

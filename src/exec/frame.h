@@ -1,29 +1,47 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "exec/arena.h"
-#include "exec/segment.h"
-#include "ferrule/session.h"
+#include "exec/frame_state.h"
+#include "exec/run_monitor.h"
 
 namespace ferrule {
 
 // The state of one run at a time: current shapes, each step's plan, the arena. While the keys of its segments match,
 // a run only walks their tasks, and allocates nothing.
 //
-// Set every input, run, take the outputs, and then call finish, also after a failure.
+// Set every input, bind any outputs, run, take the outputs, and then call finish, also after a failure.
 class Frame {
  public:
-  // Both must outlive the Frame.
+  // Both must outlive its last run.
   Frame(const Program& program, Workers& workers);
+  // A Frame that gives only these outputs, and skips the steps that do not lead to them.
+  Frame(const Program& program, Workers& workers, std::span<const size_t> outputs);
 
   // The operand's memory must last until finish.
   void borrow_input(size_t index, const TensorView& tensor);
   void set_input(size_t index, const Value& value);
 
-  void run(const RunOptions& options);
+  // A caller's tensor that the step which makes an output may write into. It overlaps no other such tensor, and no
+  // input except `input`, which it then covers exactly.
+  struct Destination {
+    TensorView tensor;
+    std::optional<size_t> input{};
+    // If set, only an operator that updates that input may write there.
+    bool is_for_updates_only = false;
+  };
+  // It is an offer, which lasts until finish. Compare output(index).memory to see whether a step took it.
+  void bind_output(size_t index, const Destination& destination);
 
+  void run(const RunMonitor& monitor);
+
+  // Its dtype is Undefined unless the output is a tensor.
+  const TensorView& output(size_t index) const { return state_.slots[state_.program.outputs[index]].operand.view; }
   // It may share memory with inputs, with other outputs and with the Frame, none of which will change it.
   Value shared_output(size_t index) const;
   // It shares memory with nothing. Each output can be taken once.
@@ -36,26 +54,17 @@ class Frame {
   };
 
  private:
-  friend class SegmentBuilder;
-
-  void run_segment(const Segment& segment, const RunOptions& options);
+  void run_segment(const Segment& segment, const RunMonitor& monitor);
+  // The memory of the caller's tensor for this allocation, or null. Each is given out once in a run.
+  void* take_destination(const Segment::Allocation& allocation);
   void run_task(const Segment::Task& task, std::byte* arena);
-  void run_open_step(size_t index, const RunOptions& options);
+  void run_dynamic_step(size_t index, const RunMonitor& monitor);
 
-  const Program& program_;
-  Workers& workers_;
-  std::vector<Slot> slots_;
-  std::vector<StepState> states_;
-  std::vector<Segment> segments_;
-  std::uint64_t clock_ = 1;  // ticks with each change to a slot
+  FrameState state_;
   Arena arena_;
-  bool is_running_ = false;  // still set after a failure
+  std::map<size_t, std::unique_ptr<Frame>> loop_bodies_;  // by step
+  std::vector<std::optional<Destination>> destinations_;  // by output; empty until one is bound
+  bool is_running_ = false;                               // still set after a failure
 };
-
-// Rethrows an error from a step as one of the run, naming the step.
-[[noreturn]] void fail_in_step(const Step& step, const Error& error);
-
-// The one element of an If's or a Loop's condition.
-bool read_condition(const TensorView& condition);
 
 }  // namespace ferrule

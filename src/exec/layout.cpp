@@ -1,5 +1,6 @@
 #include "exec/layout.h"
 
+#include <algorithm>
 #include <functional>
 #include <queue>
 
@@ -31,6 +32,7 @@ void SegmentLayout::place(SlotId id, size_t block, size_t offset) {
 }
 
 void SegmentLayout::add_view(SlotId view, SlotId of, size_t offset) {
+  slots_[view].in_input = slots_[of].in_input;
   if (is_pending(of)) return place(view, slots_[of].block, slots_[of].offset_in_block + offset);
   blocks_.push_back({.owner = of, .last_read = 0, .is_earlier = true});
   place(view, blocks_.size() - 1, offset);
@@ -46,6 +48,7 @@ void SegmentLayout::add_step(size_t index, const Plan* plan) {
       add_view(step.outputs[i], step.inputs[0], plan->view_offsets[i]);
       continue;
     }
+    slots_[step.outputs[i]].in_input.reset();
     blocks_.push_back({.owner = step.outputs[i], .last_read = index});
     place(step.outputs[i], blocks_.size() - 1, 0);
     has_elements |= slots_[step.outputs[i]].operand.view.size() > 0;
@@ -53,24 +56,46 @@ void SegmentLayout::add_step(size_t index, const Plan* plan) {
   if (!gives_views) work_.push_back({index, plan, has_elements});
 }
 
-SegmentLayout::Block* SegmentLayout::reusable_block(const Work& work) {
-  if (work.plan == nullptr) return nullptr;
+bool SegmentLayout::may_overwrite(const Work& work, size_t output, size_t position) const {
   const Step& step = program_.steps[work.step];
-  const size_t bytes = slots_[step.outputs[0]].operand.view.byte_size();
-  const auto may_overwrite = [&](size_t i) {
-    return i < 32 && ((work.plan->in_place >> i) & 1U) != 0 && slots_[step.inputs[i]].operand.view.byte_size() == bytes;
-  };
-  for (size_t i = 0; i < std::min<size_t>(step.inputs.size(), 32); ++i) {
-    if (step.inputs[i] == kNoSlot || !is_pending(step.inputs[i]) || !may_overwrite(i)) continue;
+  if (step.inputs[position] == kNoSlot) return false;
+  const bool by_plan =
+      work.plan != nullptr && output == 0 && position < 32 && ((work.plan->in_place >> position) & 1U) != 0;
+  return (by_plan || step.op->updated_input(output) == position) &&
+         slots_[step.inputs[position]].operand.view.byte_size() ==
+             slots_[step.outputs[output]].operand.view.byte_size();
+}
+
+SegmentLayout::Block* SegmentLayout::reusable_block(const Work& work, size_t output) {
+  const Step& step = program_.steps[work.step];
+  const size_t bytes = slots_[step.outputs[output]].operand.view.byte_size();
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    if (!may_overwrite(work, output, i) || !is_pending(step.inputs[i])) continue;
     const size_t index = slots_[step.inputs[i]].block;
     Block& block = blocks_[index];
-    bool is_free = block.is_in_arena && block.last_read == work.step && bytes_of(block) == bytes;
+    bool is_free =
+        block.is_in_arena && !block.is_taken_over && block.last_read == work.step && bytes_of(block) == bytes;
     for (size_t other = 0; is_free && other < step.inputs.size(); ++other) {
-      is_free = step.inputs[other] == kNoSlot || slots_[step.inputs[other]].block != index || may_overwrite(other);
+      is_free = step.inputs[other] == kNoSlot || slots_[step.inputs[other]].block != index ||
+                may_overwrite(work, output, other);
     }
     if (is_free) return &block;
   }
   return nullptr;
+}
+
+Segment::Allocation SegmentLayout::allocation_for(const Work& work, size_t output, const Segment& segment) const {
+  const Step& step = program_.steps[work.step];
+  Segment::Allocation allocation{&slots_[step.outputs[output]], program_.output_of[step.outputs[output]]};
+  for (size_t i = 0; allocation.output != Program::kNoOutput && i < step.inputs.size(); ++i) {
+    if (!may_overwrite(work, output, i)) continue;
+    const std::optional<size_t> input = slots_[step.inputs[i]].in_input;
+    if (!input || segment.input_last_reads[*input] > work.step) continue;
+    const auto lies_in_it = [&](SlotId id) { return id != kNoSlot && slots_[id].in_input == input; };
+    if (std::ranges::count_if(step.inputs, lies_in_it) > 1) continue;
+    allocation.overwritable.push_back({*input, step.op->updated_input(output) == i});
+  }
+  return allocation;
 }
 
 void SegmentLayout::assign_offsets(Segment& segment) {
@@ -85,8 +110,11 @@ void SegmentLayout::assign_offsets(Segment& segment) {
     const std::vector<SlotId>& outputs = program_.steps[work.step].outputs;
     for (size_t i = 0; i < outputs.size(); ++i) {
       Block& block = blocks_[slots_[outputs[i]].block];
-      if (!block.is_in_arena) continue;
-      Block* reused = i == 0 ? reusable_block(work) : nullptr;
+      if (!block.is_in_arena) {
+        segment.allocations.push_back(allocation_for(work, i, segment));
+        continue;
+      }
+      Block* reused = reusable_block(work, i);
       if (reused != nullptr) reused->is_taken_over = true;
       block.offset = reused != nullptr ? reused->offset : planner.allocate(bytes_of(block));
       live.emplace(block.last_read, &block);
@@ -103,24 +131,27 @@ void SegmentLayout::assign_offsets(Segment& segment) {
 
 void SegmentLayout::finish(size_t begin, Segment& segment) {
   for (Block& block : blocks_) block.is_in_arena = kUsesArena && !block.is_earlier && block.last_read < segment.end;
+  for (const SlotId id : placed_) {
+    if (const std::optional<size_t> input = slots_[id].in_input) {
+      segment.input_last_reads[*input] = std::max(segment.input_last_reads[*input], program_.last_read[id]);
+    }
+  }
   assign_offsets(segment);
 
   for (const SlotId id : placed_) {
-    Slot& slot = slots_[id];
+    SlotState& slot = slots_[id];
     const Block& block = blocks_[slot.block];
     if (block.is_in_arena) {
-      segment.bindings.push_back({&slot, nullptr, block.offset + slot.offset_in_block});
-    } else if (block.owner == id) {
-      segment.allocations.push_back(&slot);
-    } else {
-      segment.bindings.push_back({&slot, &slots_[block.owner], slot.offset_in_block});
-      if (program_.last_read[id] >= segment.end) segment.surviving_views.push_back(segment.bindings.back());
+      segment.addresses.push_back({&slot, nullptr, block.offset + slot.offset_in_block});
+    } else if (block.owner != id) {
+      segment.addresses.push_back({&slot, &slots_[block.owner], slot.offset_in_block});
+      if (program_.last_read[id] >= segment.end) segment.surviving_views.push_back(segment.addresses.back());
     }
   }
   // Steps that were jumped over count too: a value's last read may be in a branch that was not taken.
   for (size_t index = begin; index < segment.end; ++index) {
     for (const SlotId id : program_.steps[index].last_reads) {
-      const Slot& slot = slots_[id];
+      const SlotState& slot = slots_[id];
       const bool holds_nothing = is_pending(id) && (blocks_[slot.block].is_in_arena || blocks_[slot.block].owner != id);
       if (!slot.is_known && !holds_nothing) segment.releases.push_back(&slots_[id]);
     }

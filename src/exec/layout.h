@@ -2,15 +2,25 @@
 
 #include <vector>
 
-#include "exec/segment.h"
+#include "exec/frame_state.h"
 
 namespace ferrule {
 
 // Decides where the tensors of one segment lie: in the arena by lifetime, inside another tensor, or, for those that
 // outlive the segment, in a buffer of their own.
+//
+// A block is the memory of one tensor and of its views, and lives from the step that writes it to the last that reads
+// any of them. Two blocks in the arena overlap only if their lives do not, or if one step reads the first for the last
+// time and has declared that it can write the second over it. For example, where y is the Program's output:
+//
+//   0  a = Conv(x)      block A, at offset 0 of the arena
+//   1  v = Reshape(a)   no task: v lies in A, which now lives until step 2
+//   2  b = Relu(v)      block B takes A's place, since Relu works in place
+//   3  c = Conv(b)      block C, after B
+//   4  y = Conv(c)      outlives the segment: a buffer from the pool, or the caller's tensor
 class SegmentLayout {
  public:
-  SegmentLayout(const Program& program, std::vector<Slot>& slots) : program_(program), slots_(slots) {}
+  SegmentLayout(const Program& program, std::vector<SlotState>& slots) : program_(program), slots_(slots) {}
   SegmentLayout(const SegmentLayout&) = delete;
   SegmentLayout& operator=(const SegmentLayout&) = delete;
   ~SegmentLayout();
@@ -24,7 +34,6 @@ class SegmentLayout {
   void finish(size_t begin, Segment& segment);
 
  private:
-  // The memory of one tensor and of its views.
   struct Block {
     SlotId owner;
     size_t last_read;
@@ -41,13 +50,16 @@ class SegmentLayout {
 
   void add_view(SlotId view, SlotId of, size_t offset);
   void place(SlotId id, size_t block, size_t offset);
-  // The block of an input that the first output can take over.
-  Block* reusable_block(const Work& work);
+  // Whether the step may write that output over its input at `position`, if nothing else needs the input.
+  bool may_overwrite(const Work& work, size_t output, size_t position) const;
+  // The block of an input that the output can take over.
+  Block* reusable_block(const Work& work, size_t output);
+  Segment::Allocation allocation_for(const Work& work, size_t output, const Segment& segment) const;
   void assign_offsets(Segment& segment);
   size_t bytes_of(const Block& block) const { return slots_[block.owner].operand.view.byte_size(); }
 
   const Program& program_;
-  std::vector<Slot>& slots_;
+  std::vector<SlotState>& slots_;
   std::vector<Block> blocks_;
   std::vector<SlotId> placed_;
   std::vector<Work> work_;

@@ -1,5 +1,7 @@
 #include "exec/loop.h"
 
+#include "exec/step_errors.h"
+
 namespace ferrule {
 namespace {
 
@@ -52,7 +54,7 @@ int64_t trip_count(const Call& call) {
 
 }  // namespace
 
-void run_loop(const LoopBody& body, Frame& frame, const Call& call, const RunOptions& options) {
+void run_loop(const LoopBody& body, Frame& frame, const Call& call, const RunMonitor& monitor) {
   const int64_t trips = trip_count(call);
   bool goes_on = !call.has_input(1) || read_condition(call.input(1));
   std::vector<Value> carried;
@@ -73,7 +75,7 @@ void run_loop(const LoopBody& body, Frame& frame, const Call& call, const RunOpt
         frame.set_input(i, call.value(i));
       }
     }
-    frame.run(options);
+    frame.run(monitor);
     // Without a condition input, the specification has the body's condition ignored.
     if (call.has_input(1)) goes_on = read_condition(frame.shared_output(0).tensor());
     for (size_t i = 0; i < carried.size(); ++i) carried[i] = frame.shared_output(1 + i);

@@ -5,6 +5,6 @@
 namespace ferrule {
 
 // Runs a Loop step. `frame` is a Frame of the body's Program.
-void run_loop(const LoopBody& body, Frame& frame, const Call& call, const RunOptions& options);
+void run_loop(const LoopBody& body, Frame& frame, const Call& call, const RunMonitor& monitor);
 
 }  // namespace ferrule

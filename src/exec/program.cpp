@@ -1,5 +1,6 @@
 #include "exec/program.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 namespace ferrule {
@@ -56,6 +57,7 @@ class Compiler {
     }
     mark_last_reads();
     mark_shape_sources();
+    mark_output_sources();
   }
 
  private:
@@ -186,6 +188,16 @@ class Compiler {
     }
   }
 
+  void mark_output_sources() {
+    std::vector<size_t>& output_of = program_.output_of;
+    output_of.assign(slot_count_, Program::kNoOutput);
+    for (size_t index = 0; index < program_.outputs.size(); ++index) output_of[program_.outputs[index]] = index;
+    for (size_t index = program_.steps.size(); index-- > 0;) {
+      const Step& step = program_.steps[index];
+      if (step.is_view) output_of[step.inputs[0]] = std::min(output_of[step.inputs[0]], output_of[step.outputs[0]]);
+    }
+  }
+
   Program& program_;
   std::unordered_map<const Edge*, SlotId> slots_;
   size_t slot_count_ = 0;
@@ -196,6 +208,30 @@ class Compiler {
 
 Program::Program(const Graph& graph, const std::vector<EdgePtr>& captures) {
   Compiler(*this).compile(graph, captures);
+}
+
+std::vector<bool> Program::steps_needed_for(std::span<const size_t> wanted) const {
+  std::vector<bool> is_read(last_read.size());
+  for (const size_t output : wanted) is_read[outputs[output]] = true;
+  // With every output wanted, the graph runs as it is written.
+  std::vector<bool> is_needed(steps.size(), true);
+  if (std::ranges::all_of(outputs, [&](SlotId slot) { return bool(is_read[slot]); })) return is_needed;
+
+  size_t next_needed = steps.size();
+  for (size_t index = steps.size(); index-- > 0;) {
+    const Step& step = steps[index];
+    if (step.kind == Step::Kind::Jump) continue;
+    // An If is decided only for the sake of a step in its branches. The Jump between them tells where they end.
+    is_needed[index] = step.kind == Step::Kind::Branch
+                           ? next_needed < steps[step.target - 1].target
+                           : std::ranges::any_of(step.outputs, [&](SlotId slot) { return bool(is_read[slot]); });
+    if (!is_needed[index]) continue;
+    next_needed = index;
+    for (const SlotId slot : step.inputs) {
+      if (slot != kNoSlot) is_read[slot] = true;
+    }
+  }
+  return is_needed;
 }
 
 }  // namespace ferrule

@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -49,9 +50,13 @@ struct Step {
 // and independent of the graph that it came from.
 struct Program {
   static constexpr size_t kNever = SIZE_MAX;
+  static constexpr size_t kNoOutput = SIZE_MAX;
 
   // Its inputs are the graph's, and then `captures`.
   explicit Program(const Graph& graph, const std::vector<EdgePtr>& captures = {});
+
+  // For each step, whether it leads to one of these outputs.
+  std::vector<bool> steps_needed_for(std::span<const size_t> wanted) const;
 
   std::vector<Step> steps;
   // For each slot, the last step that reads its elements, or kNever for an output.
@@ -59,9 +64,11 @@ struct Program {
   std::vector<std::pair<SlotId, Tensor>> constants;
   std::vector<SlotId> inputs;
   std::vector<SlotId> outputs;
+  // For each slot, the output that it may become by views alone, or kNoOutput.
+  std::vector<size_t> output_of;
 };
 
-// What a scan output is after no turns.
+// What a scan output is after no iterations.
 struct EmptyScan {
   // Either a number, or the size of an axis of one of the Loop step's inputs.
   struct Size {
@@ -78,7 +85,7 @@ struct EmptyScan {
 struct LoopBody {
   Program program;
   size_t carried_count;
-  // Of the turn number and the condition: scalars, or lists of one where the body declares that.
+  // Of the iteration number and the condition: scalars, or lists of one where the body declares that.
   std::array<Shape, 2> control_shapes;
   std::vector<EmptyScan> empty_scans;
 };

@@ -1,5 +1,12 @@
 #include "exec/segment_builder.h"
 
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "exec/layout.h"
+#include "exec/step_errors.h"
+
 namespace ferrule {
 namespace {
 
@@ -19,19 +26,47 @@ size_t total_bytes(const std::vector<TensorView>& tensors) {
   return bytes;
 }
 
-}  // namespace
+class SegmentBuilder {
+ public:
+  explicit SegmentBuilder(FrameState& frame) : frame_(frame), program_(frame.program), layout_(program_, frame.slots) {}
+
+  Segment build();
+
+ private:
+  // Gives the step to go on with, or nothing where the segment ends.
+  std::optional<size_t> prepare(size_t index);
+  std::optional<size_t> prepare_operator(size_t index);
+  std::nullopt_t end_with_dynamic_step(size_t index);
+
+  bool can_compute_now(const Step& step) const;
+  bool is_unchanged(const Step& step, const StepState& state) const;
+  // The outputs' types and shapes, unless only the kernel can tell them or they need more than plain memory.
+  std::optional<std::vector<TensorView>> infer(const Step& step) const;
+  void compute(const Step& step, StepState& state);
+  void plan(const Step& step, StepState& state, const std::vector<TensorView>& outputs);
+
+  void add_shapes_to_key(const std::vector<SlotId>& ids);
+  void add_contents_to_key(SlotId id);
+  // Records what a slot now is, for the steps that read it.
+  void record(SlotState& slot, bool is_known, bool has_new_contents = false);
+
+  SlotState& slot(SlotId id) const { return frame_.slots[id]; }
+
+  FrameState& frame_;
+  const Program& program_;
+  Segment segment_;
+  SegmentLayout layout_;
+};
 
 Segment SegmentBuilder::build() {
-  const Segment* previous = frame_.segments_.empty() ? nullptr : &frame_.segments_.back();
-  const auto arrive = [&](const std::vector<SlotId>& ids) {
-    for (const SlotId id : ids) {
-      segment_.arrivals.push_back(&slot(id));
-      note(slot(id), false);
-    }
-  };
-  if (previous == nullptr) arrive(program_.inputs);
-  if (previous != nullptr && previous->open_step != Segment::kNoStep)
-    arrive(program_.steps[previous->open_step].outputs);
+  const Segment* previous = frame_.segments.empty() ? nullptr : &frame_.segments.back();
+  if (previous == nullptr) {
+    add_shapes_to_key(program_.inputs);
+    for (const SlotId id : program_.inputs) segment_.input_last_reads.push_back(program_.last_read[id]);
+  } else {
+    if (previous->dynamic_step != Segment::kNoStep) add_shapes_to_key(program_.steps[previous->dynamic_step].outputs);
+    segment_.input_last_reads = previous->input_last_reads;
+  }
 
   const size_t begin = previous != nullptr ? previous->end : 0;
   size_t index = begin;
@@ -44,7 +79,7 @@ Segment SegmentBuilder::build() {
       fail_in_step(program_.steps[index], error);
     }
   }
-  segment_.end = segment_.open_step != Segment::kNoStep ? index + 1 : index;
+  segment_.end = segment_.dynamic_step != Segment::kNoStep ? index + 1 : index;
   layout_.finish(begin, segment_);
   return std::move(segment_);
 }
@@ -52,17 +87,18 @@ Segment SegmentBuilder::build() {
 std::optional<size_t> SegmentBuilder::prepare(size_t index) {
   const Step& step = program_.steps[index];
   if (step.kind == Step::Kind::Jump) return step.target;
-  if (step.kind == Step::Kind::Loop) return end_with_open_step(index);
+  if (!frame_.steps[index].is_needed) return index + 1;
+  if (step.kind == Step::Kind::Loop) return end_with_dynamic_step(index);
 
   for (size_t i = 0; i < step.inputs.size() && !step.spec->has(kShapeOnly); ++i) {
     const SlotId id = step.inputs[i];
     if (id == kNoSlot || slot(id).is_known) continue;
     if (!is_plain_memory(slot(id).operand.view.dtype) && step.kind != Step::Kind::Branch) {
-      return end_with_open_step(index);
+      return end_with_dynamic_step(index);
     }
     if (!step.spec->reads_for_shape(i)) continue;
     if (layout_.is_pending(id)) return std::nullopt;
-    add_to_key(id);
+    add_contents_to_key(id);
   }
   if (step.kind != Step::Kind::Branch) return prepare_operator(index);
   return read_condition(slot(step.inputs[0]).operand.view) ? index + 1 : step.target;
@@ -70,11 +106,11 @@ std::optional<size_t> SegmentBuilder::prepare(size_t index) {
 
 std::optional<size_t> SegmentBuilder::prepare_operator(size_t index) {
   const Step& step = program_.steps[index];
-  StepState& state = frame_.states_[index];
+  StepState& state = frame_.steps[index];
   const bool can_compute = can_compute_now(step);
   if (can_compute && !step.spec->has(kShapeOnly)) {
     for (const SlotId id : step.inputs) {
-      if (id != kNoSlot && !slot(id).is_known) add_to_key(id);
+      if (id != kNoSlot && !slot(id).is_known) add_contents_to_key(id);
     }
   }
   if (!is_unchanged(step, state) || (state.was_computed && !can_compute)) {
@@ -86,18 +122,21 @@ std::optional<size_t> SegmentBuilder::prepare_operator(size_t index) {
     } else if (outputs) {
       plan(step, state, *outputs);
     } else {
-      return end_with_open_step(index);
+      return end_with_dynamic_step(index);
     }
-    state.prepared_at = frame_.clock_;
+    state.prepared_at = frame_.clock;
   }
   if (!state.was_computed) layout_.add_step(index, state.plan.get());
   return index + 1;
 }
 
-std::nullopt_t SegmentBuilder::end_with_open_step(size_t index) {
-  segment_.open_step = index;
-  frame_.states_[index].prepared_at = 0;
-  for (const SlotId id : program_.steps[index].outputs) note(slot(id), false);
+std::nullopt_t SegmentBuilder::end_with_dynamic_step(size_t index) {
+  segment_.dynamic_step = index;
+  frame_.steps[index].prepared_at = 0;
+  for (const SlotId id : program_.steps[index].outputs) {
+    slot(id).in_input.reset();
+    record(slot(id), false);
+  }
   return std::nullopt;
 }
 
@@ -122,7 +161,7 @@ std::optional<std::vector<TensorView>> SegmentBuilder::infer(const Step& step) c
   std::vector<const Fact*> inputs(step.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (step.inputs[i] == kNoSlot) continue;
-    const Slot& input = slot(step.inputs[i]);
+    const SlotState& input = slot(step.inputs[i]);
     facts[i] = fact_of(input.operand, input.is_known || step.spec->reads_for_shape(i));
     inputs[i] = &facts[i];
   }
@@ -141,13 +180,14 @@ void SegmentBuilder::compute(const Step& step, StepState& state) {
   std::vector<Operand> results(step.outputs.size());
   std::vector<Operand*> pointers;
   for (Operand& result : results) pointers.push_back(&result);
-  evaluate(*step.spec, *step.op, state.inputs, pointers, frame_.workers_);
+  evaluate(*step.spec, *step.op, state.inputs, pointers, frame_.workers);
   for (size_t i = 0; i < results.size(); ++i) {
-    Slot& output = slot(step.outputs[i]);
+    SlotState& output = slot(step.outputs[i]);
     if (output.is_known && output.is_tensor() && identical(output.operand.view, results[i].view)) continue;
     output.operand = results[i];
+    output.in_input.reset();
     output.keep_value();
-    note(output, true, true);
+    record(output, true, true);
   }
   state.was_computed = true;
   state.plan.reset();
@@ -156,10 +196,10 @@ void SegmentBuilder::compute(const Step& step, StepState& state) {
 void SegmentBuilder::plan(const Step& step, StepState& state, const std::vector<TensorView>& outputs) {
   bool has_elements = false;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    Slot& output = slot(step.outputs[i]);
+    SlotState& output = slot(step.outputs[i]);
     output.release();
     output.operand.view = outputs[i];
-    note(output, false);
+    record(output, false);
     has_elements |= outputs[i].size() > 0;
   }
   if (step.is_view) {
@@ -170,26 +210,39 @@ void SegmentBuilder::plan(const Step& step, StepState& state, const std::vector<
   state.was_computed = false;
   state.plan.reset();
   if (step.tuned != nullptr && has_elements) {
-    state.plan = step.tuned->plan_for(Call(state.inputs, state.outputs, frame_.workers_));
+    state.plan = step.tuned->plan_for(Call(state.inputs, state.outputs, frame_.workers));
   }
 }
 
-void SegmentBuilder::add_to_key(SlotId id) {
-  Slot& keyed = slot(id);
+void SegmentBuilder::add_shapes_to_key(const std::vector<SlotId>& ids) {
+  for (const SlotId id : ids) {
+    segment_.shape_key.push_back(&slot(id));
+    record(slot(id), false);
+  }
+}
+
+void SegmentBuilder::add_contents_to_key(SlotId id) {
+  SlotState& keyed = slot(id);
   if (!keyed.has_prepared_contents()) {
     const TensorView& view = keyed.operand.view;
     keyed.prepared_contents.assign(view.bytes(), view.bytes() + view.byte_size());
-    keyed.changed_at = ++frame_.clock_;
+    keyed.changed_at = ++frame_.clock;
   }
-  if (segment_.keyed.empty() || segment_.keyed.back() != &keyed) segment_.keyed.push_back(&keyed);
+  if (segment_.content_key.empty() || segment_.content_key.back() != &keyed) segment_.content_key.push_back(&keyed);
 }
 
-void SegmentBuilder::note(Slot& slot, bool is_known, bool has_new_contents) {
+void SegmentBuilder::record(SlotState& slot, bool is_known, bool has_new_contents) {
   if (slot.has_prepared_shape() && slot.is_known == is_known && !has_new_contents) return;
   slot.prepared_dtype = slot.operand.view.dtype;
   slot.prepared_shape = slot.operand.view.shape;
   slot.is_known = is_known;
-  slot.changed_at = ++frame_.clock_;
+  slot.changed_at = ++frame_.clock;
+}
+
+}  // namespace
+
+Segment prepare_segment(FrameState& frame) {
+  return SegmentBuilder(frame).build();
 }
 
 }  // namespace ferrule

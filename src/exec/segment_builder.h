@@ -1,44 +1,39 @@
+// Preparing a segment: following the steps for as long as shapes and conditions can be told without running a kernel
+// on the run's data.
+//
+// While it does, every value that a step reads is in one of three states:
+//   known    Its contents follow from constants and the key. They were computed while preparing, and are kept.
+//   ready    An input, or the result of an earlier segment. Its contents can be read now, but change from run to run.
+//   pending  The result of a task of this segment. It has a shape, and no contents yet.
+//
+// Invariants:
+//   1. Nothing but the key decides what a segment is. So a ready value's contents join the key before they are read,
+//      and a pending value's are never read: a step that needs them begins the next segment.
+//   2. A segment is prepared just after those before it have run, and is dropped when any of them is.
+//   3. Each task's rule has passed on the exact shapes that it will run on. Kernels rely on that for memory safety.
+//   4. A slot's `changed_at` advances whenever its type, its shape, its being known, or contents that are known or in a
+//      key change. A step that was prepared since its inputs last changed keeps its plan, or its computed outputs.
+//   5. Every segment takes at least one step, since nothing is pending at its start.
+//   6. A failure leaves no segment behind, and the failed step unprepared, so the next run starts afresh from there.
+//
+// For example, with x float32[2, 3] and n int64[1] as inputs:
+//
+//   0  s = Shape(x)         Reads only a shape, so it is computed now. s is known.
+//   1  a = Relu(x)          A task. a is pending.
+//   2  t = Concat(n, s)     Feeds a shape, and n is small and ready: n's contents join the key, and t is known.
+//   3  b = Expand(a, t)     A task, since its rule can read t.
+//   4  i = NonZero(b)       Only its kernel can tell its shape. It is the dynamic step, and ends the first segment.
+//   5  y = Transpose(i)     A task of the second segment, whose key is the shape of i.
+//
+// The first key is the shapes of x and n, and the contents of n. While it matches, a run executes 1, 3 and 4 and
+// nothing else. When n changes, 2 and 3 are prepared again, while 0 keeps its result and 1 its plan.
 #pragma once
 
-#include <vector>
-
-#include "exec/frame.h"
-#include "exec/layout.h"
+#include "exec/frame_state.h"
 
 namespace ferrule {
 
-// Prepares a Frame's next segment, when the segments before it have just run. It follows the steps for as long as
-// shapes and conditions can be told without running a kernel on the run's data. Steps whose inputs are as they were
-// keep their plans.
-class SegmentBuilder {
- public:
-  explicit SegmentBuilder(Frame& frame) : frame_(frame), program_(frame.program_), layout_(program_, frame.slots_) {}
-
-  Segment build();
-
- private:
-  // Gives the step to go on with, or nothing where the segment ends.
-  std::optional<size_t> prepare(size_t index);
-  std::optional<size_t> prepare_operator(size_t index);
-  std::nullopt_t end_with_open_step(size_t index);
-
-  bool can_compute_now(const Step& step) const;
-  bool is_unchanged(const Step& step, const StepState& state) const;
-  // The outputs' types and shapes, unless only the kernel can tell them or they need more than plain memory.
-  std::optional<std::vector<TensorView>> infer(const Step& step) const;
-  void compute(const Step& step, StepState& state);
-  void plan(const Step& step, StepState& state, const std::vector<TensorView>& outputs);
-
-  void add_to_key(SlotId id);
-  // Records what a slot now is, for the steps that read it.
-  void note(Slot& slot, bool is_known, bool has_new_contents = false);
-
-  Slot& slot(SlotId id) const { return frame_.slots_[id]; }
-
-  Frame& frame_;
-  const Program& program_;
-  Segment segment_;
-  SegmentLayout layout_;
-};
+// Prepares the segment that follows frame.segments, which have just run.
+Segment prepare_segment(FrameState& frame);
 
 }  // namespace ferrule

@@ -1,14 +1,15 @@
 #include "exec/thread_pool.h"
 
+#include <algorithm>
 #include <chrono>
-#include <exception>
+#include <condition_variable>
 #include <memory>
+#include <mutex>
 #include <system_error>
 #include <thread>
 #include <utility>
-#include <vector>
 
-#include "base/memory.h"
+#include "exec/job.h"
 #include "os/system.h"
 
 namespace ferrule {
@@ -16,151 +17,184 @@ namespace {
 
 // Long enough to bridge the serial steps of a run, and short enough that an idle session uses no CPU.
 constexpr std::chrono::microseconds kSpinTime{200};
-
-void relax(unsigned spins) {
-  // On a crowded machine the thread that this one waits for may need its core.
-  if (spins % 256 == 255) std::this_thread::yield();
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
+// Callers beyond this many work alone.
+constexpr int kMostJobs = 64;
+// A thread wakes this many, which wake more in turn, so that no caller makes dozens of system calls.
+constexpr int kWakesPerThread = 2;
 
 }  // namespace
 
-class ThreadPool::Crew {
+// Callers open jobs, and workers that are awake look for a vacancy in one. Sleeping and waking only affect speed: a
+// job that no worker joins is finished by its caller.
+class ThreadPool::Threads {
  public:
-  const unsigned generation = os::fork_generation();
-
-  explicit Crew(int count) : ranges_(static_cast<size_t>(count)) {}
-
-  ~Crew() {
-    is_closing_ = true;
-    ++job_number_;
-    job_number_.notify_all();
-    for (std::thread& thread : threads_) thread.join();
+  explicit Threads(const ThreadPool* pool)
+      : pool_(*pool),
+        // The child of a fork() may have been given other CPUs.
+        affinity_(pool->fork_generation_ == os::fork_generation() ? pool->affinity_ : os::process_affinity()),
+        workers_(static_cast<size_t>(pool->count_ - 1)) {
+    for (int index = 0; index < std::min(pool_.count_, kMostJobs); ++index) {
+      jobs_.push_back(std::make_unique<Job>(pool_.count_));
+    }
+    try {
+      for (size_t index = 0; index < workers_.size(); ++index) {
+        workers_[index].thread = std::thread(&Threads::serve, this, static_cast<int>(index) + 1);
+        workers_[index].is_asleep = true;
+      }
+    } catch (const std::system_error&) {
+      // The others do the work of threads that the system refused.
+    } catch (...) {
+      stop();
+      throw;
+    }
   }
 
-  // False if another caller has the crew.
-  bool try_run(std::int64_t tasks, Task task) {
-    if (is_busy_.exchange(true, std::memory_order_acquire)) return false;
-    if (!has_started_) start_threads();
-    const auto count = static_cast<std::int64_t>(ranges_.size());
-    for (std::int64_t worker = 0; worker < count; ++worker) {
-      ranges_[worker].next.store(tasks * worker / count, std::memory_order_relaxed);
-      ranges_[worker].end = tasks * (worker + 1) / count;
-    }
-    task_ = &task;
-    budget_ = BudgetScope::current();
-    is_open_ = true;
-    ++job_number_;
-    if (sleepers_ > 0) job_number_.notify_all();
-    work(0);
-    // Only threads that joined in are waited for: one that is still waking finds the job closed.
-    is_open_ = false;
-    for (unsigned spins = 0; joined_ > 0; ++spins) relax(spins);
+  ~Threads() { stop(); }
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
 
-    const std::exception_ptr error = std::exchange(error_, nullptr);
-    has_failed_.store(false, std::memory_order_relaxed);
-    is_busy_.store(false, std::memory_order_release);
-    if (error) std::rethrow_exception(error);
-    return true;
+  int awake() const { return awake_; }
+
+  // False if every job is taken.
+  bool try_run(std::int64_t tasks, const Task& task, int helpers) {
+    for (size_t index = 0; index < jobs_.size(); ++index) {
+      Job& job = *jobs_[index];
+      if (!job.try_claim()) continue;
+      for (size_t used = jobs_used_; used <= index && !jobs_used_.compare_exchange_weak(used, index + 1);) {
+      }
+      job.open(tasks, task, helpers);
+      wake_workers();
+      job.finish();
+      return true;
+    }
+    return false;
   }
 
  private:
-  struct alignas(kAlignment) Range {
-    std::atomic<std::int64_t> next = 0;
-    std::int64_t end = 0;
+  struct alignas(kAlignment) Worker {
+    std::thread thread;
+    // Whoever clears this owes the worker a wake-up.
+    std::atomic<bool> is_asleep = false;
+    std::mutex mutex;
+    std::condition_variable condition;
+    bool has_wake_up = false;
+
+    void wake() {
+      if (const std::scoped_lock lock(mutex); std::exchange(has_wake_up, true)) return;
+      condition.notify_one();
+    }
+    void await_wake_up() {
+      std::unique_lock lock(mutex);
+      while (!std::exchange(has_wake_up, false)) condition.wait(lock);
+    }
   };
 
-  void start_threads() noexcept {
-    has_started_ = true;
-    try {
-      while (threads_.size() + 1 < ranges_.size()) {
-        threads_.emplace_back(&Crew::serve, this, static_cast<int>(threads_.size()) + 1);
+  void stop() noexcept {
+    is_stopping_ = true;
+    for (Worker& worker : workers_) worker.wake();
+    for (Worker& worker : workers_) {
+      if (worker.thread.joinable()) worker.thread.join();
+    }
+  }
+
+  // Wakes workers until the open jobs have enough. The first ones are preferred, so that the last stay asleep.
+  void wake_workers() {
+    const int allowed = pool_.allowed_workers();
+    if (awake_ >= allowed) return;
+    int demand = 0;
+    for (size_t index = 0; index < jobs_used_; ++index) demand += jobs_[index]->demand();
+    for (int woken = 0, awake = awake_; woken < kWakesPerThread && awake < std::min(allowed, demand);) {
+      if (!awake_.compare_exchange_weak(awake, awake + 1)) continue;
+      const auto sleeper = std::ranges::find_if(
+          workers_, [](Worker& worker) { return worker.is_asleep && worker.is_asleep.exchange(false); });
+      if (sleeper == workers_.end()) {
+        --awake_;
+        return;
       }
-    } catch (const std::bad_alloc&) {
-      // This job fails, as after any other failed allocation, and the next one tries again.
-      has_started_ = false;
-      has_failed_ = true;
-      error_ = std::current_exception();
-    } catch (const std::exception&) {
-      // The ranges of threads that the system refused are taken by the others.
+      sleeper->wake();
+      ++woken;
+      ++awake;
     }
   }
 
-  void work(int worker) noexcept {
-    for (size_t step = 0; step < ranges_.size(); ++step) {
-      Range& range = ranges_[(static_cast<size_t>(worker) + step) % ranges_.size()];
-      while (!has_failed_.load(std::memory_order_relaxed)) {
-        const std::int64_t index = range.next.fetch_add(1, std::memory_order_relaxed);
-        if (index >= range.end) break;
-        try {
-          (*task_)(index, worker);
-        } catch (...) {
-          if (!has_failed_.exchange(true)) error_ = std::current_exception();
-        }
+  // Workers start at different jobs, so that several runs share them.
+  bool help_once(int number) {
+    const size_t used = jobs_used_;
+    for (size_t step = 0; step < used; ++step) {
+      if (jobs_[(static_cast<size_t>(number) + step) % used]->try_help(number)) return true;
+    }
+    return false;
+  }
+
+  // Stops counting as awake if runs need the CPU.
+  bool gives_way() {
+    int awake = awake_;
+    return awake > pool_.allowed_workers() && awake_.compare_exchange_strong(awake, awake - 1);
+  }
+
+  // Helps until nothing has come for kSpinTime, and then no longer counts as awake.
+  void stay_awake(int number) {
+    std::chrono::steady_clock::time_point deadline;
+    for (unsigned spins = 0; !is_stopping_; ++spins) {
+      if (spins % 64 == 0) {
+        if (gives_way()) return;
+        const auto now = std::chrono::steady_clock::now();
+        if (spins == 0) deadline = now + kSpinTime;
+        if (now > deadline) break;
+      }
+      if (help_once(number)) {
+        spins = ~0U;
+      } else {
+        spin_pause(spins);
       }
     }
+    --awake_;
   }
 
-  void await_job_after(unsigned seen) {
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    for (unsigned spins = 0; job_number_ == seen; ++spins) {
-      relax(spins);
-      if (spins % 64 != 63 || std::chrono::steady_clock::now() < deadline) continue;
-      ++sleepers_;
-      job_number_.wait(seen);
-      --sleepers_;
+  void serve(int number) {
+    os::set_thread_affinity(affinity_);
+    Worker& self = workers_[static_cast<size_t>(number) - 1];
+    while (!is_stopping_) {
+      self.await_wake_up();
+      if (is_stopping_) return;
+      wake_workers();
+      stay_awake(number);
+      self.is_asleep = true;
+      // A job that opened just now may have counted on this worker.
+      wake_workers();
     }
   }
 
-  void serve(int worker) {
-    for (unsigned seen = 0;;) {
-      await_job_after(seen);
-      seen = job_number_;
-      if (is_closing_) return;
-      ++joined_;
-      if (is_open_) {
-        const BudgetScope scope(budget_);
-        work(worker);
-      }
-      --joined_;
-    }
-  }
-
-  std::vector<Range> ranges_;
-  std::vector<std::thread> threads_;
-  bool has_started_ = false;
-  const Task* task_ = nullptr;
-  const std::shared_ptr<MemoryBudget>* budget_ = nullptr;
-  std::exception_ptr error_;
-  std::atomic<bool> has_failed_ = false;
-  std::atomic<bool> is_busy_ = false;
-
-  alignas(kAlignment) std::atomic<unsigned> job_number_ = 0;
-  std::atomic<bool> is_open_ = false;
-  std::atomic<bool> is_closing_ = false;
-  std::atomic<int> joined_ = 0;
-  std::atomic<int> sleepers_ = 0;
+  const ThreadPool& pool_;
+  const std::vector<int> affinity_;
+  std::vector<Worker> workers_;
+  std::vector<std::unique_ptr<Job>> jobs_;
+  // The most that were ever open at once. Workers look at no others.
+  std::atomic<size_t> jobs_used_ = 0;
+  std::atomic<bool> is_stopping_ = false;
+  alignas(kAlignment) std::atomic<int> awake_ = 0;
 };
 
-// A crew from before a fork has no threads to join, so it is left as it is.
-ThreadPool::~ThreadPool() {
-  const Crew* crew = crew_;
-  if (crew != nullptr && crew->generation == os::fork_generation()) delete crew;
+ThreadPool::ThreadPool(int count, const RunGate* gate)
+    : count_(count), gate_(gate), affinity_(count > 1 ? os::process_affinity() : std::vector<int>()) {}
+
+ThreadPool::~ThreadPool() = default;
+
+int ThreadPool::awake_workers() const {
+  const Threads* threads = threads_.find();
+  return threads != nullptr ? threads->awake() : 0;
 }
 
-ThreadPool::Crew& ThreadPool::crew() {
-  Crew* crew = crew_;
-  if (crew != nullptr && crew->generation == os::fork_generation()) return *crew;
-  auto fresh = std::make_unique<Crew>(count_);
-  return crew_.compare_exchange_strong(crew, fresh.get()) ? *fresh.release() : *crew;
+// A pool with more threads than there are CPUs was asked for as such, and so uses them.
+int ThreadPool::allowed_workers() const {
+  if (gate_ == nullptr) return count_ - 1;
+  return std::clamp(std::max(count_, gate_->cpus()) - gate_->running(), 0, count_ - 1);
 }
 
 void ThreadPool::run(std::int64_t tasks, Task task) {
-  if (tasks <= 1 || count_ == 1 || !crew().try_run(tasks, task)) Workers::run(tasks, task);
+  const auto helpers =
+      tasks > 1 && count_ > 1 ? static_cast<int>(std::min<std::int64_t>(tasks - 1, allowed_workers())) : 0;
+  if (helpers == 0 || !threads_.get(this).try_run(tasks, task, helpers)) Workers::run(tasks, task);
 }
 
 }  // namespace ferrule

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/containers.h"
 #include "base/convert.h"
 #include "base/limits.h"
 #include "onnx/fields.h"
@@ -149,7 +150,7 @@ Tensor read_listed(Message message, const Header& header) {
   };
   while (message.next(field)) {
     if (field == tensor_field::kStrings) {
-      *reinterpret_cast<std::string*>(claim(1)) = message.text();
+      assign_text(*reinterpret_cast<std::string*>(claim(1)), message.text());
     } else if (field == tensor_field::kFloats || field == tensor_field::kDoubles) {
       const Extent elements = message.fixed_elements(width);
       message.source().read(elements, claim(elements.size / width));

@@ -67,7 +67,7 @@ struct Operand {
 };
 
 // What a kernel sees of a node. Outputs whose shapes the rule gave are allocated, uninitialised and apart from the
-// inputs. The kernel gives the others with set_output.
+// inputs (but see Operator::updated_input). The kernel gives the others with set_output.
 class Call {
  public:
   Call(std::span<const Operand* const> inputs, std::span<Operand* const> outputs, Workers& workers)
@@ -117,6 +117,9 @@ class Operator {
   // The plain kernel: the oracle for tuned ones, the constant folder and the fallback. It is not called when every
   // output is an empty tensor.
   virtual void run(const Call& call) const = 0;
+  // The input that an output is a changed copy of, such as a cache with one more row. Where nothing else needs that
+  // input and both have one size, the executor may give them the same memory, and the kernel then skips the copy.
+  virtual std::optional<size_t> updated_input(size_t /*output*/) const { return std::nullopt; }
 };
 
 // An operator whose first output is its first input's elements, in order, under another shape. The executor makes

@@ -1,5 +1,6 @@
 #ifdef __linux__
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/sysinfo.h>
@@ -11,40 +12,50 @@
 #include <limits>
 #include <string>
 
+#include "os/cgroup.h"
 #include "os/system.h"
 
 namespace ferrule::os {
 namespace {
 
-constexpr int kNoQuota = std::numeric_limits<int>::max();
-
-// A quota of "max" or -1 means none, and fails to parse or the test below.
-int quota_in_cpus(std::istream& quota_stream, std::istream& period_stream) {
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (!(quota_stream >> quota) || !(period_stream >> period) || quota <= 0 || period <= 0) return kNoQuota;
-  return static_cast<int>(std::min<std::int64_t>((quota + period - 1) / period, kNoQuota));
+// Empty on a machine with more CPUs than a cpu_set_t holds.
+cpu_set_t allowed_cpus() {
+  cpu_set_t both{};
+  for (const pid_t thread : {getpid(), pid_t{0}}) {
+    if (cpu_set_t one{}; sched_getaffinity(thread, sizeof(one), &one) == 0) CPU_OR(&both, &both, &one);
+  }
+  return both;
 }
 
-int cgroup_v1_cpus() {
-  std::ifstream quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  std::ifstream period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  return quota_in_cpus(quota, period);
+int count_allowed_cpus() {
+  const cpu_set_t allowed = allowed_cpus();
+  return CPU_COUNT(&allowed) > 0 ? CPU_COUNT(&allowed) : std::max(1, get_nprocs());
 }
 
-// Any group between the process's own and the root may set a quota.
-int cgroup_v2_cpus() {
-  std::string group;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (line.starts_with("0::/")) group = line.substr(3);
+const int cpus_at_start = count_allowed_cpus();
+
+// The size of the first CPU's data cache at that level, or 0.
+std::size_t cache_size_in_sysfs(int level) {
+  for (int index = 0;; ++index) {
+    const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
+    int found_level = 0;
+    if (!(std::ifstream(folder + "/level") >> found_level)) return 0;
+    std::string type;
+    std::size_t kibibytes = 0;
+    std::ifstream(folder + "/type") >> type;
+    std::ifstream(folder + "/size") >> kibibytes;
+    if (found_level == level && type != "Instruction") return kibibytes * 1024;
   }
-  int cpus = kNoQuota;
-  for (;; group.resize(group.rfind('/'))) {
-    std::ifstream limit("/sys/fs/cgroup" + group + "/cpu.max");
-    cpus = std::min(cpus, quota_in_cpus(limit, limit));
-    if (group.empty()) return cpus;
-  }
+}
+
+// glibc asks an x86 processor itself. Elsewhere only the kernel knows.
+std::size_t cache_size(int level, std::size_t otherwise) {
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+  const int name = level == 1 ? _SC_LEVEL1_DCACHE_SIZE : level == 2 ? _SC_LEVEL2_CACHE_SIZE : _SC_LEVEL3_CACHE_SIZE;
+  if (const long bytes = sysconf(name); bytes > 0) return static_cast<std::size_t>(bytes);
+#endif
+  const std::size_t bytes = cache_size_in_sysfs(level);
+  return bytes > 0 ? bytes : otherwise;
 }
 
 }  // namespace
@@ -67,10 +78,37 @@ std::optional<std::size_t> peak_memory() {
   return std::nullopt;
 }
 
-int usable_cpus() {
-  cpu_set_t allowed;
-  const int cpus = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : get_nprocs();
-  return std::max(1, std::min({cpus, cgroup_v1_cpus(), cgroup_v2_cpus()}));
+void trim_heap() noexcept {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+CpuCounts cpu_counts() {
+  const int allowed = count_allowed_cpus();
+  const int quota = cgroup_cpu_quota().value_or(std::numeric_limits<int>::max());
+  return {std::min(allowed, quota), std::min(std::max(allowed, cpus_at_start), quota)};
+}
+
+std::vector<int> process_affinity() {
+  const cpu_set_t allowed = allowed_cpus();
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+void set_thread_affinity(const std::vector<int>& cpus) noexcept {
+  cpu_set_t allowed{};
+  for (const int cpu : cpus) CPU_SET(cpu, &allowed);
+  if (!cpus.empty()) sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
+CacheSizes cache_sizes() {
+  constexpr CacheSizes kUsual;
+  static const CacheSizes sizes{cache_size(1, kUsual.l1_data), cache_size(2, kUsual.l2), cache_size(3, kUsual.l3)};
+  return sizes;
 }
 
 bool has_arm_dot_product() {

@@ -33,9 +33,31 @@ std::optional<std::size_t> peak_memory() {
   return static_cast<std::size_t>(usage.ru_maxrss);
 }
 
-// The fastest kind of core only: a job would wait for its share on a slow one.
-int usable_cpus() {
-  return setting("hw.perflevel0.logicalcpu", setting("hw.logicalcpu", 1));
+// The heap there returns free pages by itself.
+void trim_heap() noexcept {}
+
+// Workers take the fastest kind of core only: a job would wait for its share on a slow one.
+CpuCounts cpu_counts() {
+  const int all = setting("hw.logicalcpu", 1);
+  return {setting("hw.perflevel0.logicalcpu", all), all};
+}
+
+std::vector<int> process_affinity() {
+  return {};
+}
+
+void set_thread_affinity(const std::vector<int>& /*cpus*/) noexcept {}
+
+CacheSizes cache_sizes() {
+  // Some of these settings have 32 bits, and so fill the low half.
+  const auto size = [](const char* of_fastest_core, const char* of_any, std::size_t otherwise) {
+    const auto bytes = setting(of_fastest_core, setting(of_any, std::size_t{0}));
+    return bytes > 0 ? bytes : otherwise;
+  };
+  constexpr CacheSizes kUsual;
+  return {size("hw.perflevel0.l1dcachesize", "hw.l1dcachesize", kUsual.l1_data),
+          size("hw.perflevel0.l2cachesize", "hw.l2cachesize", kUsual.l2),
+          size("hw.perflevel0.l3cachesize", "hw.l3cachesize", kUsual.l3)};
 }
 
 bool has_arm_dot_product() {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <ctime>
 #include <optional>
+#include <vector>
 
 namespace ferrule::os {
 
@@ -18,8 +19,33 @@ std::size_t system_memory();
 // The most that this program has had resident.
 std::optional<std::size_t> peak_memory();
 
-// The CPUs that this process may use, given its affinity and its cgroup's quota.
-int usable_cpus();
+// Gives the free pages of the C library's heap back to the system, where that library does not do so itself.
+void trim_heap() noexcept;
+
+struct CpuCounts {
+  // What the process's affinity and its cgroup's quota allow.
+  int usable = 1;
+  // The same, but at least what the affinity allowed at start-up: a program may have pinned a thread to each.
+  int for_callers = 1;
+};
+CpuCounts cpu_counts();
+inline int usable_cpus() {
+  return cpu_counts().usable;
+}
+
+// The affinity of the process: that of its main thread and of the caller together. Empty on systems where a new thread
+// does not inherit its creator's.
+std::vector<int> process_affinity();
+// An empty list changes nothing.
+void set_thread_affinity(const std::vector<int>& cpus) noexcept;
+
+// In bytes, as one core sees them. These defaults stand where the system does not tell.
+struct CacheSizes {
+  std::size_t l1_data = std::size_t{32} << 10;
+  std::size_t l2 = std::size_t{1} << 20;
+  std::size_t l3 = std::size_t{8} << 20;  // usually shared between cores
+};
+CacheSizes cache_sizes();
 
 // Whether this is an Arm processor with SDOT, which only the system can tell.
 bool has_arm_dot_product();

@@ -65,12 +65,38 @@ std::optional<std::size_t> peak_memory() {
   return counters.PeakWorkingSetSize;
 }
 
+// The heap there returns free pages by itself.
+void trim_heap() noexcept {}
+
 // A process that spans several groups of 64 processors has no mask.
-int usable_cpus() {
+CpuCounts cpu_counts() {
   DWORD_PTR allowed = 0;
   DWORD_PTR present = 0;
-  if (GetProcessAffinityMask(GetCurrentProcess(), &allowed, &present) && allowed != 0) return std::popcount(allowed);
-  return std::max(1, static_cast<int>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS)));
+  const bool has_mask = GetProcessAffinityMask(GetCurrentProcess(), &allowed, &present) && allowed != 0;
+  const int cpus =
+      has_mask ? std::popcount(allowed) : std::max(1, static_cast<int>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS)));
+  return {cpus, cpus};
+}
+
+std::vector<int> process_affinity() {
+  return {};
+}
+
+void set_thread_affinity(const std::vector<int>& /*cpus*/) noexcept {}
+
+CacheSizes cache_sizes() {
+  CacheSizes sizes;
+  DWORD bytes = 0;
+  GetLogicalProcessorInformation(nullptr, &bytes);
+  std::vector<SYSTEM_LOGICAL_PROCESSOR_INFORMATION> entries(bytes / sizeof(SYSTEM_LOGICAL_PROCESSOR_INFORMATION));
+  if (!GetLogicalProcessorInformation(entries.data(), &bytes)) return sizes;
+  for (const SYSTEM_LOGICAL_PROCESSOR_INFORMATION& entry : entries) {
+    if (entry.Relationship != RelationCache || (entry.ProcessorMask & 1U) == 0) continue;
+    const CACHE_DESCRIPTOR& cache = entry.Cache;
+    if (cache.Type == CacheInstruction || cache.Size == 0 || cache.Level > 3) continue;
+    (cache.Level == 1 ? sizes.l1_data : cache.Level == 2 ? sizes.l2 : sizes.l3) = cache.Size;
+  }
+  return sizes;
 }
 
 bool has_arm_dot_product() {

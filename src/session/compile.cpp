@@ -44,14 +44,14 @@ void analyze(Graph& graph) {
   passes::infer(graph);
 }
 
-void optimize(Graph& graph, const SessionOptions& options) {
+void optimize(Graph& graph, const SessionOptions& options, Workers& workers) {
   check_stop(options);
   passes::simplify(graph, kNewestOpset);
   check_stop(options);
   passes::recognize(graph);
   passes::simplify(graph, kNewestOpset);
   check_stop(options);
-  cpu::CpuBackend().lower(graph);
+  cpu::CpuBackend().lower(graph, workers);
 }
 
 void fix_defaults(Model& model) {

@@ -1,6 +1,7 @@
 // The stages between reading a model and making its Program.
 #pragma once
 
+#include "base/workers.h"
 #include "ferrule/session.h"
 #include "graph/model.h"
 
@@ -16,7 +17,7 @@ std::vector<ValueInfo> all_inputs(const ModelInfo& info);
 void analyze(Graph& graph);
 
 // Runs the neutral passes and the backend on an analysed graph. Each weight that is packed is freed.
-void optimize(Graph& graph, const SessionOptions& options);
+void optimize(Graph& graph, const SessionOptions& options, Workers& workers);
 
 // Makes each optional input's default a constant, which can then be folded and packed. The inputs stay, unused.
 void fix_defaults(Model& model);

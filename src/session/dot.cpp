@@ -164,7 +164,8 @@ std::string to_dot(const std::filesystem::path& model, bool optimized) {
   Model loaded = onnx::read_model(model, read_options());
   analyze(*loaded.graph);
   fix_defaults(loaded);
-  optimize(*loaded.graph, {});
+  Workers caller_alone;
+  optimize(*loaded.graph, {}, caller_alone);
   return Drawing(loaded, true).text();
 }
 

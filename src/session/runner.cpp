@@ -1,6 +1,9 @@
 #include "session/runner.h"
 
-#include "base/brief_lock.h"
+#include <algorithm>
+#include <string>
+
+#include "session/destinations.h"
 
 namespace ferrule {
 namespace {
@@ -9,6 +12,33 @@ std::optional<Value> fallback_of(const Model& model, const Edge& input, const Ty
   if (input.uses().empty() || type.kind() == Kind::Optional) return Value();
   const auto found = model.defaults.find(input.name);
   return found != model.defaults.end() ? std::optional<Value>(found->second) : std::nullopt;
+}
+
+class OptionsMonitor final : public RunMonitor {
+ public:
+  explicit OptionsMonitor(const RunOptions& options)
+      : RunMonitor(options.stop.stop_possible() || options.should_stop, options.on_step != nullptr),
+        options_(options) {}
+
+  void check_stop() const override { ferrule::check_stop(options_); }
+  void report(const Step& step, std::string_view kernel, Clock::time_point start,
+              Clock::duration duration) const override {
+    options_.on_step({step.name, step.op_type, std::string(kernel), start, duration});
+  }
+
+ private:
+  const RunOptions& options_;
+};
+
+bool updates_an_input(const Step& step) {
+  for (size_t output = 0; step.op && output < step.outputs.size(); ++output) {
+    if (step.op->updated_input(output)) return true;
+  }
+  return false;
+}
+
+bool is_tensor(const NamedValue& entry) {
+  return entry.value.kind() == Kind::Tensor;
 }
 
 void check_fits(const NamedValue& target, const Value& result) {
@@ -22,70 +52,23 @@ void check_fits(const NamedValue& target, const Value& result) {
               ErrorDetail::OutputMismatch);
 }
 
-}  // namespace
-
-Runner::Runner(const Model& model, const Signature& inputs, const Signature& outputs, Workers& workers)
-    : program_(*model.graph), inputs_(inputs), outputs_(outputs), workers_(workers) {
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    fallbacks_.push_back(fallback_of(model, *model.graph->inputs()[index], inputs[index].type));
+// A result that a step wrote into the caller's tensor is not copied.
+Value take_result(Workspace& workspace, size_t position, const NamedValue& target) {
+  const size_t first = workspace.first_request[position];
+  if (first < position) return workspace.results[first].clone();
+  const TensorView& result = workspace.frame.output(workspace.requested[position]);
+  if (is_tensor(target) && result.dtype != DType::Undefined && result.dtype != DType::String &&
+      result.memory == TensorAccess::tensor(target.value).raw_data()) {
+    return TensorAccess::adopt(result.dtype, result.shape, {std::shared_ptr<void>(), result.memory});
   }
-}
-
-std::unique_ptr<Runner::Workspace> Runner::take_workspace() {
-  {
-    const BriefLock lock;
-    if (!idle_.empty()) {
-      std::unique_ptr<Workspace> workspace = std::move(idle_.back());
-      idle_.pop_back();
-      return workspace;
-    }
-    // So that giving it back cannot fail.
-    idle_.reserve(++workspace_count_);
-  }
-  return std::make_unique<Workspace>(Workspace{Frame(program_, workers_)});
-}
-
-void Runner::give_back(std::unique_ptr<Workspace> workspace) noexcept {
-  workspace->frame.finish();
-  workspace->results.clear();
-  const BriefLock lock;
-  idle_.push_back(std::move(workspace));
-}
-
-void Runner::feed(Workspace& workspace, std::span<const NamedValue> inputs) const {
-  workspace.is_fed.assign(inputs_.size(), false);
-  for (size_t position = 0; position < inputs.size(); ++position) {
-    const auto& [name, value] = inputs[position];
-    const size_t index = inputs_.find(name, position);
-    if (workspace.is_fed[index]) fail(ErrorCode::InvalidArgument, "the input {} is given twice", quote(name));
-    workspace.is_fed[index] = true;
-    check_input(inputs_[index], value);
-    if (value.kind() != Kind::Tensor) {
-      workspace.frame.set_input(index, value);
-      continue;
-    }
-    TensorView view = TensorAccess::tensor(value);
-    const Type& type = inputs_[index].type;
-    if (view.size() == 1 && type.has_shape() && type.shape().empty()) view.shape = {};
-    workspace.frame.borrow_input(index, view);
-  }
-  for (size_t index = 0; index < inputs_.size(); ++index) {
-    if (workspace.is_fed[index]) continue;
-    if (!fallbacks_[index]) {
-      fail(ErrorCode::MissingInput, "Missing Input: {}: expected {}", escape(inputs_[index].name), inputs_[index].type);
-    }
-    workspace.frame.set_input(index, *fallbacks_[index]);
-  }
+  return workspace.frame.take_output(workspace.requested[position]);
 }
 
 // All that can fail comes before the first change to `outputs`.
-void Runner::fetch(Workspace& workspace, std::span<NamedValue> outputs) {
+void fetch(Workspace& workspace, std::span<NamedValue> outputs) {
   for (size_t position = 0; position < outputs.size(); ++position) {
-    size_t& first = workspace.first_request[workspace.requested[position]];
-    first = std::min(first, position);
-    workspace.results.push_back(first < position ? workspace.results[first].clone()
-                                                 : workspace.frame.take_output(workspace.requested[position]));
-    if (outputs[position].value.kind() == Kind::Tensor) check_fits(outputs[position], workspace.results.back());
+    workspace.results.push_back(take_result(workspace, position, outputs[position]));
+    if (is_tensor(outputs[position])) check_fits(outputs[position], workspace.results.back());
   }
   for (size_t position = 0; position < outputs.size(); ++position) {
     Value& target = outputs[position].value;
@@ -97,27 +80,90 @@ void Runner::fetch(Workspace& workspace, std::span<NamedValue> outputs) {
     const TensorView to = TensorAccess::tensor(target);
     if (from.dtype == DType::String) {
       std::ranges::move(from.span<std::string>(), to.data<std::string>());
-    } else {
+    } else if (from.memory != to.memory) {
       copy_elements(from.dtype, from.memory, to.memory, from.size());
     }
   }
 }
 
+}  // namespace
+
+void check_stop(const RunOptions& options) {
+  if (options.stop.stop_requested()) fail(ErrorCode::Cancelled, "the run was stopped: its terminate flag is set");
+  if (options.should_stop && options.should_stop()) fail(ErrorCode::Cancelled, "the run was stopped by its caller");
+}
+
+Runner::Runner(const Model& model, const Signature& inputs, const Signature& outputs, Workers& workers)
+    : program_(*model.graph),
+      inputs_(inputs),
+      outputs_(outputs),
+      workers_(workers),
+      can_update_inputs_(std::ranges::any_of(program_.steps, updates_an_input)) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const Edge& input = *model.graph->inputs()[index];
+    input_details_.push_back(
+        {fallback_of(model, input, inputs[index].type), model.defaults.contains(input.name), input.fact.has_rank(0)});
+  }
+}
+
+WorkspaceCache::Taken Runner::take_workspace(std::span<const NamedValue> outputs) {
+  const auto name_of = [&](size_t index) -> const std::string& { return outputs_[index].name; };
+  WorkspaceCache::Taken taken = idle_->take([&](const Workspace& workspace) {
+    return std::ranges::equal(workspace.requested, outputs, {}, name_of, &NamedValue::name);
+  });
+  if (!taken.empty()) return taken;
+  std::vector<size_t> requested;
+  for (const NamedValue& output : outputs) requested.push_back(outputs_.find(output.name, requested.size()));
+  taken.emplace_back(program_, workers_, std::move(requested));
+  return taken;
+}
+
+void Runner::feed(Workspace& workspace, std::span<const NamedValue> inputs, bool notes_extents) const {
+  workspace.is_fed.assign(inputs_.size(), false);
+  workspace.extents.clear();
+  for (size_t position = 0; position < inputs.size(); ++position) {
+    const auto& [name, value] = inputs[position];
+    const size_t index = inputs_.find(name, position);
+    if (value.kind() == Kind::None && input_details_[index].has_default) continue;
+    if (workspace.is_fed[index]) fail(ErrorCode::InvalidArgument, "the input {} is given twice", quote(name));
+    workspace.is_fed[index] = true;
+    inputs_.check_input(index, value, input_details_[index].is_scalar);
+    if (notes_extents) add_extents(workspace, index, value);
+    if (value.kind() != Kind::Tensor) {
+      workspace.frame.set_input(index, value);
+      continue;
+    }
+    TensorView view = TensorAccess::tensor(value);
+    if (input_details_[index].is_scalar) view.shape = {};
+    workspace.frame.borrow_input(index, view);
+  }
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    if (workspace.is_fed[index]) continue;
+    if (!input_details_[index].fallback) {
+      fail(ErrorCode::MissingInput, "Missing Input: {}: expected {}", escape(inputs_[index].name), inputs_[index].type);
+    }
+    workspace.frame.set_input(index, *input_details_[index].fallback);
+  }
+}
+
 void Runner::run(std::span<const NamedValue> inputs, std::span<NamedValue> outputs, const RunOptions& options) {
   struct Lease {
-    Runner& runner;
-    std::unique_ptr<Workspace> workspace;
-    ~Lease() { runner.give_back(std::move(workspace)); }
-  } lease{*this, take_workspace()};
-  Workspace& workspace = *lease.workspace;
+    WorkspaceCache& cache;
+    WorkspaceCache::Taken taken;
+    ~Lease() {
+      taken.front().frame.finish();
+      taken.front().results.clear();
+      cache.give_back(taken);
+    }
+  } lease{*idle_, take_workspace(outputs)};
+  Workspace& workspace = lease.taken.front();
+  const PoolScope scope(&workspace.buffers);
 
-  workspace.first_request.assign(outputs_.size(), SIZE_MAX);
-  workspace.requested.clear();
-  for (const NamedValue& output : outputs) {
-    workspace.requested.push_back(outputs_.find(output.name, workspace.requested.size()));
-  }
-  feed(workspace, inputs);
-  workspace.frame.run(options);
+  const bool has_destinations =
+      (options.write_in_place || can_update_inputs_) && std::ranges::any_of(outputs, is_tensor);
+  feed(workspace, inputs, has_destinations);
+  if (has_destinations) bind_destinations(workspace, outputs, options.write_in_place);
+  workspace.frame.run(OptionsMonitor(options));
   fetch(workspace, outputs);
 }
 

@@ -1,14 +1,19 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "exec/frame.h"
+#include "ferrule/session.h"
 #include "graph/model.h"
 #include "session/signature.h"
+#include "session/workspace_cache.h"
 
 namespace ferrule {
+
+// Fails with ErrorCode::Cancelled if the caller wants the run stopped.
+void check_stop(const RunOptions& options);
 
 // A Program and its idle Frames. Each concurrent run takes a Frame of its own.
 class Runner {
@@ -18,31 +23,27 @@ class Runner {
 
   void run(std::span<const NamedValue> inputs, std::span<NamedValue> outputs, const RunOptions& options);
 
+  void free_idle_frames() noexcept { idle_->clear(); }
+
  private:
-  // A Frame, with the lists that a run needs around it, so that a run allocates none.
-  struct Workspace {
-    Frame frame;
-    std::vector<bool> is_fed{};
-    std::vector<size_t> requested{};      // for each of the caller's outputs, which of the model's it is
-    std::vector<size_t> first_request{};  // the reverse
-    std::vector<Value> results{};
+  struct Input {
+    // What it is when a run leaves it out. Nothing where it must be given.
+    std::optional<Value> fallback;
+    bool has_default;
+    // The Program was compiled for a scalar here.
+    bool is_scalar;
   };
 
-  std::unique_ptr<Workspace> take_workspace();
-  void give_back(std::unique_ptr<Workspace> workspace) noexcept;
-  void feed(Workspace& workspace, std::span<const NamedValue> inputs) const;
-  static void fetch(Workspace& workspace, std::span<NamedValue> outputs);
+  WorkspaceCache::Taken take_workspace(std::span<const NamedValue> outputs);
+  void feed(Workspace& workspace, std::span<const NamedValue> inputs, bool notes_extents) const;
 
   const Program program_;
   const Signature& inputs_;
   const Signature& outputs_;
   Workers& workers_;
-  // What each input is when a run leaves it out. Nothing where it must be given.
-  std::vector<std::optional<Value>> fallbacks_;
-
-  // Under BriefLock.
-  std::vector<std::unique_ptr<Workspace>> idle_;
-  size_t workspace_count_ = 0;
+  const bool can_update_inputs_;
+  std::vector<Input> input_details_;
+  const std::shared_ptr<WorkspaceCache> idle_ = std::make_shared<WorkspaceCache>();
 };
 
 }  // namespace ferrule

@@ -1,50 +1,55 @@
 #include "ferrule/session.h"
 
+#include <chrono>
+#include <optional>
 #include <ostream>
 
-#include "base/brief_lock.h"
 #include "base/memory.h"
-#include "exec/thread_pool.h"
 #include "onnx/reader.h"
+#include "os/float_mode.h"
 #include "session/compile.h"
+#include "session/environment.h"
+#include "session/heap_share.h"
 #include "session/loading.h"
-#include "session/runner.h"
+#include "session/variants.h"
 
 namespace ferrule {
+namespace {
 
-// Old exporters list every weight as an optional input, and hardly any caller feeds one. So the usual Runner treats
-// the defaults as constants, and a second one is compiled for the first run that overrides any.
+size_t count_nodes(Graph& graph) {
+  size_t count = 0;
+  for_each_node(graph, [&](Node& /*node*/) { ++count; });
+  return count;
+}
+
+}  // namespace
+
 class Session::Impl {
  public:
   template <class Source>
   static std::shared_ptr<Impl> load(const Source& source, const SessionOptions& options) {
-    const int threads = thread_count(options.threads);
+    const int own_threads = options.threads != 0 ? thread_count(options.threads) : 0;
     const auto budget = options.memory_limit > 0 ? std::make_shared<MemoryBudget>(options.memory_limit) : nullptr;
     const BudgetScope scope(budget);
-    auto impl = std::make_shared<Impl>(onnx::read_model(source, read_options(options)), options, threads, budget);
-    // What loading freed is of no use to runs.
-    trim_buffer_pool();
-    return impl;
+    const PoolScope loading(&BufferPool::none());
+    return std::make_shared<Impl>(onnx::read_model(source, read_options(options)), options, own_threads, budget);
   }
 
-  Impl(Model model, const SessionOptions& options, int threads, std::shared_ptr<MemoryBudget> budget)
-      : info_(model.info),
+  Impl(Model model, const SessionOptions& options, int own_threads, std::shared_ptr<MemoryBudget> budget)
+      : heap_share_(count_nodes(*model.graph)),
+        info_(model.info),
         external_data_files_(model.external_data_files),
         inputs_(all_inputs(info_), "input"),
         outputs_(info_.outputs.to_vector(), "output"),
-        optimizes_(options.optimize),
+        denormals_as_zero_(options.denormals_as_zero),
         budget_(std::move(budget)),
-        workers_(threads) {
+        environment_((options.environment ? *options.environment : Environment::process()).impl_) {
+    if (own_threads > 0) own_pool_.emplace(own_threads, &environment_->gate);
     if (!options.optimized_model_path.empty()) save_simplified(model, options);
-    analyze(*model.graph);
-    info_.outputs = described_outputs(model);
-    if (optimizes_ && !info_.optional_inputs.empty()) {
-      original_ = Model{.info = model.info, .defaults = model.defaults};
-      copy_graph(*model.graph, *original_->graph);
-      fix_defaults(model);
-    }
-    if (optimizes_) optimize(*model.graph, options);
-    runner_ = std::make_unique<Runner>(model, inputs_, outputs_, workers_);
+    variants_.emplace(std::move(model), options, inputs_, outputs_, own_pool_ ? *own_pool_ : environment_->pool);
+    info_.outputs = variants_->described_outputs();
+    // Only this session's runs charge the budget from here on.
+    if (budget_) budget_->set_reclaimer([this] { variants_->free_idle_frames(); });
   }
 
   const ModelInfo& info() const { return info_; }
@@ -52,38 +57,33 @@ class Session::Impl {
 
   void run(std::span<const NamedValue> inputs, std::span<NamedValue> outputs, const RunOptions& options) {
     const BudgetScope scope(budget_);
-    (overrides_a_default(inputs) ? overriding_runner() : *runner_).run(inputs, outputs, options);
+    Runner& runner = variants_->runner_for(inputs);
+
+    const auto check = [&] { check_stop(options); };
+    const FunctionRef<void()> check_while_waiting(check);
+    const bool may_stop = options.stop.stop_possible() || options.should_stop;
+    const RunGate::Pass pass(environment_->gate, run_time_.get(), may_stop ? &check_while_waiting : nullptr);
+
+    std::optional<os::FloatModeScope> float_mode;
+    if (denormals_as_zero_) float_mode.emplace(os::with_denormals_as_zero(os::float_mode()));
+    const auto start = std::chrono::steady_clock::now();
+    runner.run(inputs, outputs, options);
+    run_time_.add(std::chrono::steady_clock::now() - start);
   }
 
  private:
-  bool overrides_a_default(std::span<const NamedValue> inputs) const {
-    return original_ && std::ranges::any_of(
-                            inputs, [&](const NamedValue& input) { return original_->defaults.contains(input.name); });
-  }
-
-  // Compiling holds no lock, which a fork() could leave held. Of threads that race, the first to finish wins.
-  Runner& overriding_runner() {
-    if (const BriefLock lock; overriding_runner_) return *overriding_runner_;
-    const Model model{.info = original_->info, .defaults = original_->defaults};
-    copy_graph(*original_->graph, *model.graph);
-    optimize(*model.graph, {});
-    auto runner = std::make_unique<Runner>(model, inputs_, outputs_, workers_);
-    const BriefLock lock;
-    if (!overriding_runner_) overriding_runner_ = std::move(runner);
-    return *overriding_runner_;
-  }
-
+  // First, so that it is destroyed last.
+  const HeapShare heap_share_;
   ModelInfo info_;
   const List<std::string> external_data_files_;
   const Signature inputs_;
   const Signature outputs_;
-  const bool optimizes_;
+  const bool denormals_as_zero_;
   const std::shared_ptr<MemoryBudget> budget_;
-  ThreadPool workers_;
-  std::unique_ptr<Runner> runner_;
-
-  std::optional<Model> original_;
-  std::unique_ptr<Runner> overriding_runner_;
+  const std::shared_ptr<Environment::Impl> environment_;
+  std::optional<ThreadPool> own_pool_;
+  std::optional<Variants> variants_;
+  RunTimeEstimate run_time_;
 };
 
 Session::Session(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -119,9 +119,9 @@ NamedValues Session::run(const NamedValues& inputs, const RunOptions& options) c
 }
 
 void Session::run(std::span<const NamedValue> inputs, std::span<NamedValue> outputs, const RunOptions& options) const {
-  // A profile callback may drop the last other reference to the model.
-  const std::shared_ptr<Impl> impl = impl_;
-  impl->run(inputs, outputs, options);
+  // A callback may drop the last other reference to the model. Other runs leave the count alone, which cores share.
+  const std::shared_ptr<Impl> kept = options.on_step || options.should_stop ? impl_ : nullptr;
+  impl_->run(inputs, outputs, options);
 }
 
 std::ostream& operator<<(std::ostream& stream, const ValueInfo& info) {

@@ -10,10 +10,9 @@ namespace {
        input.type, value);
 }
 
-void check_shape(const ValueInfo& input, const Type& type, const Value& value) {
+void check_shape(const ValueInfo& input, const List<Dimension>& declared, const Value& value, bool needs_scalar) {
   const Shape& shape = TensorAccess::shape(TensorAccess::tensor(value));
-  const List<Dimension> declared = type.shape();
-  if (!type.has_shape() || (declared.empty() && shape.element_count() == 1)) return;
+  if (declared.empty() && (!needs_scalar || shape.element_count() == 1)) return;
   if (shape.rank() != declared.size()) {
     reject("Invalid rank", input, value, format_text(" Got: {} Expected: {}", shape.rank(), declared.size()));
   }
@@ -45,7 +44,11 @@ bool has_type(const Value& value, const Type& type) {
 
 Signature::Signature(std::vector<ValueInfo> entries, std::string_view role)
     : entries_(std::move(entries)), role_(role) {
-  for (size_t index = 0; index < size(); ++index) positions_.emplace((*this)[index].name, index);
+  for (size_t index = 0; index < size(); ++index) {
+    const Type& type = (*this)[index].type;
+    positions_.emplace((*this)[index].name, index);
+    shapes_.push_back((type.kind() == Kind::Optional ? type.element() : type).shape());
+  }
 }
 
 size_t Signature::find(std::string_view name, size_t guess) const {
@@ -63,11 +66,10 @@ size_t Signature::find(std::string_view name, size_t guess) const {
                      : "one of " + names);
 }
 
-void check_input(const ValueInfo& input, const Value& value) {
+void Signature::check_input(size_t index, const Value& value, bool needs_scalar) const {
+  const ValueInfo& input = (*this)[index];
   if (!has_type(value, input.type)) reject("Unexpected input data type", input, value, "");
-  if (value.kind() != Kind::Tensor) return;
-  if (input.type.kind() == Kind::Optional) return check_shape(input, input.type.element(), value);
-  check_shape(input, input.type, value);
+  if (value.kind() == Kind::Tensor) check_shape(input, shapes_[index], value, needs_scalar);
 }
 
 }  // namespace ferrule

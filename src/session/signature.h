@@ -20,13 +20,16 @@ class Signature {
   // Callers mostly keep the model's order, so `guess` is tried first.
   size_t find(std::string_view name, size_t guess) const;
 
+  // Fails unless the value is of the input's declared type. An empty declared shape takes a tensor of any shape, or
+  // with `needs_scalar` any tensor of one element.
+  void check_input(size_t index, const Value& value, bool needs_scalar) const;
+
  private:
   List<ValueInfo> entries_;
+  // Asking a Type for its shape would write a reference count that all runs share.
+  std::vector<List<Dimension>> shapes_;
   std::unordered_map<std::string_view, size_t> positions_;
   std::string_view role_;
 };
-
-// Fails unless the value is of the input's declared type. A declared scalar takes any tensor of one element.
-void check_input(const ValueInfo& input, const Value& value);
 
 }  // namespace ferrule

@@ -9,8 +9,6 @@
 #include <cstdlib>
 #include <new>
 
-#include "base/memory.h"
-
 namespace allocations {
 namespace {
 
@@ -49,18 +47,14 @@ void release(void* memory) noexcept {
 }  // namespace
 
 std::int64_t live_blocks() {
-  ferrule::trim_buffer_pool();
   return blocks;
 }
 
 std::int64_t live_bytes() {
-  ferrule::trim_buffer_pool();
   return bytes;
 }
 
 void fail_after(std::int64_t count) {
-  // A buffer from the pool would be no allocation.
-  ferrule::trim_buffer_pool();
   countdown = count;
 }
 

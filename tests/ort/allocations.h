@@ -5,7 +5,7 @@
 
 namespace allocations {
 
-// Blocks from operator new that are in use, and their bytes. The engine's pool of free buffers is emptied first.
+// Blocks from operator new that are in use, and their bytes.
 std::int64_t live_blocks();
 std::int64_t live_bytes();
 

@@ -2,6 +2,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/containers.h"
 #include "base/convert.h"
 #include "ops/families.h"
 #include "ops/tensor/elements.h"
@@ -73,7 +74,7 @@ void print_numbers(const TensorView& from, const TensorView& to) {
   const Tensor numbers = converted(from, text_dtype(from.dtype));
   auto* text = to.data<std::string>();
   dispatch(TextTypes{}, numbers.dtype(), [&]<class T>(T) {
-    for (const T number : TensorView(numbers).span<T>()) *text++ = print_number(number);
+    for (const T number : TensorView(numbers).span<T>()) assign_text(*text++, print_number(number));
   });
 }
 

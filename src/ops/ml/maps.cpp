@@ -1,6 +1,7 @@
 // Operators between maps and tensors.
 #include <array>
 
+#include "base/containers.h"
 #include "base/limits.h"
 #include "ops/builder.h"
 #include "ops/evaluate.h"
@@ -61,14 +62,14 @@ class ZipMap final : public Operator {
   void run(const Call& call) const override {
     TensorView row = call.input(0);
     const Tensor keys = picked(labels_, order_);
-    std::vector<Value> maps(static_cast<size_t>(row.rank() == 2 ? row.shape[0] : 1));
+    Items maps(static_cast<size_t>(row.rank() == 2 ? row.shape[0] : 1));
     for (Value& map : maps) {
       const Tensor values = allocate_tensor(DType::Float32, order_.shape());
       pick(row, order_, values);
       map = Value::map(keys, values);
       row.memory = row.data<float>() + labels_.size();
     }
-    call.set_output(0, Value::sequence(std::move(maps)));
+    call.set_output(0, Value::sequence(to_list(std::move(maps))));
   }
 
  private:

@@ -2,13 +2,15 @@
 
 #include <atomic>
 
+#include "base/containers.h"
+
 namespace ferrule {
 namespace {
 
 // Holds the items of sequences that were made from one another, each of which is a stretch of it. A place outside
 // [first, last) is free, and goes to the first sequence that grows into it, so no sequence ever changes.
 struct Shelf {
-  std::vector<Value> places;
+  Items places;
   std::atomic<const Value*> first = nullptr;
   std::atomic<const Value*> last = nullptr;
 };
@@ -59,9 +61,9 @@ Value with_item(const List<Value>& items, size_t position, const Value& item) {
 Value without_item(const List<Value>& items, size_t position) {
   const size_t size = items.size() - 1;
   if (position == 0 || position == size) return stretch(items, items.begin() + (position == 0 ? 1 : 0), size);
-  std::vector<Value> rest = items.to_vector();
+  Items rest(items.begin(), items.end());
   rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(position));
-  return TensorAccess::adopt(std::move(rest));
+  return TensorAccess::adopt(to_list(std::move(rest)));
 }
 
 }  // namespace ferrule

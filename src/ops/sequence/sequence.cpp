@@ -1,4 +1,5 @@
 // Sequences of tensors. Their items are never written, so sequences share them.
+#include "base/containers.h"
 #include "base/convert.h"
 #include "base/limits.h"
 #include "ops/families.h"
@@ -85,9 +86,10 @@ class SequenceConstruct final : public SequenceOperator {
   }
 
   void run(const Call& call) const override {
-    std::vector<Value> items;
+    Items items;
+    items.reserve(call.input_count());
     for (size_t index = 0; index < call.input_count(); ++index) items.push_back(call.value(index));
-    call.set_output(0, Value::sequence(std::move(items)));
+    call.set_output(0, Value::sequence(to_list(std::move(items))));
   }
 };
 
@@ -171,9 +173,11 @@ class SplitToSequence final : public Operator {
   void run(const Call& call) const override {
     const TensorView& input = call.input(0);
     const size_t axis = checked_axis(axis_, input.rank());
-    std::vector<Value> items;
+    const Lengths parts = lengths(call, input.shape[axis]);
+    Items items;
+    items.reserve(parts.size());
     int64_t start = 0;
-    for (const int64_t length : lengths(call, input.shape[axis])) {
+    for (const int64_t length : parts) {
       Ints sizes = input.shape.to_vector();
       sizes[axis] = length;
       if (drops_axis_) sizes.erase(sizes.begin() + static_cast<int64_t>(axis));
@@ -184,12 +188,14 @@ class SplitToSequence final : public Operator {
       items.emplace_back(item);
       start += length;
     }
-    call.set_output(0, Value::sequence(std::move(items)));
+    call.set_output(0, Value::sequence(to_list(std::move(items))));
   }
 
  private:
-  static Ints lengths(const Call& call, int64_t total) {
-    Ints given = call.has_input(1) ? to_integers(call.input(1)) : Ints{1};
+  using Lengths = std::vector<int64_t, BudgetAllocator<int64_t>>;
+
+  static Lengths lengths(const Call& call, int64_t total) {
+    const Ints given = call.has_input(1) ? to_integers(call.input(1)) : Ints{1};
     if (call.has_input(1) && call.input(1).rank() == 1) {
       int64_t sum = 0;
       for (const int64_t length : given) {
@@ -197,7 +203,7 @@ class SplitToSequence final : public Operator {
         sum = checked_add(sum, length);
       }
       require(sum == total, "split must add up to the axis's size of {}, found {}", total, sum);
-      return given;
+      return {given.begin(), given.end()};
     }
     const int64_t chunk = given.front();
     require(chunk > 0, "split must be positive, found {}", chunk);
@@ -206,8 +212,8 @@ class SplitToSequence final : public Operator {
     if (count > limits::kSequenceItems) {
       fail(ErrorCode::LimitExceeded, "a sequence of {} is over the limit of {}", count, limits::kSequenceItems);
     }
-    Ints chunks(static_cast<size_t>(total / chunk), chunk);
-    if (total % chunk != 0) chunks.push_back(total % chunk);
+    Lengths chunks(static_cast<size_t>(count), chunk);
+    if (total % chunk != 0) chunks.back() = total % chunk;
     return chunks;
   }
 

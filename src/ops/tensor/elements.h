@@ -2,8 +2,8 @@
 #pragma once
 
 #include <array>
-#include <string>
 
+#include "base/containers.h"
 #include "base/tensor.h"
 
 namespace ferrule {
@@ -11,7 +11,7 @@ namespace ferrule {
 // Calls body(T{}) with a type whose assignment copies an element of `dtype`. Reach elements through elements_of<T>.
 template <class Body>
 void dispatch_by_size(DType dtype, const Body& body) {
-  if (dtype == DType::String) return body(std::string());
+  if (dtype == DType::String) return body(TextElement());
   switch (element_size(dtype)) {
     case 1: return body(std::array<std::byte, 1>());
     case 2: return body(std::array<std::byte, 2>());
@@ -40,8 +40,9 @@ inline void copy_range(const TensorView& from, int64_t from_start, const TensorV
   copy_elements(from.dtype, from.bytes() + from_start * width, to.bytes() + to_start * width, count);
 }
 
+// It does nothing where the output has been given its input's memory.
 inline void copy_all(const TensorView& from, const TensorView& to) {
-  copy_range(from, 0, to, 0, from.size());
+  if (from.memory != to.memory) copy_range(from, 0, to, 0, from.size());
 }
 
 }  // namespace ferrule

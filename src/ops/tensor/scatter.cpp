@@ -99,6 +99,8 @@ class Scattering : public Operator {
     node.set_dims(0, node.dims(0));
   }
 
+  std::optional<size_t> updated_input(size_t /*output*/) const final { return 0; }
+
   void run(const Call& call) const final {
     const Slices slices = find(call.input(0), call.input(1));
     // Not kWidenHalves: replacing a little of a large cache should not convert all of it.
@@ -180,21 +182,21 @@ class TensorScatter final : public Operator {
     node.set_dims(0, cache);
   }
 
+  std::optional<size_t> updated_input(size_t /*output*/) const override { return 0; }
+
   void run(const Call& call) const override {
     const TensorView& cache = call.output();
     const TensorView& update = call.input(1);
-    copy_all(call.input(0), cache);
     const size_t axis = checked_axis(axis_, cache.rank());
     const AroundAxis around(cache, axis);
     const int64_t length = update.shape[axis];
     const int64_t blocks_per_item = cache.extent(1, axis);
+    // Every index is checked before the first write, since the output may be the caller's cache.
+    if (!is_circular_ && call.has_input(2)) check_starts(call.input(2), around.length - length);
+    copy_all(call.input(0), cache);
     for (int64_t block = 0; block < around.outer; ++block) {
       const int64_t given = call.has_input(2) ? call.input(2).data<int64_t>()[block / blocks_per_item] : 0;
       const int64_t start = is_circular_ ? (given % around.length + around.length) % around.length : given;
-      if (!is_circular_ && (start < 0 || start > around.length - length)) {
-        fail(ErrorCode::OutOfRange, "write index {} is out of bounds: expected the range [0, {}]", start,
-             around.length - length);
-      }
       const auto write = [&](int64_t from, int64_t to, int64_t count) {
         copy_range(update, (block * length + from) * around.inner, cache, (block * around.length + to) * around.inner,
                    count * around.inner);
@@ -206,6 +208,13 @@ class TensorScatter final : public Operator {
   }
 
  private:
+  static void check_starts(const TensorView& starts, int64_t last) {
+    for (const int64_t start : starts.span<int64_t>()) {
+      if (start >= 0 && start <= last) continue;
+      fail(ErrorCode::OutOfRange, "write index {} is out of bounds: expected the range [0, {}]", start, last);
+    }
+  }
+
   int64_t axis_;
   bool is_circular_;
 };

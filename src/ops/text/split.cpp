@@ -1,6 +1,7 @@
 // Operators that split each string into parts, along a new last axis.
 #include <algorithm>
 
+#include "base/containers.h"
 #include "ops/families.h"
 #include "ops/text/regex.h"
 #include "ops/text/unicode.h"
@@ -24,7 +25,9 @@ Tensor table_of(const TensorView& input, const std::vector<Parts>& rows, const s
   sizes.push_back(static_cast<int64_t>(width));
   Tensor table = allocate_tensor(DType::String, sizes);
   auto* cell = table.data<std::string>();
-  for (const Parts& row : rows) cell = std::fill_n(std::ranges::copy(row, cell).out, width - row.size(), padding);
+  for (const Parts& row : rows) {
+    for (size_t column = 0; column < width; ++column) assign_text(*cell++, column < row.size() ? row[column] : padding);
+  }
   return table;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <unordered_set>
 
+#include "base/containers.h"
 #include "ops/broadcast.h"
 #include "ops/families.h"
 #include "ops/text/regex.h"
@@ -24,7 +25,10 @@ class StringConcat final : public Operator {
       const std::string* a = call.input(0).data<std::string>() + walk.row_offset(0, row);
       const std::string* b = call.input(1).data<std::string>() + walk.row_offset(1, row);
       for (int64_t index = 0; index < walk.row_length(); ++index) {
-        *output++ = a[index * walk.row_stride(0)] + b[index * walk.row_stride(1)];
+        const std::string& left = a[index * walk.row_stride(0)];
+        const std::string& right = b[index * walk.row_stride(1)];
+        reserve_text(*output, left.size() + right.size());
+        (output++)->assign(left).append(right);
       }
     }
   }
@@ -82,7 +86,7 @@ class StringNormalizer final : public Operator {
     if (kept.empty() && call.input(0).size() > 0) kept.emplace_back();
     Tensor output = allocate_tensor(DType::String,
                                     call.input(0).rank() == 1 ? Shape{std::ssize(kept)} : Shape{1, std::ssize(kept)});
-    std::ranges::move(kept, output.data<std::string>());
+    copy_elements(DType::String, kept.data(), output.raw_data(), std::ssize(kept));
     call.set_output(0, output);
   }
 
