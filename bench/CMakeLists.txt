@@ -2,7 +2,7 @@
 
 add_executable(bench_driver driver.cpp)
 target_include_directories(bench_driver PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(bench_driver PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(bench_driver PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 
 # It chooses its instruction set as the kernels do.
 add_executable(bench_peak peak.cpp)

@@ -17,12 +17,13 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from bench import arithmetic, driver, measure, models
+from bench import arithmetic, driver, measure, models, serving
 from bench.driver import DriverError, Job
 from bench.rows import ROWS, Row
 
 Result = dict[str, Any]
 COLUMNS = "{:<21}{:>11}{:>11}{:>8}{:>13}{:>9}{:>9}{:>7}{:>9}"
+SERVING_COLUMNS = "{:<21}{:>8}{:>10}{:>11}{:>11}{:>8}{:>11}{:>11}{:>8}"
 
 
 def positive(text: str) -> int:
@@ -59,8 +60,14 @@ def parse_arguments() -> argparse.Namespace:
     add("rows", nargs="*", type=matching_rows, metavar="ROW", help="a name, a pattern such as 'minilm-*', or 'all'")
     add("--threads", type=positive, default=1, help="threads, and cores to pin them to (default: 1)")
     add("--batch", type=positive, default=1, help="the batch size (default: 1)")
-    add("--rounds", type=positive, default=21, help="pairs of bursts (default: 21)")
+    add("--rounds", type=positive, help="pairs of bursts (default: 21, or 3 with --callers)")
     add("--startup", action="store_true", help="also measure the time to the first result, and peak memory")
+    add(
+        "--callers",
+        type=positive,
+        action="append",
+        help="measure throughput and latency with this many callers at once, on --threads cores; may be repeated",
+    )
     add("--json", action="store_true", help="print JSON in place of the table")
     add(
         "--build",
@@ -83,6 +90,9 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"{path} does not exist. To build: cmake --preset dev && cmake --build --preset dev")
     if arguments.threads > (allowed := len(os.sched_getaffinity(0))):
         parser.error(f"--threads is {arguments.threads}, but this process may use only {allowed} CPUs")
+    if arguments.callers and any(map(driver.is_openvino, (arguments.baseline, arguments.candidate))):
+        parser.error("--callers needs libraries with ONNX Runtime's C interface")
+    arguments.rounds = arguments.rounds or (3 if arguments.callers else 21)
     chosen = [row for rows in arguments.rows for row in rows]
     arguments.rows = list(dict.fromkeys(chosen)) or [row for row in ROWS if row.default]
     return arguments
@@ -102,7 +112,7 @@ def describe_machine(arguments: argparse.Namespace) -> Result:
         "core_peak_gflops": float(peak),
         "baseline": str(arguments.baseline),
         "candidate": str(arguments.candidate),
-        **{name: getattr(arguments, name) for name in ("threads", "batch", "rounds")},
+        **{name: getattr(arguments, name) for name in ("threads", "batch", "rounds", "callers")},
     }
 
 
@@ -113,6 +123,8 @@ def measure_row(row: Row, arguments: argparse.Namespace, peak_gflops: float) -> 
     feed = row.inputs(np.random.default_rng(0), arguments.batch)
     job = Job(arguments.driver, model, feed, arguments.threads)
     libraries = [arguments.baseline, arguments.candidate]
+    if arguments.callers:
+        return {"serving": serving.compare(libraries, job, arguments.callers, arguments.rounds)}
     comparison = measure.compare(row, libraries, job, arguments.rounds)
     gflops = arithmetic.count_operations(job.model, feed) / comparison.seconds.candidate / 1e9
     result = dataclasses.asdict(comparison) | {
@@ -139,6 +151,10 @@ def print_heading(report: Result) -> None:
     print(f"{report['cpu']}, {report['instruction_set']}: a core peaks at {report['core_peak_gflops']} GFLOP/s")
     print(f"baseline:  {report['baseline']}\ncandidate: {report['candidate']}")
     print("threads {threads}, batch {batch}, rounds {rounds}\n".format_map(report))
+    if report["callers"]:
+        print(f"{'':<39}{'runs a second':^30}{'99th percentile':^30}".rstrip())
+        print(SERVING_COLUMNS.format("row", "callers", "sessions", *["baseline", "candidate", "lead"] * 2))
+        return
     print(COLUMNS.format("row", "baseline", "candidate", "speed", "quartiles", "GFLOP/s", "of peak", "plain", "error"))
 
 
@@ -151,6 +167,11 @@ def print_row(result: Result) -> None:
         speed = f"{seconds['ratio']:.2f}x", "{:.2f}-{:.2f}".format(*seconds["ratio_quartiles"])
         shares = optional("gflops", ".1f"), optional("share_of_peak", ".0%"), optional("plain_share", ".1%")
         print(COLUMNS.format(result["row"], *times, *speed, *shares, optional("error", ".1e")))
+    for case in result.get("serving", []):
+        rate, tail = case["runs_per_second"], case["p99_seconds"]
+        rates = f"{rate['baseline']:.1f}", f"{rate['candidate']:.1f}", f"{rate['ratio']:.2f}x"
+        tails = duration(tail["baseline"]), duration(tail["candidate"]), f"{tail['ratio']:.2f}x"
+        print(SERVING_COLUMNS.format(result["row"], case["callers"], case["sessions"], *rates, *tails))
     for key, label, show in [
         ("first_result_seconds", "  first result", duration),
         ("peak_bytes", "  peak memory", lambda size: f"{size / 1e6:.1f} MB"),

@@ -7,15 +7,21 @@
 //   input NAME TYPE BYTES RANK SIZES...   followed by the bytes; no reply
 //   load                                  the seconds from loading the library to the first result
 //   burst SECONDS                         the seconds that a run took, on average
-//   outputs                               their count; then for each "TYPE SIZES...", and as many bytes as are asked
-//   for profile                               ends profiling, and gives the file's path
+//   outputs                               their count; then for each "TYPE SIZES...", and the bytes that are asked for
+//   profile                               ends profiling, and gives the file's path
+//   sessions COUNT                        opens and runs sessions, or releases them, until there are that many
+//   callers COUNT SECONDS                 that many threads, spread over the sessions, run without a pause; gives the
+//                                         runs a second, and the median and 99th percentile of their seconds
 #include <dlfcn.h>
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstdint>
+#include <future>
 #include <iostream>
+#include <iterator>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -62,17 +68,15 @@ const OrtApi* load_api(const char* path) {
   return api;
 }
 
-// Lives until the process is killed, so it releases only what each run makes.
+// Lives until the process is killed, so it releases only what runs make and what it is asked to.
 class Runtime {
  public:
-  Runtime(char** arguments, std::vector<Input>& inputs) : api_(load_api(arguments[1])) {
-    OrtEnv* env = nullptr;
-    OrtSessionOptions* options = nullptr;
-    check(api_->CreateEnv(OrtLoggingLevel::Error, "bench", &env));
-    check(api_->CreateSessionOptions(&options));
-    check(api_->SetIntraOpNumThreads(options, std::stoi(arguments[3])));
-    if (*arguments[4] != '\0') check(api_->EnableProfiling(options, arguments[4]));
-    check(api_->CreateSession(env, arguments[2], options, &session_));
+  Runtime(char** arguments, std::vector<Input>& inputs) : api_(load_api(arguments[1])), model_(arguments[2]) {
+    check(api_->CreateEnv(OrtLoggingLevel::Error, "bench", &env_));
+    check(api_->CreateSessionOptions(&options_));
+    check(api_->SetIntraOpNumThreads(options_, std::stoi(arguments[3])));
+    if (*arguments[4] != '\0') check(api_->EnableProfiling(options_, arguments[4]));
+    open_session();
     check(api_->GetAllocatorWithDefaultOptions(&allocator_));
 
     OrtMemoryInfo* memory = nullptr;
@@ -83,21 +87,38 @@ class Runtime {
                                                  input.shape.size(), input.type, &inputs_.emplace_back()));
     }
     size_t count = 0;
-    check(api_->SessionGetOutputCount(session_, &count));
+    check(api_->SessionGetOutputCount(sessions_.at(0), &count));
     outputs_.resize(count);
     for (size_t index = 0; index < count; ++index) {
-      check(api_->SessionGetOutputName(session_, index, allocator_, &output_names_.emplace_back()));
+      check(api_->SessionGetOutputName(sessions_.at(0), index, allocator_, &output_names_.emplace_back()));
     }
   }
 
-  // As most programs do, it lets the library allocate the outputs.
-  void run() {
-    for (OrtValue*& output : outputs_) {
-      if (output != nullptr) api_->ReleaseValue(output);
-      output = nullptr;
+  void run() { run(sessions_.at(0), outputs_); }
+
+  void set_session_count(size_t count) {
+    release(outputs_);
+    for (; sessions_.size() > count; sessions_.pop_back()) api_->ReleaseSession(sessions_.back());
+    while (sessions_.size() < count) run(open_session(), outputs_);
+  }
+
+  void write_concurrent_times(size_t callers, double seconds) const {
+    // So that every thread exists before the first one begins.
+    std::promise<Clock::time_point> signal;
+    const std::shared_future<Clock::time_point> start = signal.get_future();
+    std::vector<std::future<std::vector<double>>> threads;
+    for (size_t caller = 0; caller < callers; ++caller) {
+      OrtSession* session = sessions_.at(caller % sessions_.size());
+      threads.push_back(std::async(std::launch::async, [=, this] { return time_runs(session, start.get(), seconds); }));
     }
-    check(api_->Run(session_, nullptr, input_names_.data(), inputs_.data(), inputs_.size(), output_names_.data(),
-                    outputs_.size(), outputs_.data()));
+    signal.set_value(Clock::now());
+    std::ranges::for_each(threads, [](const auto& thread) { thread.wait(); });
+    const double spent = seconds_since(start.get());
+    std::vector<double> times;
+    for (auto& thread : threads) std::ranges::copy(thread.get(), std::back_inserter(times));
+    std::ranges::sort(times);
+    std::cout << static_cast<double>(times.size()) / spent << ' ' << times[times.size() / 2] << ' '
+              << times[times.size() * 99 / 100] << '\n';
   }
 
   double burst(double seconds) {
@@ -131,17 +152,51 @@ class Runtime {
 
   const char* end_profile() const {
     char* path = nullptr;
-    check(api_->SessionEndProfiling(session_, allocator_, &path));
+    check(api_->SessionEndProfiling(sessions_.at(0), allocator_, &path));
     return path;
   }
 
  private:
+  OrtSession* open_session() {
+    check(api_->CreateSession(env_, model_, options_, &sessions_.emplace_back()));
+    return sessions_.back();
+  }
+
+  // As most programs do, it lets the library allocate the outputs.
+  void run(OrtSession* session, std::vector<OrtValue*>& outputs) const {
+    release(outputs);
+    check(api_->Run(session, nullptr, input_names_.data(), inputs_.data(), inputs_.size(), output_names_.data(),
+                    outputs.size(), outputs.data()));
+  }
+
+  void release(std::vector<OrtValue*>& values) const {
+    for (OrtValue*& value : values) {
+      if (value != nullptr) api_->ReleaseValue(value);
+      value = nullptr;
+    }
+  }
+
+  std::vector<double> time_runs(OrtSession* session, Clock::time_point start, double seconds) const {
+    std::vector<OrtValue*> outputs(outputs_.size());
+    std::vector<double> times;
+    while (times.empty() || seconds_since(start) < seconds) {
+      const Clock::time_point begun = Clock::now();
+      run(session, outputs);
+      times.push_back(seconds_since(begun));
+    }
+    release(outputs);
+    return times;
+  }
+
   void check(const OrtStatus* status) const {
     if (status != nullptr) throw std::runtime_error(api_->GetErrorMessage(status));
   }
 
   const OrtApi* api_;
-  OrtSession* session_ = nullptr;
+  const char* model_;
+  OrtEnv* env_ = nullptr;
+  OrtSessionOptions* options_ = nullptr;
+  std::vector<OrtSession*> sessions_;
   OrtAllocator* allocator_ = nullptr;
   std::vector<const char*> input_names_;
   std::vector<OrtValue*> inputs_;
@@ -166,6 +221,12 @@ void serve(char** arguments) {
       runtime.value().write_outputs();
     } else if (request == "profile") {
       std::cout << runtime.value().end_profile() << '\n';
+    } else if (request == "sessions") {
+      runtime.value().set_session_count(read<size_t>());
+      std::cout << "done\n";
+    } else if (request == "callers") {
+      const auto callers = read<size_t>();
+      runtime.value().write_concurrent_times(callers, read<double>());
     } else {
       throw std::runtime_error("unexpected request: " + request);
     }

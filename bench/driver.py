@@ -45,6 +45,15 @@ class Job:
     threads: int
 
 
+@dataclass(frozen=True)
+class Service:
+    """What concurrent callers got. The percentiles are of a run's seconds."""
+
+    runs_per_second: float
+    median: float
+    p99: float
+
+
 class Driver:
     def __init__(self, library: Path, process: subprocess.Popen[bytes]) -> None:
         assert process.stdin and process.stdout
@@ -84,6 +93,18 @@ class Driver:
             self._send("burst", seconds)
             return float(self._receive())
 
+    def set_session_count(self, count: int) -> None:
+        """Opens sessions and runs each once, or releases them."""
+        with self._awake():
+            self._send("sessions", count)
+            self._receive()
+
+    def serve(self, callers: int, seconds: float) -> Service:
+        """That many threads, spread over the sessions, run without a pause for about that long."""
+        with self._awake():
+            self._send("callers", callers, seconds)
+            return Service(*map(float, self._receive().split()))
+
     def outputs(self) -> list[Array]:
         with self._awake():
             self._send("outputs")
@@ -103,8 +124,16 @@ class Driver:
 
     def peak_memory(self) -> int:
         """The most bytes that have been resident."""
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024
+        return self._status("VmHWM") * 1024
+
+    def resident_memory(self) -> int:
+        return self._status("VmRSS") * 1024
+
+    def thread_count(self) -> int:
+        return self._status("Threads")
+
+    def _status(self, field: str) -> int:
+        return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{self._process.pid}/status").read_text())[0])
 
 
 @contextlib.contextmanager
