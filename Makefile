@@ -148,7 +148,7 @@ build/%-headers: | $(VENV)/requirements
 	$(VENV)/bin/python scripts/fetch_headers.py $* $@
 
 build/libraries/%/complete: scripts/fetch_libraries.sh
-	@$(PACKAGES) build libraries $*
+	@$(PACKAGES) build $*
 	rm -rf $(@D) && $< $* $(@D) && touch $@
 
 # Only the model is wanted, not the package's dependency on PyTorch.

@@ -1,7 +1,8 @@
 #!/bin/sh
 # Fills a folder with the libraries for a target, from Debian's packages. It changes nothing else, and needs no root.
 # What Debian has no static form of for that target is built from its source package.
-# Usage: fetch_libraries.sh native|aarch64|windows FOLDER
+# The target re2 is the one native library that every build needs; cmake/re2.cmake asks for it.
+# Usage: fetch_libraries.sh re2|native|aarch64|windows FOLDER
 set -eu
 
 target=$1
@@ -16,21 +17,26 @@ headers="libcli11-dev libhwy-dev libprotozero-dev nlohmann-json3-dev"
 architecture=$(dpkg --print-architecture)
 toolchain=$project/cmake/toolchains/$target.cmake
 case $target in
+  re2)
+    toolchain=
+    binaries=
+    sources=re2
+    ;;
   native)
     toolchain=
     binaries=
-    sources="fmtlib libzip"
+    sources="fmtlib libzip re2"
     ;;
   aarch64)
     architecture=arm64
-    binaries="$headers libgmock-dev libgtest-dev libjpeg62-turbo-dev libpcre2-dev libpng-dev libutf8proc-dev zlib1g-dev"
-    sources="fmtlib libzip"
+    binaries="$headers libgmock-dev libgtest-dev libjpeg62-turbo-dev libpng-dev libutf8proc-dev zlib1g-dev"
+    sources="fmtlib libzip re2"
     ;;
   windows)
     binaries="$headers libz-mingw-w64-dev"
-    sources="fmtlib libjpeg-turbo libpng1.6 libzip pcre2 utf8proc"
+    sources="fmtlib libjpeg-turbo libpng1.6 libzip re2 utf8proc"
     ;;
-  *) echo "The target must be native, aarch64 or windows, found '$target'" >&2 && exit 2 ;;
+  *) echo "The target must be re2, native, aarch64 or windows, found '$target'" >&2 && exit 2 ;;
 esac
 
 options_of() {
@@ -43,16 +49,25 @@ options_of() {
       printf ' -DENABLE_%s=OFF' BZIP2 COMMONCRYPTO GNUTLS LZMA MBEDTLS OPENSSL WINDOWS_CRYPTO ZSTD
       printf ' -DBUILD_%s=OFF' DOC EXAMPLES REGRESS TOOLS
       ;;
-    pcre2) echo -DPCRE2_BUILD_PCRE2GREP=OFF -DPCRE2_BUILD_TESTS=OFF ;;
+    # A program may have an RE2 of its own.
+    re2) echo -DRE2_BUILD_TESTING=OFF -DCMAKE_CXX_VISIBILITY_PRESET=hidden ;;
   esac
 }
 
 # An apt of its own, on the system's Debian repositories, with their sources and the target's architecture.
 mkdir -p lists/partial
 touch status
-# shellcheck disable=SC2016
-apt-get indextargets --format '$(REPO_URI) $(RELEASE) $(COMPONENT)' 'Origin: Debian' 'Identifier: Packages' | sort -u |
-  sed 's/.*/deb &\ndeb-src &/' >sources.list
+list_sources() {
+  # shellcheck disable=SC2016
+  apt-get "$@" indextargets --format '$(REPO_URI) $(RELEASE) $(COMPONENT)' 'Origin: Debian' 'Identifier: Packages' |
+    sort -u | sed 's/.*/deb &\ndeb-src &/' >sources.list
+}
+list_sources
+if [ ! -s sources.list ]; then
+  # Container images usually come without apt's lists.
+  apt-get -qq -o Dir::State::lists="$work/lists" -o Dir::Cache="$work" -o APT::Sandbox::User="$(id -un)" update || true
+  list_sources -o Dir::State::lists="$work/lists" -o Dir::Cache="$work"
+fi
 [ -s sources.list ] || { echo "This needs Debian's repositories: run apt-get update on a Debian system" >&2 && exit 1; }
 apt() {
   apt-get -qq -o Dir::State="$work" -o Dir::State::status="$work/status" -o Dir::Cache="$work" \
@@ -68,6 +83,19 @@ unpack_source() {
   apt source --only-source "$1/$(. /etc/os-release && echo "$VERSION_CODENAME")" >/dev/null
 }
 
+# Debian's source leaves out RE2's generated tables.
+make_re2_tables() {
+  for helper in python3-six unicode-data; do
+    apt download "$helper"
+    dpkg-deb --extract "$helper"_*.deb tables
+  done
+  sed -i "s|/usr/share/unicode|$work/tables&|" "$1/unicode.py"
+  perl "$1/make_perl_groups.pl" >"$1/perl_groups.cc"
+  for table in casefold groups; do
+    PYTHONPATH=tables/usr/lib/python3/dist-packages python3 "$1/make_unicode_$table.py" >"$1/unicode_$table.cc"
+  done
+}
+
 for package in $binaries; do
   apt download "$package"
   dpkg-deb --extract "$package"_*.deb "$folder"
@@ -79,15 +107,20 @@ case $target in
 esac
 find "$folder" -name '*.so' -delete
 
+if command -v ccache >/dev/null; then
+  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR="$work"
+fi
 for package in $sources; do
   echo "Building $package for $target"
   mkdir "$package"
   (cd "$package" && unpack_source "$package")
   source=$(echo "$package"/*/)
+  [ "$package" != re2 ] || make_re2_tables "$source/re2"
   # shellcheck disable=SC2046
   cmake -S "$source" -B "$package.build" -G Ninja --log-level=ERROR -Wno-dev -Wno-deprecated --no-warn-unused-cli \
     -DCMAKE_TOOLCHAIN_FILE="$toolchain" -DCMAKE_FIND_ROOT_PATH="$folder" -DCMAKE_INSTALL_PREFIX="$folder/usr" \
     -DCMAKE_INSTALL_LIBDIR:PATH=lib -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE="-O2 -DNDEBUG -w" \
+    -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG -w" \
     -DBUILD_SHARED_LIBS=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON $(options_of "$package") >log
   cmake --build "$package.build" --target install >log || { cat log >&2 && exit 1; }
   install -D -m 644 "$source/debian/copyright" "$folder/usr/share/doc/$package/copyright"

@@ -27,7 +27,7 @@ endif()
 
 ferrule_layer(base ferrule_os fmt_headers)
 ferrule_layer(graph ferrule_base)
-ferrule_layer(ops ferrule_graph pcre2_static utf8proc_static jpeg_static png_static zlib_static)
+ferrule_layer(ops ferrule_graph re2_library utf8proc_static jpeg_static png_static zlib_static)
 ferrule_layer(onnx ferrule_ops protozero_headers)
 ferrule_layer(passes ferrule_ops)
 ferrule_layer(exec ferrule_ops)

@@ -38,10 +38,54 @@ def test_full_match_does_not_backtrack_for_ever():
         assert check(Case("RegexFullMatch", 20, [x], {"pattern": pattern}, expected=[[False, False, True, False]]))
 
 
-@pytest.mark.parametrize(("pattern", "message"), [("(a", "invalid at byte 2"), (r"(a)\1", "back reference")])
-def test_bad_patterns_are_refused(pattern, message):
-    with pytest.raises(ferrule.errors.InvalidGraph, match=message):
+@pytest.mark.parametrize("pattern", ["(a", r"(a)\1", "(?=a)a", "(?<!b)a", "(?>a)", "a++", "a{1001}", r"\R"])
+def test_patterns_outside_the_syntax_are_refused(pattern, capfd):
+    with pytest.raises(ferrule.errors.InvalidGraph, match="is not in RE2's syntax"):
         run_ferrule(Case("RegexFullMatch", 20, [strings("a")], {"pattern": pattern}))
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("pattern", [r"[\w-.]+", r"\b+a", "(abc){1000}", r"\s", r"\C+", r"(?P<n>a)\z"])
+def test_all_of_the_syntax_is_taken(pattern):
+    x = strings("a", "a-b.c", "abc" * 1000, "\v", "é")
+    assert check(Case("RegexFullMatch", 20, [x], {"pattern": pattern}).distrust("reference"))
+
+
+def tokenize(text, shortest=1, **way):
+    attributes = way | {"mark": 0, "pad_value": "#", "mincharnum": shortest}
+    return run_ferrule(Case("Tokenizer", 1, [strings(text)], attributes, domain="com.microsoft"))[0][0].tolist()
+
+
+def test_a_short_pattern_cannot_take_much_memory():
+    with pytest.raises(ferrule.errors.Error, match="over the limit of 8388608 bytes"):
+        tokenize("a", tokenexp=r"\pL{1000}")
+    with pytest.raises(ferrule.errors.Error, match="over the limit of 335544 bytes"):
+        tokenize("a", separators=[r"\pL{100}"] * 100)
+
+
+def test_scripts_leave_out_their_punctuation():
+    assert tokenize("你好、世界。", tokenexp=r"\p{Han}+") == ["你好", "世界"]
+
+
+def test_a_long_text_is_read_once():
+    # Trying each start in turn would take hours.
+    assert tokenize("a" * 3_000_000 + " b@c", tokenexp="[a-z]+@[a-z]+") == ["b@c"]
+
+
+@pytest.mark.parametrize("pattern", [r"\b\w\w+\b", r"[^\s]+", r'"[^"]*"|\pL+', r"(?i)\Qab\E{1,2}|[[:alpha:]]+"])
+def test_usual_patterns_are_within_the_limit_on_reading(pattern):
+    assert tokenize("ab cde " * 40_000, tokenexp=pattern) == ["ab", "cde"] * 40_000
+
+
+@pytest.mark.parametrize(
+    "way",
+    [{"tokenexp": p} for p in ("a|a*b", "a|[^]b]*b", r"(?i)\x61|\p{Ll}+\QB\E{2}", r"a|(?P<n>\141[[:lower:]]?)+{")]
+    + [{"separators": ["a|a*b"]}, {"tokenexp": "a+", "shortest": 10**6}],
+)
+def test_patterns_that_would_take_quadratic_time_are_stopped(way):
+    tokenize("a" * 3000, **way)
+    with pytest.raises(ferrule.errors.Error, match="more often than the limit of 1024 times"):
+        tokenize("a" * 100_000, **way)
 
 
 @fuzz("StringSplit", cases=40)

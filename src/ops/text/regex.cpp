@@ -1,81 +1,148 @@
 #include "ops/text/regex.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <array>
-#include <new>
+#include <atomic>
+#include <exception>
 
 #include "base/error.h"
+#include "ops/text/regex_prefixes.h"
 
 namespace ferrule {
 namespace {
 
-PCRE2_SPTR units(std::string_view text) {
-  return reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data());
+// A search that ends within this many bytes of its match is not counted.
+constexpr size_t kFreeLookahead = 4096;
+// Measuring a search costs at least kFreeLookahead, so one in this many is measured, and counts for them all.
+constexpr size_t kSampling = 256;
+// How often a Scanner may read its text, besides a fixed allowance.
+constexpr std::uint64_t kMostReadings = 1024;
+
+re2::StringPiece piece_of(std::string_view text) {
+  return {text.empty() ? "" : text.data(), text.size()};
 }
 
-std::string describe(int code) {
-  if (code == PCRE2_ERROR_NOMEMORY || code == PCRE2_ERROR_HEAP_FAILED) throw std::bad_alloc();
-  std::array<PCRE2_UCHAR, 256> text{};
-  pcre2_get_error_message(code, text.data(), text.size());
-  return reinterpret_cast<const char*>(text.data());
+RE2::Options options_for(std::int64_t most_bytes) {
+  RE2::Options options;
+  options.set_log_errors(false);
+  options.set_longest_match(true);
+  options.set_never_capture(true);
+  options.set_max_mem(most_bytes);
+  return options;
+}
+
+std::optional<std::string_view> search(const RE2& regex, std::string_view text, size_t start) {
+  re2::StringPiece match;
+  if (!regex.Match(piece_of(text), start, text.size(), RE2::UNANCHORED, &match, 1)) return std::nullopt;
+  return text.empty() ? text : std::string_view(match.data(), match.size());
 }
 
 }  // namespace
 
-Regex::Regex(const std::string& pattern) : pattern_size_(pattern.size()) {
-  int error = 0;
-  size_t offset = 0;
-  // As in RE2, $ does not match before a final newline. \C could end a match inside a character.
-  constexpr std::uint32_t kOptions = PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_NEVER_BACKSLASH_C;
-  code_.reset(pcre2_compile(units(pattern), pattern.size(), kOptions, &error, &offset, nullptr), pcre2_code_free);
-  if (!code_)
-    fail(ErrorCode::InvalidModel, "the pattern {} is invalid at byte {}: {}", quote(pattern), offset, describe(error));
-  std::uint32_t references = 0;
-  pcre2_pattern_info(code_.get(), PCRE2_INFO_BACKREFMAX, &references);
-  require(references == 0, "the pattern {} has a back reference, which RE2's syntax does not allow", quote(pattern));
+struct Regex::Compiled {
+  Compiled(const std::string& pattern, std::int64_t most_bytes) : whole(pattern, options_for(most_bytes)) {}
+
+  RE2 whole;
+  std::optional<RE2> prefixes;  // compiled when a long text first needs it
+};
+
+// The compiled copies that no Matcher has. Threads do not share one: RE2 locks it while matching, and a child of fork()
+// could find it locked for ever.
+class Regex::Idle {
+ public:
+  Idle() = default;
+  Idle(const Idle&) = delete;
+  Idle& operator=(const Idle&) = delete;
+  ~Idle() {
+    for (const std::atomic<Compiled*>& place : places_) delete place.load();
+  }
+
+  // Null if there is none.
+  std::unique_ptr<Compiled> take() {
+    for (std::atomic<Compiled*>& place : places_) {
+      if (Compiled* found = place.load() != nullptr ? place.exchange(nullptr) : nullptr)
+        return std::unique_ptr<Compiled>(found);
+    }
+    return nullptr;
+  }
+
+  void put(std::unique_ptr<Compiled> compiled) {
+    for (size_t index = 0; compiled && index < places_.size(); ++index) {
+      compiled.reset(places_[index].exchange(compiled.release()));
+    }
+  }
+
+ private:
+  std::array<std::atomic<Compiled*>, 64> places_{};
+};
+
+Regex::Regex(std::string pattern, std::int64_t most_bytes)
+    : pattern_(std::move(pattern)), most_bytes_(most_bytes), idle_(std::make_shared<Idle>()) {
+  auto first = std::make_unique<Compiled>(pattern_, most_bytes);
+  const RE2& compiled = first->whole;
+  if (compiled.error_code() == RE2::ErrorPatternTooLarge) {
+    fail(ErrorCode::LimitExceeded, "once compiled, the pattern {} is over the limit of {} bytes", quote(pattern_),
+         most_bytes);
+  }
+  if (!compiled.ok()) {
+    fail(ErrorCode::InvalidModel,
+         "the pattern {} is not in RE2's syntax, which has no back references and no look-around: {}", quote(pattern_),
+         escape(compiled.error().substr(0, 200)));
+  }
+  idle_->put(std::move(first));
 }
 
-Matcher::Matcher()
-    : result_(pcre2_match_data_create(1, nullptr), pcre2_match_data_free),
-      limits_(pcre2_match_context_create(nullptr), pcre2_match_context_free) {
-  if (!result_ || !limits_) throw std::bad_alloc();
-  constexpr std::uint32_t kKibibytes = 16384;
-  pcre2_set_heap_limit(limits_.get(), kKibibytes);
+Matcher::Matcher(const Regex& regex) : regex_(regex), compiled_(regex.idle_->take()) {
+  if (!compiled_) compiled_ = std::make_unique<Regex::Compiled>(regex.pattern_, regex.most_bytes_);
 }
 
-// Backtracking is quickest on most patterns and exponential on some, so it gets a budget that is linear in the text.
-bool Matcher::matches_whole(const Regex& regex, std::string_view text) {
-  pcre2_set_match_limit(limits_.get(), static_cast<std::uint32_t>(std::min<size_t>(
-                                           64 * text.size() + 4 * regex.pattern_size_ + 1024, UINT32_MAX)));
-  pcre2_set_depth_limit(limits_.get(), UINT32_MAX);
-  const int found = pcre2_match(regex.code_.get(), units(text), text.size(), 0,
-                                PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_NO_UTF_CHECK, result_.get(), limits_.get());
-  if (found >= 0 || found == PCRE2_ERROR_NOMATCH) return found >= 0;
-  const std::optional<std::string_view> longest = find_longest(regex, text, 0, PCRE2_ANCHORED);
-  return longest && longest->size() == text.size();
+Matcher::~Matcher() {
+  // A failed allocation may have left RE2's cache half changed.
+  if (std::uncaught_exceptions() == 0) regex_.idle_->put(std::move(compiled_));
 }
 
-std::optional<std::string_view> Matcher::find(const Regex& regex, std::string_view text, size_t start) {
-  return find_longest(regex, text, start, 0);
+bool Matcher::matches_whole(std::string_view text) const {
+  return compiled_->whole.Match(piece_of(text), 0, text.size(), RE2::ANCHOR_BOTH, nullptr, 0);
 }
 
-// Follows all alternatives at once, so that it never backtracks.
-std::optional<std::string_view> Matcher::find_longest(const Regex& regex, std::string_view text, size_t start,
-                                                      unsigned options) {
-  states_.resize(std::max(states_.size(), 4096 + 12 * regex.pattern_size_));
-  pcre2_set_match_limit(limits_.get(), UINT32_MAX);
-  // Only constructs that RE2 lacks recurse here, and they do so on the stack.
-  pcre2_set_depth_limit(limits_.get(), 32);
-  const int found = pcre2_dfa_match(regex.code_.get(), units(text), text.size(), start, options | PCRE2_NO_UTF_CHECK,
-                                    result_.get(), limits_.get(), states_.data(), states_.size());
-  if (found == PCRE2_ERROR_NOMATCH) return std::nullopt;
-  if (found < 0)
-    fail(ErrorCode::LimitExceeded, "the pattern is too complex for the text {}: {}", quote(text), describe(found));
-  const size_t* bounds = pcre2_get_ovector_pointer(result_.get());
-  return text.substr(bounds[0], bounds[1] - bounds[0]);
+std::optional<std::string_view> Scanner::find(size_t start) {
+  if (start < last_end_) charge(last_end_ - start);
+  const std::optional<std::string_view> match = search(matcher_.compiled_->whole, text_, start);
+  if (!match) return match;
+  last_end_ = static_cast<size_t>(match->data() - text_.data()) + match->size();
+  if (text_.size() - last_end_ <= kFreeLookahead) return match;
+  // Seeded by the text, so that the outcome is the same in every run.
+  if (!sampler_) sampler_.emplace(static_cast<std::uint32_t>(std::hash<std::string_view>()(text_)));
+  if ((*sampler_)() % kSampling == 0) charge(kSampling * bytes_read_past(start, *match));
+  return match;
+}
+
+// RE2 does not tell how far it read. But it reads on for as long as the text so far could be the start of a match that
+// is as far left as the one that it has. This is right within a factor of two.
+size_t Scanner::bytes_read_past(size_t start, std::string_view match) const {
+  const Regex& regex = matcher_.regex_;
+  std::optional<RE2>& prefixes = matcher_.compiled_->prefixes;
+  // It has about three instructions for each of the pattern's.
+  if (!prefixes) prefixes.emplace(with_prefixes(regex.pattern_), options_for(4 * regex.most_bytes_));
+  size_t read = 0;
+  for (size_t ahead = kFreeLookahead; last_end_ + read < text_.size(); read = ahead, ahead *= 2) {
+    size_t end = std::min(last_end_ + ahead, text_.size());
+    while (end < text_.size() && (static_cast<unsigned char>(text_[end]) & 0xC0U) == 0x80U) ++end;
+    const std::string_view part = text_.substr(0, end);
+    const std::optional<std::string_view> open = search(*prefixes, part, start);
+    if (!open || open->data() > match.data() || open->data() + open->size() != part.data() + end) break;
+  }
+  return std::min(read, text_.size() - last_end_);
+}
+
+void Scanner::charge(size_t bytes) {
+  constexpr std::uint64_t kFreeBytes = std::uint64_t{1} << 26;
+  bytes_read_again_ += bytes;
+  if (bytes_read_again_ <= kFreeBytes + kMostReadings * text_.size()) return;
+  fail(ErrorCode::LimitExceeded, "the pattern {} would read a text of {} bytes more often than the limit of {} times",
+       quote(matcher_.regex_.pattern_), text_.size(), kMostReadings);
 }
 
 }  // namespace ferrule

@@ -1,45 +1,72 @@
-// Regular expressions in RE2's syntax. PCRE2 runs them: it takes that syntax, and unlike RE2 it comes as a static
-// library that can go into a shared one.
+// Regular expressions, run by RE2.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <random>
 #include <string>
 #include <string_view>
-#include <vector>
-
-struct pcre2_real_code_8;
-struct pcre2_real_match_context_8;
-struct pcre2_real_match_data_8;
 
 namespace ferrule {
 
+// RE2's own default, for a compiled pattern and the states that it caches.
+constexpr std::int64_t kRegexBytes = std::int64_t{8} << 20;
+
 class Regex {
  public:
-  explicit Regex(const std::string& pattern);
+  // Fails outside RE2's syntax, and where the pattern needs more than `most_bytes`.
+  explicit Regex(std::string pattern, std::int64_t most_bytes = kRegexBytes);
 
  private:
   friend class Matcher;
-  std::shared_ptr<pcre2_real_code_8> code_;
-  size_t pattern_size_;
+  friend class Scanner;
+  struct Compiled;
+  class Idle;
+
+  std::string pattern_;
+  std::int64_t most_bytes_;
+  std::shared_ptr<Idle> idle_;
 };
 
-// The memory that matching needs. One thread uses it at a time. Texts must be valid UTF-8.
+// One thread's use of a Regex.
 class Matcher {
  public:
-  Matcher();
+  explicit Matcher(const Regex& regex);
+  Matcher(const Matcher&) = delete;
+  Matcher& operator=(const Matcher&) = delete;
+  ~Matcher();
 
-  bool matches_whole(const Regex& regex, std::string_view text);
-  // The longest of the leftmost matches at or after `start`, as a part of `text`.
-  std::optional<std::string_view> find(const Regex& regex, std::string_view text, size_t start);
+  bool matches_whole(std::string_view text) const;
 
  private:
-  std::optional<std::string_view> find_longest(const Regex& regex, std::string_view text, size_t start,
-                                               unsigned options);
+  friend class Scanner;
 
-  std::shared_ptr<pcre2_real_match_data_8> result_;
-  std::shared_ptr<pcre2_real_match_context_8> limits_;
-  std::vector<int> states_;
+  const Regex& regex_;
+  std::unique_ptr<Regex::Compiled> compiled_;
+};
+
+// Finds one match after another in a text.
+//
+// Each search takes linear time, but it may read far past its match to rule out a longer one, and the next search
+// reads that part again: `a|a*b` does so at each letter of "aaa...". A Scanner keeps count of what is read again, and
+// fails with LimitExceeded before the whole stops being linear.
+class Scanner {
+ public:
+  Scanner(const Matcher& matcher, std::string_view text) : matcher_(matcher), text_(text) {}
+
+  // The longest of the leftmost matches at or after `start`, as a part of the text.
+  std::optional<std::string_view> find(size_t start);
+
+ private:
+  size_t bytes_read_past(size_t start, std::string_view match) const;
+  void charge(size_t bytes);
+
+  const Matcher& matcher_;
+  std::string_view text_;
+  size_t last_end_ = 0;
+  std::uint64_t bytes_read_again_ = 0;
+  std::optional<std::minstd_rand> sampler_;
 };
 
 }  // namespace ferrule

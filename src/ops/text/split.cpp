@@ -113,7 +113,9 @@ class Tokenizer final : public Operator {
     } else if (separators.empty()) {
       token_.emplace(token);
     } else {
-      for (const std::string& separator : separators) separators_.emplace_back(separator);
+      // Many separators share the memory of four.
+      const int64_t bytes = 4 * kRegexBytes / std::max<int64_t>(std::ssize(separators), 4);
+      for (const std::string& separator : separators) separators_.emplace_back(separator, bytes);
     }
   }
 
@@ -121,13 +123,18 @@ class Tokenizer final : public Operator {
   void infer_shapes(const Inference& node) const override { infer_parts(node); }
 
   void run(const Call& call) const override {
-    Matcher matcher;
     std::vector<Parts> rows;
     for (const std::string& text : call.input(0).span<std::string>()) {
       check_utf8(text);
-      Parts row = token_ ? find_tokens(matcher, text) : Parts{text};
-      for (const Regex& separator : separators_) row = separate(matcher, separator, row);
-      rows.push_back(std::move(row));
+      rows.push_back({text});
+    }
+    if (token_) {
+      const Matcher matcher(*token_);
+      for (Parts& row : rows) row = find_tokens(matcher, row.front());
+    }
+    for (const Regex& separator : separators_) {
+      const Matcher matcher(separator);
+      for (Parts& row : rows) row = separate(matcher, row);
     }
     if (has_marks_ && !std::ranges::all_of(rows, &Parts::empty)) {
       for (Parts& row : rows) {
@@ -150,10 +157,11 @@ class Tokenizer final : public Operator {
     return start < text.size() ? start + first_character(text.substr(start)).size : start;
   }
 
-  Parts find_tokens(Matcher& matcher, std::string_view text) const {
+  Parts find_tokens(const Matcher& matcher, std::string_view text) const {
+    Scanner scanner(matcher, text);
     Parts tokens;
     for (size_t start = 0; start < text.size();) {
-      const std::optional<std::string_view> match = matcher.find(*token_, text, start);
+      const std::optional<std::string_view> match = scanner.find(start);
       if (!match) break;
       const bool is_taken = is_long_enough(*match);
       if (is_taken) tokens.push_back(*match);
@@ -162,11 +170,12 @@ class Tokenizer final : public Operator {
     return tokens;
   }
 
-  Parts separate(Matcher& matcher, const Regex& separator, const Parts& texts) const {
+  Parts separate(const Matcher& matcher, const Parts& texts) const {
     Parts tokens;
     for (const std::string_view text : texts) {
+      Scanner scanner(matcher, text);
       for (size_t start = 0; start < text.size();) {
-        const std::string_view match = matcher.find(separator, text, start).value_or(text.substr(text.size()));
+        const std::string_view match = scanner.find(start).value_or(text.substr(text.size()));
         const std::string_view token(text.begin() + start, match.begin());
         if (is_long_enough(token)) tokens.push_back(token);
         start = resume_at(text, match, !match.empty());

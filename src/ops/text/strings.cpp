@@ -45,10 +45,9 @@ class RegexFullMatch final : public Operator {
   void infer_shapes(const Inference& node) const override { node.set_dims(0, node.dims(0)); }
 
   void run(const Call& call) const override {
-    Matcher matcher;
-    std::ranges::transform(
-        call.input(0).span<std::string>(), call.output().data<std::uint8_t>(),
-        [&](const std::string& text) { return is_utf8(text) && matcher.matches_whole(regex_, text); });
+    const Matcher matcher(regex_);
+    std::ranges::transform(call.input(0).span<std::string>(), call.output().data<std::uint8_t>(),
+                           [&](const std::string& text) { return is_utf8(text) && matcher.matches_whole(text); });
   }
 
  private:
