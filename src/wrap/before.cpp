@@ -75,7 +75,11 @@ std::string_view advice(const Flow& given, const Flow& wanted) {
 
 void append_before(Chain& chain, const std::vector<Step>& steps, const Flow& wanted) {
   chain.flow = chain.source = open_source(chain, steps, wanted);
-  for (const Step& step : steps) step.append_to(chain);
+  for (auto step = steps.begin(); step != steps.end(); ++step) {
+    const auto next = std::find_if(step + 1, steps.end(), [](const Step& later) { return later.kind->needs_picture; });
+    chain.next_crop = next != steps.end() && next->name() == "center-crop" ? next->text : "";
+    step->append_to(chain);
+  }
   if (chain.flow.dtype == DType::Float32 && types::kFloats.contains(wanted.dtype)) chain.convert(wanted.dtype);
   if (!fits(chain, wanted)) refuse_misfit(chain, wanted);
   Ints fixed(wanted.sizes.size(), 1);

@@ -5,7 +5,7 @@ import zlib
 import ferrule
 import numpy as np
 import pytest
-from harness import Case, run_ferrule
+from harness import Case, make_model, run_ferrule
 from PIL import Image
 
 
@@ -52,3 +52,25 @@ def test_pixel_limit():
     header = b"IHDR" + struct.pack(">II", 20000, 20000) + stream[24:29]
     with pytest.raises(ferrule.errors.Error, match="20000 by 20000 is over the limit"):
         decode(stream[:12] + header + struct.pack(">I", zlib.crc32(header)) + stream[33:])
+
+
+def test_a_header_cannot_promise_more_than_the_file_holds():
+    png = encode("PNG")
+    header = b"IHDR" + struct.pack(">II", 2**27, 1) + png[24:29]
+    jpeg = encode("JPEG", progressive=True)
+    sizes = jpeg.index(b"\xff\xc2") + 5
+    for stream in (
+        png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:],
+        jpeg[:sizes] + struct.pack(">HH", 11000, 11000) + jpeg[sizes + 4 :],
+    ):
+        model, feed = make_model(Case("ImageDecoder", 20, [np.frombuffer(stream, np.uint8)]))
+        options = ferrule.SessionOptions()
+        options.memory_limit = 10 << 20
+        assert ferrule.InferenceSession(model.SerializeToString(), options).run(None, feed)[0].shape == (0, 0, 3)
+
+
+@pytest.mark.parametrize("image_format", ["PNG", "JPEG"])
+def test_a_blank_picture_is_not_taken_for_such_a_file(image_format):
+    stream = io.BytesIO()
+    Image.new("L", (4200, 4200)).save(stream, image_format, optimize=True, progressive=True)
+    assert decode(stream.getvalue()).shape == (4200, 4200, 3)

@@ -225,3 +225,36 @@ def test_open_sizes_do_not_hide_a_wrong_layout():
         wrap(identity(np.float32, ["n", 3, "h", "w"]), ["decode", "to-float", "unsqueeze"])
     with pytest.raises(ferrule.errors.InvalidArgument, match=r"\[1, 224, 224, 3\]"):
         wrap(identity(np.float32, [1, 224, 224, 3]), ["to-float", "channels-first"])
+
+
+def run_in_little_memory(picture):
+    options = ferrule.SessionOptions()
+    options.memory_limit = 20 << 20
+    return ferrule.InferenceSession("wrapped.onnx", options).run(None, {"x": picture})[0]
+
+
+@pytest.mark.parametrize("shape", [(2, 1003), (1506, 3)])
+def test_a_thin_picture_is_cut_before_it_grows(shape):
+    wrap(ANY_PICTURE, ["resize=shorter=35,bicubic", "center-crop=32,32,round"])
+    picture = pixels(*shape, 3)
+    sides = [side * 35 // min(shape) for side in shape]
+    top, left = (round((side - 32) / 2) for side in sides)
+    expected = resized(picture, *sides, Image.BICUBIC)[top : top + 32, left : left + 32]
+    # A sum that rounds the other way after the width can count for more than 1 in a cubic filter along the height.
+    expect(expected, picture, atol=2)
+    assert np.mean(run(ferrule, picture)["y"] != expected) < 0.1
+    assert run_in_little_memory(np.zeros((2, 200_000, 3), np.uint8)).shape == (32, 32, 3)
+
+
+def test_a_thin_picture_is_refused_without_a_crop():
+    wrap(ANY_PICTURE, "resize=shorter=235")
+    with pytest.raises(ferrule.errors.Error, match="too long and thin"):
+        run_in_little_memory(pixels(2, 20_000, 3))
+
+
+def test_a_tall_picture_loses_its_rows_first():
+    wrap(ANY_PICTURE, "resize=20,224")
+    picture = pixels(50_000, 2, 3)
+    expected = Image.fromarray(picture).resize((2, 20), Image.BILINEAR).resize((224, 20), Image.BILINEAR)
+    expect(expected, picture, atol=1)
+    assert run_in_little_memory(picture).shape == (20, 224, 3)

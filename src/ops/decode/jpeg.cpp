@@ -100,11 +100,26 @@ Tensor inks_to_rgb(const Tensor& inks, bool with_alpha) {
   return image;
 }
 
+// libjpeg fills in what a damaged file lacks, so a header alone could cost a gigabyte. Huffman codes take at least one
+// bit for each block of 8 by 8 samples. Arithmetic codes can take less, so pictures of a modest size are not judged.
+void check_stream_size(const jpeg_decompress_struct& info, size_t bytes) {
+  constexpr std::uint64_t kModestBlocks = 1U << 18U;
+  check_image_size(info.image_height, info.image_width);
+  std::uint64_t blocks = 0;
+  for (int index = 0; index < info.num_components; ++index) {
+    blocks += std::uint64_t{info.comp_info[index].width_in_blocks} * info.comp_info[index].height_in_blocks;
+  }
+  if (blocks <= kModestBlocks || blocks / 8 <= bytes) return;
+  fail(ErrorCode::InvalidArgument, "the JPEG file is truncated: {} bytes cannot hold {} by {} pixels", bytes,
+       info.image_width, info.image_height);
+}
+
 }  // namespace
 
 StoredImage decode_jpeg(std::string_view stream, bool with_alpha) {
   JpegReader reader;
   reader.read_header(stream, with_alpha);
+  check_stream_size(reader.info, stream.size());
   const int orientation = find_orientation(reader.segment("Exif\0\0"sv), reader.segment("http://ns.adobe.com/xap/"));
   const bool has_inks = reader.info.out_color_space == JCS_CMYK;
   Tensor image = allocate_image(reader.info.image_height, reader.info.image_width, has_inks || with_alpha ? 4 : 3);

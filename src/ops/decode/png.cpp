@@ -21,6 +21,8 @@ class PngReader {
 
   int64_t height() const { return png_get_image_height(png_, info_); }
   int64_t width() const { return png_get_image_width(png_, info_); }
+  // Of the pixels as the file stores them, before compression.
+  int64_t stored_bytes() const { return height() * static_cast<int64_t>(png_get_rowbytes(png_, info_)); }
 
   void read_header() {
     if (info_ == nullptr) throw std::bad_alloc();
@@ -93,6 +95,13 @@ std::string_view find_chunk(std::string_view stream, std::string_view prefix) {
 StoredImage decode_png(std::string_view stream, bool with_alpha) {
   PngReader reader(stream);
   reader.read_header();
+  check_image_size(reader.height(), reader.width());
+  // Deflate shrinks nothing by more than this, so the file need not be read to see that its header promises too much.
+  constexpr int64_t kBestCompression = 1032;
+  if (reader.stored_bytes() > kBestCompression * std::ssize(stream)) {
+    fail(ErrorCode::InvalidArgument, "the PNG file is truncated: {} bytes cannot hold {} by {} pixels", stream.size(),
+         reader.width(), reader.height());
+  }
   Tensor image = allocate_image(reader.height(), reader.width(), with_alpha ? 4 : 3);
   reader.read_pixels(image.data<std::uint8_t>(), with_alpha);
   return {image, find_orientation(find_chunk(stream, "eXIf"), find_chunk(stream, "iTXtXML:com.adobe.xmp"))};

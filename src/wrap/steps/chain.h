@@ -56,6 +56,8 @@ class Chain {
   Flow flow;
   std::vector<Flow> other_results;  // after a step that gives several
   std::vector<Move> moves;
+  // The next step that decides a picture's size, where that is center-crop; else empty.
+  std::string next_crop;
   // Takes another of the model's outputs.
   std::function<Flow(const std::string& name)> take_output;
 

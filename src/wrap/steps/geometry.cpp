@@ -49,6 +49,17 @@ Attributes take_filter(Arguments& arguments) {
   return filter;
 }
 
+// Bytes are resized along the width first, which would make 224 x 20000 pixels out of 2 x 20000. So a picture that is
+// over 100 times as tall as it is wide loses its rows first. This gives the height after that.
+std::string height_before_width(Chain& chain, const Flow& picture, int64_t wanted) {
+  NodeList& add = chain.add;
+  const std::string size = chain.size_of(picture);
+  const std::string height = add("Gather", {size, add.integers({0})});
+  const std::string width = add("Gather", {size, add.integers({1})});
+  const std::string is_tall = add("Greater", {height, add("Mul", {width, add.integers({100})})});
+  return add("Where", {is_tall, add("Min", {height, add.integers({wanted})}), height});
+}
+
 void scale(Chain& chain, const std::string& size, const Ints& sides, Attributes filter) {
   const Flow before = chain.flow;
   // ONNX Runtime has its filters only for batches.
@@ -60,6 +71,8 @@ void scale(Chain& chain, const std::string& size, const Ints& sides, Attributes 
     chain.apply("Resize", {"", "", sizes}, filter);
   };
   if (before.dtype == DType::UInt8 && filter.has("antialias")) {
+    // Without fixed sides the proportions are kept, and no side grows while the other shrinks.
+    if (sides[0] > 0) resize_along({height_axis}, height_before_width(chain, before, sides[0]));
     // Pillow rounds and clamps to bytes between the width and the height. That is enough to reorder close classes.
     for (const int64_t side : {1, 0}) {
       resize_along({height_axis + side}, chain.add("Gather", {size, chain.add.integers({side})}));
@@ -73,6 +86,40 @@ void scale(Chain& chain, const std::string& size, const Ints& sides, Attributes 
 
 std::string reversed(NodeList& add, const std::string& size) {
   return add("Gather", {size, add.integers({1, 0})});
+}
+
+// Resizing by the shorter side keeps the proportions, so 20000 x 2 pixels would become 2,350,000 x 235. Pictures up to
+// this many times as long as they are wide are resized as they are.
+constexpr int64_t kUsualProportion = 64;
+
+// Cuts from both ends of a longer picture what the crop that follows would drop anyway. The cuts are even multiples of
+// the shorter side, so whole pixels of the result go, and the crop's margin rounds as it did. What stays is resized by
+// a factor that differs by under 1 / (kUsualProportion * side): less than a hundredth of a pixel at the crop's edge.
+void trim_ends(Chain& chain, int64_t side) {
+  double crop = 1;
+  for (const double number : Arguments(chain.next_crop).take_numbers()) crop = std::clamp(number, crop, 65536.0);
+  const int64_t kept = kUsualProportion * ceil_divide(static_cast<int64_t>(crop), side);
+  NodeList& add = chain.add;
+  const Flow before = chain.flow;
+  const std::string size = chain.size_of(before);
+  const std::string other = reversed(add, size);
+  const std::string spare =
+      add("Max", {add("Sub", {add("Div", {size, other}), add.integers({kept})}), add.integers({0})});
+  const std::string pairs = add("Div", {spare, add.integers({4})});
+  const std::string cut = add("Mul", {pairs, add("Add", {other, other})});
+  chain.apply("Slice", {cut, add("Sub", {size, cut}), add.integers(picture_axes(before))});
+  record(chain, Move::Kind::Centered, before, {-1, -1});
+}
+
+// Without a crop, a run fails where a thin picture would grow to millions of pixels.
+std::string unless_too_long(Chain& chain, const std::string& size, int64_t side) {
+  constexpr int64_t kModestPixels = int64_t{1} << 24;
+  NodeList& add = chain.add;
+  const int64_t longest = std::max(kUsualProportion * side, kModestPixels / side);
+  const std::string allowed = add("Max", {chain.size_of(chain.flow), add.integers({longest})});
+  const std::string zeros = add("Gather", {add.integers({0}), add.cast(add("Greater", {size, allowed}), DType::Int64)});
+  add.name_last("the picture is too long and thin to resize by its shorter side");
+  return add("Add", {size, zeros});
 }
 
 // The longer side is rounded down, as by torchvision.
@@ -138,7 +185,11 @@ void resize(Chain& chain, Arguments& arguments) {
   }
   const Ints sides = sides_of(numbers);
   if (numbers.size() == 2) return scale(chain, chain.add.integers(sides), sides, filter);
-  scale(chain, by_longer ? size_within(chain, sides) : size_with_shorter_side(chain, sides[0]), {-1, -1}, filter);
+  if (by_longer) return scale(chain, size_within(chain, sides), {-1, -1}, filter);
+  const bool is_cropped = !chain.next_crop.empty();
+  if (is_cropped) trim_ends(chain, sides[0]);
+  const std::string size = size_with_shorter_side(chain, sides[0]);
+  scale(chain, is_cropped ? size : unless_too_long(chain, size, sides[0]), {-1, -1}, filter);
 }
 
 void center_crop(Chain& chain, Arguments& arguments) {
