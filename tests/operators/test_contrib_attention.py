@@ -81,6 +81,15 @@ def test_multi_head_attention_scores(seeded):
     check("MultiHeadAttention", inputs, (0, 1, 2, 3), num_heads=3)
 
 
+@pytest.mark.parametrize(("queries", "keys"), [(1, 4), (1, 1), (2, 4), (3, 3)])
+@pytest.mark.parametrize("past", [0, 2])
+def test_unidirectional_hides_nothing_from_the_last_query(queries, keys, past, seeded):
+    inputs = [seeded.floats(2, length, 8) for length in (queries, keys, keys)]
+    if past:
+        inputs += [None, None, None, seeded.floats(2, 2, past, 4), seeded.floats(2, 2, past, 4)]
+    check("MultiHeadAttention", inputs, (0, 1, 2) if past else (0,), fed=(0, 1, 2), num_heads=2, unidirectional=1)
+
+
 def rotary_tables(seeded, half):
     angles = seeded.floats(16, half)
     return [np.cos(angles), np.sin(angles)]
@@ -92,8 +101,9 @@ def test_rotary_embedding(interleaved, positions, seeded):
     whole, partial = ([np.array(positions), *rotary_tables(seeded, half)] for half in (4, 2))
     flat, heads = seeded.floats(2, 3, 16), seeded.floats(2, 2, 3, 8)
     check("RotaryEmbedding", [flat, *whole], interleaved=interleaved)
-    check("RotaryEmbedding", [heads, *whole], needs_rank=True, interleaved=interleaved)
+    check("RotaryEmbedding", [heads, *whole], interleaved=interleaved)
     for x in (flat, heads):
+        check("RotaryEmbedding", [x, *whole], fed=(0, 1), interleaved=interleaved)
         check("RotaryEmbedding", [x, *partial], interleaved=interleaved, num_heads=2, rotary_embedding_dim=4)
 
 

@@ -160,7 +160,7 @@ def test_refusal(given, message, optimize):
     [
         ("float[3] x, int64[1] s", "Expand(x, s)", ints([5]), "cannot broadcast"),
         ("float[0] x, int64[1] s", "Tile(x, s)", ints([-1]), "must not be negative"),
-        ("float[2, n] x, float[0, m] s", "Concat<axis = 0>(x, s)", zeros(0, 5), "must be equal"),
+        ("float[0, n] x, float[0, m] s", "Concat<axis = 0>(x, s)", zeros(0, 5), "must be equal"),
         ("float[] x, float s", "Concat<axis = 2>(x)", zeros(), "out of range"),
         ("float[] x, float s", "Pad(x, none)", zeros(), "expected 4 pads"),
         ("float[3] x, float[n] s", "Pad(x, none, s)", zeros(2), "one element"),
@@ -172,3 +172,16 @@ def test_an_invalid_node_is_refused_though_it_would_change_nothing(load, declare
     shape = [size if isinstance(size, int) else 3 for size in session.get_inputs()[0].shape or [2, 3]]
     with pytest.raises(ferrule.errors.Error, match=message):
         session.run(None, {"x": zeros(*shape), "s": other})
+
+
+@pytest.mark.parametrize(("op", "attributes"), [("MatMul", {}), ("Einsum", {"equation": "ij,jk->"}), ("Einsum", None)])
+def test_long_sums_do_not_drift(op, attributes):
+    count = 2**21
+    inputs = [np.full((1, count), 0.1, np.float32), np.ones((count, 1), np.float32)]
+    case = Case(op, 21, inputs[:1], {"equation": "ij->i"}) if attributes is None else Case(op, 21, inputs, attributes)
+    assert run_ferrule(case)[0].item() == pytest.approx(0.1 * count, rel=3e-6)
+
+
+def test_a_deep_product_puts_each_sum_in_its_place():
+    a, b = (np.random.default_rng(0).integers(-3, 4, shape) for shape in ((33, 8200), (8200, 35)))
+    np.testing.assert_array_equal(run_ferrule(Case("MatMul", 21, [a.astype("f"), b.astype("f")]))[0], a @ b)

@@ -124,7 +124,7 @@ void spell_out_scaled(Node& node) {
 EdgePtr dynamic_source(const Node& dequantize) {
   const Node* quantize = producer_of(dequantize.input(0), "DynamicQuantizeLinear");
   if (quantize == nullptr || quantize->outputs() != dequantize.inputs()) return nullptr;
-  return quantize->input(0);
+  return is_float(quantize->input(0)) ? quantize->input(0) : nullptr;
 }
 
 void mark_if_integer(Node& node) {

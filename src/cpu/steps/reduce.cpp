@@ -21,6 +21,7 @@ class Reduce final : public TunedOperator {
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     const TensorInfo& x = call.input(0);
+    if (x.rank() == 0) return nullptr;
     // The reduced axes must be neighbours, apart from those of size 1.
     size_t first = axes_.empty() ? 0 : x.rank();
     size_t last = axes_.empty() ? x.rank() : 0;

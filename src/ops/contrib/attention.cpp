@@ -1,4 +1,6 @@
 // Attention, QAttention and MultiHeadAttention, as the standard Attention.
+#include <limits>
+
 #include "ops/contrib/expansion.h"
 #include "ops/families.h"
 #include "ops/nn/checks.h"
@@ -70,9 +72,10 @@ struct AttentionInputs {
 };
 
 // The first `output_count` of: the result, the present keys and values, and the scores before the softmax.
-std::vector<EdgePtr> attend(const Expansion& add, const Node& node, const AttentionInputs& in, size_t output_count) {
+std::vector<EdgePtr> attend(const Expansion& add, const Node& node, const AttentionInputs& in, size_t output_count,
+                            bool is_causal) {
   const int64_t heads = count_attribute(node, "num_heads");
-  Attributes attributes{{"is_causal", int64_t{node.attributes.flag("unidirectional")}}};
+  Attributes attributes{{"is_causal", int64_t{is_causal}}};
   if (!in.query->fact.has_rank(4)) {
     attributes.set("q_num_heads", heads);
     attributes.set("kv_num_heads", heads);
@@ -103,7 +106,7 @@ void finish_self_attention(const Expansion& add, const Node& node, const EdgePtr
   const AttentionInputs inputs{parts.output(0), parts.output(1), parts.output(2), mask, bias,
                                past_part(0),    past_part(1)};
   const bool has_present = past || add.wants(1);
-  const std::vector results = attend(add, node, inputs, has_present ? 3 : 1);
+  const std::vector results = attend(add, node, inputs, has_present ? 3 : 1, node.attributes.flag("unidirectional"));
   if (!has_present) return add.finish(results);
   const std::vector stacked{add.unsqueeze(results[1], {0}), add.unsqueeze(results[2], {0})};
   add.finish({results[0], add("Concat", stacked, {{"axis", int64_t{0}}})});
@@ -124,6 +127,25 @@ void quantized_attention(Node& node) {
   const EdgePtr projected = add.integer_product(add.input(kX), add.input(kWeights), add.input(kXZero),
                                                 add.input(kWeightZero), scale, add.input(kBias));
   finish_self_attention(add, node, projected, add.input(kMask), nullptr, add.input(kPast));
+}
+
+// `unidirectional` hides the keys past a query's position, but nothing from the last query. With as many keys as
+// queries that is the standard causal mask. This gives it as a term for the scores, for the other cases.
+EdgePtr unidirectional_bias(const Expansion& add, const AttentionInputs& in) {
+  const EdgePtr past = in.past_key ? add.size_of(in.past_key, -2) : nullptr;
+  const EdgePtr key_count = add.as_scalar(add.sum(add.size_of(in.key, -2), past));
+  const EdgePtr one = scalar_edge(int64_t{1});
+  const EdgePtr keys = add("Range", {scalar_edge(int64_t{0}), key_count, one});
+  const EdgePtr queries = add.unsqueeze(add.positions_along(in.query, -2), {1});
+  const EdgePtr is_not_last = add("Less", {add.sum(queries, one), add.size_of(in.query, -2)});
+  const EdgePtr is_hidden = add("And", {add("Greater", {keys, add.sum(queries, past)}), is_not_last});
+  const EdgePtr hidden = scalar_edge(-std::numeric_limits<float>::infinity());
+  return add.cast_like(add("Where", {is_hidden, hidden, scalar_edge(0.0F)}), in.query);
+}
+
+// The sequence axis is the last but one.
+Dim sequence_length(const EdgePtr& x) {
+  return x->fact.dims && x->fact.dims->size() >= 3 ? x->fact.dims->end()[-2] : Dim();
 }
 
 void multi_head_attention(Node& node) {
@@ -148,7 +170,11 @@ void multi_head_attention(Node& node) {
   }
   if (is_cached) in.query = add.split_heads(in.query, count_attribute(node, "num_heads"));
   const bool has_present = in.past_key || add.wants(1) || add.wants(2);
-  std::vector results = attend(add, node, in, add.wants(3) ? 4 : has_present ? 3 : 1);
+  const Dim queries = sequence_length(add.input(kQuery));
+  const bool hides = node.attributes.flag("unidirectional") && !queries.is(1);
+  const bool is_causal = hides && surely_equal(queries, sequence_length(add.input(kKey)));
+  if (hides && !is_causal) in.bias = add.sum(in.bias, unidirectional_bias(add, in));
+  std::vector results = attend(add, node, in, add.wants(3) ? 4 : has_present ? 3 : 1, is_causal);
   if (is_cached) results[0] = add.merge_heads(results[0]);
   add.finish(results);
 }

@@ -62,30 +62,43 @@ EdgePtr positions_from(const Expansion& add, const EdgePtr& first, const EdgePtr
   return add("Expand", {add.sum(first, add.positions_along(x, sequence_axis)), shape});
 }
 
+// Positions of rank 2 are those of each token. One of a lower rank is the first token's.
+EdgePtr token_positions(const Expansion& add, const EdgePtr& given, const EdgePtr& x) {
+  const auto positions = [&](const Expansion& in, bool is_matrix) {
+    return std::vector{is_matrix ? given : positions_from(in, in.as_scalar(given), x, -2)};
+  };
+  if (given->fact.dims) return positions(add, given->fact.dims->size() >= 2).front();
+  return add.branch(add.has_rank(given, 2), positions).front();
+}
+
+// For [batch, sequence, hidden] without num_heads, where the tables give the size of a head. As a sequence of its own,
+// each token needs no transposing.
+EdgePtr rotate_unsplit(const Expansion& add, std::vector<EdgePtr> inputs, const Attributes& attributes) {
+  const EdgePtr x = inputs[0];
+  const EdgePtr size = add("Mul", {add.size_of(inputs[1], 1), integers_edge({2})});
+  const EdgePtr count = add("Div", {add.size_of(x, -1), size});
+  const EdgePtr shape = add("Concat", {integers_edge({-1}), count, integers_edge({1}), size}, {{"axis", int64_t{0}}});
+  inputs[0] = add("Reshape", {x, shape});
+  inputs[3] = add.reshape(inputs[3], {-1, 1});
+  return add("Reshape", {add("RotaryEmbedding", inputs, attributes), add("Shape", {x})}, {{"allowzero", int64_t{1}}});
+}
+
 void rotary_embedding(Node& node) {
   enum Input : size_t { kX, kPositions, kCosines, kSines };
   const Expansion add(node);
   const EdgePtr x = add.input(kX);
-  EdgePtr positions = add.input(kPositions);
-  if (positions->fact.has_rank(0) || positions->fact.has_rank(1)) {
-    positions = positions_from(add, add.as_scalar(positions), x, -2);
-  }
-  const auto rotate = [&](const EdgePtr& heads, const EdgePtr& at, const Attributes& attributes) {
-    return add("RotaryEmbedding", {heads, add.input(kCosines), add.input(kSines), at}, attributes);
+  const std::vector inputs{x, add.input(kCosines), add.input(kSines), token_positions(add, add.input(kPositions), x)};
+  Attributes attributes = add.attributes({"interleaved", "rotary_embedding_dim", "num_heads"});
+  const auto rotate = [&](const Expansion& in, bool knows_heads) {
+    return std::vector{knows_heads ? in("RotaryEmbedding", inputs, attributes)
+                                   : rotate_unsplit(in, inputs, attributes)};
   };
-  Attributes attributes = add.attributes({"interleaved", "rotary_embedding_dim"});
-  if (x->fact.has_rank(4)) return add.finish({rotate(x, positions, attributes)});
-  if (const int64_t heads = node.attributes.get<int64_t>("num_heads"); heads != 0) {
-    attributes.set("num_heads", heads);
-    return add.finish({rotate(x, positions, attributes)});
+  if (x->fact.has_rank(4) || node.attributes.get<int64_t>("num_heads") != 0) return add.finish(rotate(add, true));
+  if (node.attributes.get<int64_t>("rotary_embedding_dim") != 0) {
+    require(!x->fact.dims, "rotary_embedding_dim needs num_heads");
+    return add.finish(rotate(add, true));
   }
-  // The tables give the size of a head. As a sequence of its own, each token needs no transposing.
-  require(!node.attributes.flag("rotary_embedding_dim"), "rotary_embedding_dim needs num_heads");
-  const EdgePtr size = add("Mul", {add.size_of(add.input(kCosines), 1), integers_edge({2})});
-  const EdgePtr count = add("Div", {add.size_of(x, -1), size});
-  const EdgePtr shape = add("Concat", {integers_edge({-1}), count, integers_edge({1}), size}, {{"axis", int64_t{0}}});
-  const EdgePtr rotated = rotate(add("Reshape", {x, shape}), add.reshape(positions, {-1, 1}), attributes);
-  add.finish({add("Reshape", {rotated, add("Shape", {x})}, {{"allowzero", int64_t{1}}})});
+  add.finish(x->fact.dims ? rotate(add, false) : add.branch(add.has_rank(x, 4), rotate));
 }
 
 class GroupQueryAttention {

@@ -39,6 +39,23 @@ Attributes Expansion::attributes(std::initializer_list<std::string_view> names) 
   return found;
 }
 
+std::vector<EdgePtr> Expansion::branch(const EdgePtr& condition,
+                                       FunctionRef<std::vector<EdgePtr>(const Expansion&, bool)> build) const {
+  Node& choice = node("If", {condition});
+  for (const bool holds : {true, false}) {
+    Graph& graph = choice.add_subgraph(holds ? "then_branch" : "else_branch");
+    graph.result().name = node_->name;
+    for (const EdgePtr& result : build(Expansion(*node_, graph), holds)) graph.add_output(result);
+    while (choice.outputs().size() < graph.outputs().size()) choice.add_output();
+  }
+  return choice.outputs();
+}
+
+EdgePtr Expansion::has_rank(const EdgePtr& x, int64_t rank) const {
+  const Builder& add = *this;
+  return add("Equal", {add("Size", {add("Shape", {x})}), scalar_edge(rank)});
+}
+
 EdgePtr Expansion::sum(const EdgePtr& a, const EdgePtr& b) const {
   if (a && b) return (*this)("Add", {a, b});
   return a ? a : b;

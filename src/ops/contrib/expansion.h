@@ -28,6 +28,13 @@ class Expansion : public Builder {
   // Those of the node's attributes that it has.
   Attributes attributes(std::initializer_list<std::string_view> names) const;
 
+  // An If, for a choice that shapes decide where they are not known at load. It is made when a run is prepared, and
+  // costs nothing after that. `build` makes a branch's results with the Expansion that it is given.
+  std::vector<EdgePtr> branch(const EdgePtr& condition,
+                              FunctionRef<std::vector<EdgePtr>(const Expansion&, bool)> build) const;
+  // A scalar that says whether `x` has that rank.
+  EdgePtr has_rank(const EdgePtr& x, int64_t rank) const;
+
   // a + b, where either may be null.
   EdgePtr sum(const EdgePtr& a, const EdgePtr& b) const;
   EdgePtr scaled(const EdgePtr& x, float factor) const;
@@ -56,6 +63,8 @@ class Expansion : public Builder {
                           const EdgePtr& scale, const EdgePtr& bias) const;
 
  private:
+  Expansion(Node& replaced, Graph& branch) : Builder(branch.result()), node_(&replaced) {}
+
   Node* node_;
 };
 

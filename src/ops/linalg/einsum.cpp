@@ -39,17 +39,26 @@ class Contraction {
   // Takes diagonals, broadcasts, orders the axes as `labels` does, and sums over those that it lacks.
   Term arrange(const Term& term, const Labels& labels) const {
     if (term.labels == labels && term.sizes == sizes_of(labels)) return term;
-    Term result{Tensor(term.elements.dtype(), {count_of(labels)}), labels, sizes_of(labels)};
     const Labels walked = labels + select_labels(term.labels, labels, false);
-    count_of(walked);
+    const bool sums = count_of(walked) > count_of(labels);
+    // A long sum of floats would drift.
+    const DType dtype = term.elements.dtype();
+    Term result{Tensor(sums && dtype == DType::Float32 ? DType::Float64 : dtype, {count_of(labels)}), labels,
+                sizes_of(labels)};
     const StridedWalk walk(sizes_of(walked), {strides_along(term, walked), strides_along(result, walked)});
-    dispatch(TypeList<float, double, std::uint64_t>{}, term.elements.dtype(), [&]<class T>(T) {
+    const auto add_up = [&]<class T, class Sum>(T, Sum) {
       for (int64_t row = 0; row < walk.row_count(); ++row) {
         const T* from = term.elements.data<T>() + walk.row_offset(0, row);
-        T* to = result.elements.data<T>() + walk.row_offset(1, row);
+        Sum* to = result.elements.data<Sum>() + walk.row_offset(1, row);
         for (int64_t i = 0; i < walk.row_length(); ++i) to[i * walk.row_stride(1)] += from[i * walk.row_stride(0)];
       }
-    });
+    };
+    if (result.elements.dtype() == dtype) {
+      dispatch(TypeList<float, double, std::uint64_t>{}, dtype, [&](auto zero) { add_up(zero, zero); });
+    } else {
+      add_up(0.0F, 0.0);
+      result.elements = converted(result.elements, dtype);
+    }
     return result;
   }
 

@@ -110,7 +110,8 @@ class Gemm final : public Operator {
   void infer_shapes(const Inference& node) const override {
     if (!takes_any_rank_) node.set_dims(0, Dims(2));
     if (!node.has_ranks()) return;
-    Dims a = takes_any_rank_ ? node.dims(0) : node.dims(0, 2);
+    Dims a = takes_any_rank_ || node.dims(0).size() == 1 ? node.dims(0) : node.dims(0, 2);
+    if (is_row(a.size())) a.insert(a.begin(), 1);
     Dims b = node.dims(1, 2);
     if (transposes_a_ && a.size() > 1) std::swap(a[a.size() - 2], a.back());
     if (transposes_b_) std::swap(b[0], b[1]);
@@ -121,7 +122,9 @@ class Gemm final : public Operator {
 
   void run(const Call& call) const override {
     const TensorView& y = call.output();
-    multiply_stacks({call.input(0), true, transposes_a_}, {call.input(1), false, transposes_b_}, y, call.workers());
+    TensorView a = call.input(0);
+    if (is_row(a.rank())) a.shape = {1, a.shape[0]};
+    multiply_stacks({a, true, transposes_a_}, {call.input(1), false, transposes_b_}, y, call.workers());
     // With a beta of 0, even a NaN in C has no effect.
     const bool adds = call.has_input(2) && beta_ != 0;
     if (!adds && alpha_ == 1) return;
@@ -141,6 +144,9 @@ class Gemm final : public Operator {
   }
 
  private:
+  // Before opset 29 the specification has only matrices, but ONNX Runtime takes a vector A as one row.
+  bool is_row(size_t rank_of_a) const { return rank_of_a == 1 && !takes_any_rank_; }
+
   float alpha_;
   float beta_;
   bool transposes_a_;

@@ -1,6 +1,7 @@
 #include "ops/linalg/matrix.h"
 
 #include <algorithm>
+#include <type_traits>
 
 namespace ferrule {
 namespace {
@@ -29,12 +30,38 @@ void multiply_panel(ProductSizes sizes, Matrix<const T> a, Matrix<const T> b, Ma
   }
 }
 
+// Adding panel after panel to a float drifts by about 1e-4 over a depth of millions. Past this depth, parts of it are
+// summed in doubles.
+constexpr int64_t kFloatDepth = 64 * kPanelDepth;
+
+void multiply_add_deep(ProductSizes sizes, Matrix<const float> a, Matrix<const float> b, Matrix<float> c) {
+  constexpr int64_t kSide = 32;
+  for (int64_t i = 0; i < sizes.rows; i += kSide) {
+    for (int64_t j = 0; j < sizes.columns; j += kSide) {
+      const int64_t rows = std::min(kSide, sizes.rows - i);
+      const int64_t columns = std::min(kSide, sizes.columns - j);
+      double totals[kSide * kSide] = {};
+      for (int64_t k = 0; k < sizes.depth; k += kFloatDepth) {
+        float part[kSide * kSide] = {};
+        multiply_add<float>({rows, columns, std::min(kFloatDepth, sizes.depth - k)}, a.from(i, k), b.from(k, j),
+                            {part, columns});
+        for (int64_t at = 0; at < rows * columns; ++at) totals[at] += part[at];
+      }
+      for (int64_t at = 0; at < rows * columns; ++at)
+        c.at(i + at / columns, j + at % columns) += static_cast<float>(totals[at]);
+    }
+  }
+}
+
 }  // namespace
 
 template <class T>
 void multiply_add(ProductSizes sizes, Matrix<const T> a, Matrix<const T> b, Matrix<T> c) {
   const auto [rows, columns, depth] = sizes;
   if (rows == 0 || columns == 0 || depth == 0) return;
+  if constexpr (std::is_same_v<T, float>) {
+    if (depth > kFloatDepth) return multiply_add_deep(sizes, a, b, c);
+  }
   // A narrow result would leave most of each panel empty.
   if (columns < kPanelColumns<T> / 2 && columns < rows) {
     return multiply_add<T>({columns, rows, depth}, b.transposed(), a.transposed(), c.transposed());

@@ -15,13 +15,18 @@ namespace {
 template <class Term>
 double sum_terms(const float* a, const float* b, int64_t count, Term term) {
   constexpr int kLanes = 8;
-  std::array<float, kLanes> sums{};
+  // The partial sums move to a double now and then, so that a long row does not drift.
+  constexpr int64_t kRun = 1024;
+  double total = 0;
   int64_t index = 0;
-  for (; index + kLanes <= count; index += kLanes) {
+  while (index + kLanes <= count) {
+    std::array<float, kLanes> sums{};
+    for (const int64_t end = std::min(count, index + kRun); index + kLanes <= end; index += kLanes) {
 #pragma GCC unroll 8
-    for (int lane = 0; lane < kLanes; ++lane) sums[lane] += term(a[index + lane], b[index + lane]);
+      for (int lane = 0; lane < kLanes; ++lane) sums[lane] += term(a[index + lane], b[index + lane]);
+    }
+    total = std::accumulate(sums.begin(), sums.end(), total);
   }
-  double total = std::accumulate(sums.begin(), sums.end(), 0.0);
   for (; index < count; ++index) total += term(a[index], b[index]);
   return total;
 }
@@ -105,6 +110,20 @@ class VectorModel : public Predictor {
   }
 };
 
+// Early converters could declare fewer features than the model was trained on, as in ONNX Runtime's own
+// logreg_iris.onnx. It then reads the first coefficients as shorter rows. A width that only a run shows stays an error.
+Floats used_coefficients(const Node& node, int64_t planes) {
+  Floats coefficients = node.attributes.reals("coefficients");
+  const Fact& input = node.input(0)->fact;
+  if (planes <= 0 || !input.has_rank(2) || !input.dims->back().is_number()) return coefficients;
+  const int64_t features = input.dims->back().number();
+  const bool is_whole = std::ssize(coefficients) % planes == 0;
+  if (is_whole && features > 0 && features < std::ssize(coefficients) / planes) {
+    coefficients.resize(static_cast<size_t>(features * planes));
+  }
+  return coefficients;
+}
+
 // LinearClassifier and LinearRegressor.
 class Linear final : public VectorModel {
  public:
@@ -113,7 +132,7 @@ class Linear final : public VectorModel {
     score_count_ = is_classifier ? class_count() : node.attributes.get<int64_t>("targets");
     // One hyperplane may part two classes.
     const int64_t planes = is_classifier && class_count() == 2 && intercepts_.size() == 1 ? 1 : score_count_;
-    vectors_ = VectorSet(node.attributes.reals("coefficients"), planes);
+    vectors_ = VectorSet(used_coefficients(node, planes), planes);
     require(intercepts_.empty() || std::ssize(intercepts_) == planes, "expected {} intercepts, found {}", planes,
             intercepts_.size());
     intercepts_.resize(static_cast<size_t>(planes));

@@ -163,6 +163,7 @@ class LayerNormalization final : public Operator {
  public:
   LayerNormalization(const Node& node, bool centers)
       : centers_(centers),
+        mixes_types_(!centers || node.opset < 17),
         axis_(node.attributes.get<int64_t>("axis")),
         epsilon_(epsilon_of(node)),
         stash_type_(node.attributes.dtype("stash_type")) {
@@ -171,7 +172,8 @@ class LayerNormalization final : public Operator {
 
   void infer_types(const Inference& node) const override {
     node.check_dtype(0, types::kFloats);
-    node.set_dtype(0, centers_ ? node.check_same_dtype(types::kFloats) : node.check_dtype(1, types::kFloats));
+    node.set_dtype(
+        0, mixes_types_ ? node.check_same_dtype(types::kFloats, {1, 2}) : node.check_same_dtype(types::kFloats));
     node.set_dtype(1, stash_type_);
     node.set_dtype(2, stash_type_);
   }
@@ -202,6 +204,7 @@ class LayerNormalization final : public Operator {
 
  private:
   bool centers_;
+  bool mixes_types_;  // the output has the scale's type, as in ONNX Runtime's own form before opset 17
   int64_t axis_;
   double epsilon_;
   DType stash_type_;
@@ -242,28 +245,45 @@ class GroupNormalization final : public FloatOperator {
   double epsilon_;
 };
 
+// Before opset 9 it was experimental, and for images: the axes were fixed, and those that an input lacks did not count.
 class MeanVarianceNormalization final : public FloatOperator {
  public:
   explicit MeanVarianceNormalization(const Node& node)
-      : axes_(node.attributes.integers("axes")), epsilon_(node.attributes.get<float>("epsilon")) {}
+      : axes_(node.attributes.integers("axes")),
+        epsilon_(node.attributes.get<float>("epsilon")),
+        is_experimental_(node.opset < 9),
+        divides_(node.attributes.flag("normalize_variance")) {
+    if (node.attributes.flag("across_channels")) axes_.push_back(1);
+  }
 
   void infer_shapes(const Inference& node) const override {
-    for (const int64_t axis : axes_) checked_axis(axis, node.dims(0).size());
+    axes_for(node.dims(0).size());
     node.set_dims(0, node.dims(0));
   }
 
   void run(const Call& call) const override {
     const TensorView& x = call.input(0);
     Ints shape = axes_.empty() ? Ints() : x.shape.to_vector();
-    for (const int64_t axis : axes_) shape[checked_axis(axis, x.rank())] = 1;
+    for (const size_t axis : axes_for(x.rank())) shape[axis] = 1;
     const Moments moments = moments_of(x, shape);
-    Normalization{moments.mean, inverse_deviation(moments.variance, 0, epsilon_)}.apply(x, call.output(),
-                                                                                        call.workers());
+    const Tensor factor = inverse_deviation(moments.variance, 0, epsilon_);
+    if (!divides_) std::ranges::fill(TensorView(factor).span<double>(), 1);
+    Normalization{moments.mean, factor}.apply(x, call.output(), call.workers());
   }
 
  private:
+  std::vector<size_t> axes_for(size_t rank) const {
+    std::vector<size_t> axes;
+    for (const int64_t axis : axes_) {
+      if (!is_experimental_ || axis < static_cast<int64_t>(rank)) axes.push_back(checked_axis(axis, rank));
+    }
+    return axes;
+  }
+
   Ints axes_;
   double epsilon_;
+  bool is_experimental_;
+  bool divides_;
 };
 
 class LocalResponseNormalization final : public FloatOperator {
@@ -341,7 +361,6 @@ OperatorFamily normalization_operators() {
        .make = make<LayerNormalization, true>,
        .attributes = {"axis:int=-1 epsilon:float=1e-05 stash_type:dtype=1"}},
       {.name = "MeanVarianceNormalization",
-       .since = 9,
        .traits = kWidenHalves,
        .make = make<MeanVarianceNormalization>,
        .attributes = {"across_channels:flag=0@1-8 axes:ints=0,2,3@9+ epsilon:float=1e-09@29+",

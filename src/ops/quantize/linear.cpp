@@ -104,7 +104,8 @@ class DynamicQuantizeLinear final : public Operator {
  public:
   void infer_types(const Inference& node) const override {
     node.set_dtype(0, UInt8);
-    node.set_dtype(1, node.check_dtype(0, Float32));
+    node.check_dtype(0, types::kHalves | Float32);
+    node.set_dtype(1, Float32);
     node.set_dtype(2, UInt8);
   }
 
@@ -135,7 +136,7 @@ OperatorFamily quantization_operators() {
       {.name = "DynamicQuantizeLinear",
        .since = 11,
        .outputs = {3},
-       .traits = kAnyRank,
+       .traits = kWidenHalves | kAnyRank,
        .make = make<DynamicQuantizeLinear>},
       {.name = "QuantizeLinear",
        .since = 10,

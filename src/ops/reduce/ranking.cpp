@@ -25,15 +25,18 @@ class ArgExtreme final : public Operator {
   }
 
   void infer_shapes(const Inference& node) const override {
-    Dims dims = node.dims(0);
+    // A scalar counts as a list of one, and gives a scalar.
+    const bool is_scalar = node.dims(0).empty();
+    Dims dims = is_scalar ? Dims{1} : node.dims(0);
     const auto position = dims.begin() + static_cast<int64_t>(checked_axis(axis_, dims.size()));
     *position = 1;
-    if (!keeps_rank_) dims.erase(position);
+    if (!keeps_rank_ || is_scalar) dims.erase(position);
     node.set_dims(0, std::move(dims));
   }
 
   void run(const Call& call) const override {
-    const TensorView& input = call.input(0);
+    TensorView input = call.input(0);
+    if (input.rank() == 0) input.shape = {1};
     const AroundAxis around(input, checked_axis(axis_, input.rank()));
     require(around.length > 0, "axis {} has no element to choose, in the shape {}", axis_, input.shape);
     // Searching backwards finds the last.

@@ -110,7 +110,8 @@ class Reduce final : public Operator {
 
  private:
   AxisSet reduced_axes(const Ints& axes, size_t rank) const {
-    const AxisSet named = axis_set(axes, rank);
+    // As in ONNX Runtime and PyTorch, a scalar may be reduced along axis 0 or -1.
+    const AxisSet named = axis_set(axes, std::max<size_t>(rank, 1));
     return axes.empty() && !empty_means_none_ ? ~named : named;
   }
 

@@ -30,25 +30,21 @@ class Concat final : public MovementOperator {
   void infer_types(const Inference& node) const override { node.set_dtype(0, node.check_same_dtype(node.dtype(0))); }
 
   void infer_shapes(const Inference& node) const override {
-    std::optional<Dims> output;
-    Dim length = 0;
+    std::vector<const Dims*> parts;
+    bool has_ranks = true;
     for (size_t index = 0; index < node.input_count(); ++index) {
       if (!node.has_input(index)) continue;
-      if (!node.input(index).dims) {
-        length = Dim();
-        continue;
-      }
-      if (!output) output = node.dims(index);
-      const Dims& part = node.dims(index, output->size());
-      const size_t joined = checked_axis(axis_, part.size());
-      for (size_t axis = 0; axis < part.size(); ++axis) {
-        if (axis != joined) (*output)[axis] = unify((*output)[axis], part[axis], "the sizes of the other axes");
-      }
-      length = length + part[joined];
+      has_ranks &= node.input(index).dims.has_value();
+      if (node.input(index).dims)
+        parts.push_back(parts.empty() ? &node.dims(index) : &node.dims(index, parts[0]->size()));
     }
-    if (!output) return;
-    (*output)[checked_axis(axis_, output->size())] = length;
-    node.set_dims(0, std::move(*output));
+    if (parts.empty()) return;
+    const size_t joined = checked_axis(axis_, parts[0]->size());
+    Dim length = has_ranks ? Dim(0) : Dim();
+    for (const Dims* part : parts) length = length + (*part)[joined];
+    Dims output = other_sizes(parts, joined, has_ranks);
+    output[joined] = length;
+    node.set_dims(0, std::move(output));
   }
 
   void for_each_region(const CallShapes& call, FunctionRef<void(const Region&)> visit) const override {
@@ -56,6 +52,26 @@ class Concat final : public MovementOperator {
   }
 
  private:
+  // A part of length 0 need not fit the others, unless all have that length: an empty cache [1, 2, 0, 4] joins
+  // [3, 2, 5, 4], as in ONNX Runtime. So a part's sizes count only where its length is known to be positive.
+  static Dims other_sizes(std::vector<const Dims*> parts, size_t joined, bool are_all_parts) {
+    const auto is_empty = [&](const Dims* part) { return (*part)[joined].is(0); };
+    const auto may_be_empty = [&](const Dims* part) { return (*part)[joined].lower_bound().value_or(0) <= 0; };
+    const bool has_filled = !std::ranges::all_of(parts, may_be_empty);
+    if (!has_filled && !are_all_parts) return Dims(parts[0]->size());
+    const bool must_fit = has_filled || std::ranges::all_of(parts, is_empty);
+    if (has_filled) std::erase_if(parts, may_be_empty);
+    if (!must_fit) std::erase_if(parts, is_empty);
+    Dims sizes = *parts[0];
+    for (const Dims* part : parts) {
+      for (size_t axis = 0; axis < sizes.size(); ++axis) {
+        if (axis == joined || surely_equal(sizes[axis], (*part)[axis])) continue;
+        sizes[axis] = must_fit ? unify(sizes[axis], (*part)[axis], "the sizes of the other axes") : Dim();
+      }
+    }
+    return sizes;
+  }
+
   int64_t axis_;
 };
 

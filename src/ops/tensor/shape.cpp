@@ -1,4 +1,5 @@
 // Operators that read a shape, or change it and move nothing.
+#include "ops/builder.h"
 #include "ops/families.h"
 #include "ops/tensor/arguments.h"
 
@@ -172,11 +173,18 @@ class Unsqueeze final : public ViewWithList {
   }
 };
 
+void expand_to_identity(Node& node) {
+  replace_edge(node.output(), Builder(node)("Identity", node.inputs()));
+}
+
 }  // namespace
 
 OperatorFamily shape_operators() {
   return {
       {.name = "Identity", .traits = kAnyKind, .make = make<Identity>},
+      // ONNX Runtime leaves these in a model that it optimised for another device.
+      {.name = "MemcpyFromHost", .traits = kAnyKind, .expand = expand_to_identity},
+      {.name = "MemcpyToHost", .traits = kAnyKind, .expand = expand_to_identity},
       {.name = "Shape",
        .traits = kShapeOnly | kAnyRank,
        .make = make<ShapeOf>,
