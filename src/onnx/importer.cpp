@@ -240,7 +240,8 @@ class Importer {
     if (callee.spec == nullptr) fail(ErrorCode::UnknownOperator, "opset {} has no such operator", callee.opset);
     attribute_check_.apply(node, *callee.spec, header);
 
-    const bool is_reversed = node.domain.empty() && callee.opset < kOldestOpset && upgrade_node(graph, header, inputs);
+    const bool is_reversed =
+        node.domain.empty() && callee.opset < kOldestOpset && upgrade_node(graph, header, *callee.spec, inputs);
     const Arity outputs_allowed = callee.spec->outputs_in(header.opset);
     Node& added = graph.insert(graph.result(), std::move(header), inputs, output_count(node, outputs_allowed));
     std::vector<EdgePtr> outputs = added.outputs();
@@ -248,10 +249,12 @@ class Importer {
       outputs[index]->name = node.outputs[index];
       if (is_reversed) outputs[index] = reverse_axes(graph, outputs[index]);
     }
+    // A Scan of opset 8 becomes one Loop inside another.
+    const int levels = added.is("Scan") && added.opset < 9 ? 2 : 1;
     for (const AttributeOutline& attribute : node.attributes) {
       const BoundAttribute bound = scope.resolve(attribute);
       if (bound.attribute == nullptr || !bound.attribute->graph) continue;
-      add_subgraph(*bound.attribute->graph, *bound.scope, added.add_subgraph(attribute.name), depth + 1);
+      add_subgraph(*bound.attribute->graph, *bound.scope, added.add_subgraph(attribute.name), depth + levels);
     }
     require(!callee.spec->make || added.subgraphs().empty(), "it takes no graph attribute");
     check_subgraphs(added);

@@ -18,12 +18,9 @@ std::string pack(const TensorView& tensor, size_t bits) {
 }
 
 void write_external(MessageWriter& message, std::string_view bytes, DataFile& data) {
-  // The format recommends offsets that are a multiple of the page size.
-  constexpr size_t kPage = 4096;
-  data.file.write(std::string((kPage - data.file.size() % kPage) % kPage, '\0'));
-  write_property(message, tensor_field::kExternalData, "location", data.location);
-  write_property(message, tensor_field::kExternalData, "offset", std::to_string(data.file.size()));
-  write_property(message, tensor_field::kExternalData, "length", std::to_string(bytes.size()));
+  for (const auto& [key, value] : data.entries_for(data.start_tensor(), bytes.size())) {
+    write_property(message, tensor_field::kExternalData, key, value);
+  }
   message.add_enum(tensor_field::kDataLocation, 1);
   data.file.write(bytes);
 }
@@ -56,6 +53,25 @@ std::uint32_t field_of(Kind kind) {
 }
 
 }  // namespace
+
+std::filesystem::path DataFile::path_for(const std::filesystem::path& model) {
+  return std::filesystem::path(model) += ".data";
+}
+
+DataFile DataFile::beside(const std::filesystem::path& model) {
+  return {OutputFile(path_for(model)), path_for(model).filename().string()};
+}
+
+uint64_t DataFile::start_tensor() {
+  // The format recommends offsets that are a multiple of the page size.
+  constexpr size_t kPage = 4096;
+  file.write(std::string((kPage - file.size() % kPage) % kPage, '\0'));
+  return file.size();
+}
+
+std::vector<std::pair<std::string, std::string>> DataFile::entries_for(uint64_t offset, uint64_t bytes) const {
+  return {{"location", location}, {"offset", std::to_string(offset)}, {"length", std::to_string(bytes)}};
+}
 
 void write_tensor(MessageWriter& message, std::string_view name, const TensorView& tensor, DataFile* data_file) {
   for (const int64_t size : tensor.shape) message.add_int64(tensor_field::kDims, size);

@@ -19,6 +19,14 @@ struct DataFile {
   std::string location;
   // Smaller tensors stay inside the model, which is the only place where other tools' shape inference reads them.
   size_t threshold = 1024;
+
+  // The usual one: the model's name with ".data" added.
+  static std::filesystem::path path_for(const std::filesystem::path& model);
+  static DataFile beside(const std::filesystem::path& model);
+  // Pads the file to where the next tensor's bytes go, and gives that offset.
+  uint64_t start_tensor();
+  // The external_data entries of a tensor in this file.
+  std::vector<std::pair<std::string, std::string>> entries_for(uint64_t offset, uint64_t bytes) const;
 };
 
 // Each writes the fields of a message that the caller has opened. `data_file` may be null.

@@ -222,7 +222,7 @@ void write_two_files(const ModelWriter& writer, const std::filesystem::path& pat
 void write_files(const Model& model, const std::filesystem::path& path, size_t inline_bytes) {
   const ModelWriter writer(model);
   if (writer.tensor_bytes() <= inline_bytes) return write_file(path, writer.finish(nullptr));
-  write_two_files(writer, path, {OutputFile(path.string() + ".data"), path.filename().string() + ".data"});
+  write_two_files(writer, path, DataFile::beside(path));
 }
 
 }  // namespace

@@ -85,6 +85,8 @@ CASES = [
     case(9, "Scatter", np.ones((1, 3, 4, 6), int), X[:1]),
     case(9, "OneHot", [3], F([0, 1]), x=np.array([0, -1, 2]), rank=2, dtype=F, oracles=[ferrule]),
     case(10, "RoiAlign", F([[0, 0, 3, 2]]), [1], output_height=2, output_width=2, oracles=[ferrule]),
+    *(case(8, "MeanVarianceNormalization", across_channels=a, normalize_variance=n) for a, n in ((0, 1), (1, 0))),
+    case(14, "LayerNormalization", X[0, 0, 0], x=X.astype(np.float16), dtype=F),
     case(7, "ImageScaler", scale=0.5, bias=[1.0, 2.0, 3.0]),
     case(7, "Affine", alpha=2.0, beta=1.0),
     case(7, "Scale", scale=3.0),

@@ -1,5 +1,6 @@
 #include "wrap/file/model_file.h"
 
+#include <algorithm>
 #include <map>
 
 #include "onnx/tensor_reader.h"
@@ -50,12 +51,12 @@ ExternalPlace place_of(const Proto& tensor, ExternalFiles& files) {
                       [&] { return find_external_data(Message(source), files); });
 }
 
-void refer_to(Proto& tensor, const std::string& location, Extent extent) {
-  const std::map<std::string, std::string> entries = {
-      {"location", location}, {"offset", std::to_string(extent.offset)}, {"length", std::to_string(extent.size)}};
+void refer_to(Proto& tensor, const DataFile& data, Extent extent) {
+  const auto entries = data.entries_for(extent.offset, extent.size);
   tensor.erase_if(tensor_field::kExternalData, [&](const Proto& entry) {
+    const std::string key = entry.text(pair_field::kKey);
     // A checksum is that of the whole file that the tensor was in.
-    return entries.contains(entry.text(pair_field::kKey)) || entry.text(pair_field::kKey) == "checksum";
+    return key == "checksum" || std::ranges::any_of(entries, [&](const auto& pair) { return pair.first == key; });
   });
   for (const auto& [key, value] : entries) {
     Proto& entry = tensor.add(tensor_field::kExternalData, Proto());
@@ -65,16 +66,13 @@ void refer_to(Proto& tensor, const std::string& location, Extent extent) {
 }
 
 // Gives the offset of the copy.
-uint64_t copy_extent(Source& from, Extent extent, OutputFile& to) {
-  // The format recommends offsets that are a multiple of the page size.
-  constexpr int64_t kPage = 4096;
-  const auto offset = static_cast<uint64_t>(round_up(static_cast<int64_t>(to.size()), kPage));
-  std::string block(offset - to.size(), '\0');
-  to.write(block);
+uint64_t copy_extent(Source& from, Extent extent, DataFile& to) {
+  const uint64_t offset = to.start_tensor();
+  std::string block;
   for (uint64_t done = 0; done < extent.size; done += block.size()) {
     block.resize(std::min<uint64_t>(kBlockBytes, extent.size - done));
     from.read({extent.offset + done, block.size()}, block.data());
-    to.write(block);
+    to.file.write(block);
   }
   return offset;
 }
@@ -110,7 +108,7 @@ Proto read_proto(const fs::path& path) {
 }
 
 void write_proto(Proto& model, const fs::path& origin, const fs::path& path) {
-  const fs::path data_path = fs::path(path) += ".data";
+  const fs::path data_path = DataFile::path_for(path);
   const std::vector<Proto*> tensors = external_tensors(model);
   ExternalFiles files = ExternalFiles::beside(origin);
   const bool is_beside = is_same_file(folder_of(origin), folder_of(path));
@@ -128,17 +126,18 @@ void write_proto(Proto& model, const fs::path& origin, const fs::path& path) {
   const auto context = [&] { return "cannot write " + quote_path(path); };
   with_context(context, [&] {
     OutputFile file(path);
-    std::optional<OutputFile> data;
-    if (!tensors.empty() && !data_stays) data.emplace(data_path);
+    // Not an optional: an OutputFile cannot move.
+    const std::unique_ptr<DataFile> data(tensors.empty() || data_stays ? nullptr
+                                                                       : new DataFile(DataFile::beside(path)));
     std::map<std::tuple<std::string, uint64_t, uint64_t>, uint64_t> copies;  // tensors may share their bytes
     for (size_t index = 0; data && index < tensors.size(); ++index) {
       const auto& [location, extent] = places[index];
       const auto [copy, is_new] = copies.try_emplace({location, extent.offset, extent.size});
       if (is_new) copy->second = copy_extent(files.open(location), extent, *data);
-      refer_to(*tensors[index], data_path.filename().string(), {copy->second, extent.size});
+      refer_to(*tensors[index], *data, {copy->second, extent.size});
     }
     write_message(model, file);
-    if (data) data->commit();
+    if (data) data->file.commit();
     file.commit();
   });
 }

@@ -1,14 +1,13 @@
-// What changed up to opset 9, and the experimental operators that went with it.
+// What changed up to opset 9, and the experimental operators that went with it. Where the engine restates a node when
+// it loads a model, its rule is used here too.
 #include <algorithm>
+#include <unordered_map>
 
+#include "onnx/upgrade.h"
 #include "wrap/upgrade/old_node.h"
 
 namespace ferrule::wrapping {
 namespace {
-
-void refuse_first_form(OldNode& /*node*/) {
-  unsupported("the specification of that time leaves its results open");
-}
 
 // The second input's shape started at `axis` of the first one's. Now shapes line up at the back.
 void align_at(OldNode& node, int64_t axis) {
@@ -22,31 +21,26 @@ void align_at(OldNode& node, int64_t axis) {
   if (!added.empty()) node.inputs[1] = node.add("Unsqueeze", {node.inputs[1], node.add.integers(added)});
 }
 
-void restate_broadcast(OldNode& node) {
-  const bool broadcasts = node.take("broadcast").flag("broadcast");
-  const int64_t axis = node.take("axis").integer("axis", -1);
-  if (broadcasts && axis >= 0) align_at(node, axis);
-}
-
-// A list of slopes had one for each channel.
-void restate_prelu(OldNode& node) {
-  const Fact slope = node.fact(1);
-  if (!slope.dims || (slope.has_rank(1) && !slope.dims->front().is(1))) align_at(node, 1);
-}
-
-void restate_selu(OldNode& node) {
-  if (!node.has("alpha")) node.set("alpha", 1.6732F);
-  if (!node.has("gamma")) node.set("gamma", 1.0507F);
+void restate_as_reader(OldNode& node) {
+  if (node.spec() == nullptr) return;
+  if (node.op_type == "PRelu" && !node.fact(1).dims)
+    unsupported("its meaning depends on the slope's rank, which is unknown");
+  NodeHeader header = node.take_header();
+  const InputChanges changes =
+      upgrade_header(header, *node.spec(), node.inputs.size(), [&](size_t index) { return node.fact(index); });
+  for (const auto& [name, value] : header.attributes.entries()) node.set(name, value);
+  if (changes.added) node.inputs.push_back(node.add.integers(*changes.added));
+  if (changes.broadcast_axis) align_at(node, *changes.broadcast_axis);
 }
 
 // Without `spatial`, each element of a sample has statistics of its own.
 void restate_spatial(OldNode& node) {
-  if (node.take("spatial").flag("spatial", true)) return;
+  if (node.take("spatial").flag("spatial")) return;
   for (size_t output = 1; output < node.outputs.size(); ++output) {
     if (node.is_read(output)) unsupported("later opsets cannot train with spatial=0");
   }
   NodeList& add = node.add;
-  const std::string deviation = add("Sqrt", {add("Add", {node.input(4), node.take_like_input("epsilon", 1e-5F)})});
+  const std::string deviation = add("Sqrt", {add("Add", {node.input(4), node.take_like_input("epsilon")})});
   const std::string normalized = add("Div", {add("Sub", {node.input(0), node.input(3)}), deviation});
   node.erase("momentum");
   node.op_type = "Add";
@@ -88,66 +82,52 @@ void restate_batched_scan(OldNode& node) {
   node.set("num_scan_inputs", std::ssize(node.inputs));
 }
 
-void become(OldNode& node, const std::string& op_type, const Strings& inputs) {
-  node.op_type = op_type;
-  node.inputs = inputs;
+// Its axes were fixed, and it could leave out the division.
+void restate_mean_variance(OldNode& node) {
+  Ints axes = node.take("across_channels").flag("across_channels") ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
+  if (const Fact x = node.fact(0); x.dims)
+    std::erase_if(axes, [&](int64_t axis) { return axis >= std::ssize(*x.dims); });
+  if (node.take("normalize_variance").flag("normalize_variance")) return node.set("axes", axes);
+  node.op_type = "Sub";
+  node.inputs = {node.input(0), node.add("ReduceMean", {node.input(0), node.add.integers(axes)})};
 }
 
-std::string times(OldNode& node, std::string_view attribute) {
-  return node.add("Mul", {node.input(0), node.take_like_input(attribute, 1)});
-}
-
-void restate_image_scaler(OldNode& node) {
-  Floats bias = node.take("bias").reals("bias");
-  if (bias.empty()) bias = {0};
-  const std::string shift = node.like_input(node.add.constant(Tensor::from({std::ssize(bias), 1, 1}, bias)));
-  become(node, "Add", {times(node, "scale"), shift});
-}
-
-void restate_scaled(OldNode& node, const std::string& activation) {
-  become(node, "Mul", {node.add(activation, {times(node, "beta")}), node.take_like_input("alpha", 1)});
-}
-
-// `border` is left, top, right and bottom. `scale` is the height and width that stay.
-void restate_crop(OldNode& node) {
-  const Ints border = node.take("border").integers("border");
-  const Ints size = node.take("scale").integers("scale");
-  require(border.size() == 4 && std::ranges::min(border) >= 0 && (size.empty() || size.size() == 2),
-          "expected a border of 4 sizes and a scale of 2, found {} and {}", border, size);
-  const auto end = [&](size_t axis) {
-    const int64_t margin = border[3 - axis];
-    return !size.empty() ? checked_add(border[1 - axis], size[axis]) : margin > 0 ? -margin : INT64_MAX;
-  };
-  NodeList& add = node.add;
-  become(node, "Slice",
-         {node.input(0), add.integers({border[1], border[0]}), add.integers({end(0), end(1)}), add.integers({2, 3})});
+// Expands the node in a graph of its own, and takes over the nodes that come of it. The last one replaces it.
+void restate_by_expansion(OldNode& node) {
+  Graph graph;
+  graph.use_operators(node.operators());
+  std::unordered_map<EdgePtr, std::string> names{{nullptr, ""}};
+  std::vector<EdgePtr> inputs;
+  for (const std::string& name : node.inputs) {
+    names[inputs.emplace_back(name.empty() ? nullptr : graph.add_input(name, {}))] = name;
+  }
+  Node& old = graph.insert(graph.result(), node.take_header(), inputs);
+  graph.add_output(old.output());
+  bind(old);
+  old.spec->expand(old);
+  graph.sweep();
+  for (const Node& made : graph.nodes()) {
+    Strings input_names;
+    for (const EdgePtr& input : made.inputs()) {
+      input_names.push_back(names.contains(input) ? names[input] : node.add.constant(*input->constant()));
+    }
+    if (made.output() != graph.outputs().front()) {
+      names[made.output()] = node.add(made.op_type, input_names, made.attributes);
+      continue;
+    }
+    node.op_type = made.op_type;
+    node.inputs = input_names;
+    for (const auto& [name, value] : made.attributes.entries()) node.set(name, value);
+  }
 }
 
 constexpr Change kChanges[] = {
-    {2, "GlobalLpPool LpPool Pad", refuse_first_form},
-    {2, "Split", [](OldNode& node) { node.inputs.size() > 1 ? refuse_first_form(node) : void(); }},
-    {4, "Concat", [](OldNode& node) { node.has("axis") ? void() : node.set("axis", int64_t{1}); }},
-    {5, "Reshape", [](OldNode& node) { node.set_input(1, node.add.integers(node.take("shape").integers("shape"))); }},
-    {6, "*", [](OldNode& node) { node.erase("consumed_inputs"); }},
-    {6, "Cast Tile", refuse_first_form},
-    {6, "Selu", restate_selu},
-    {7, "Add And Div Equal Greater Less Mul Or Pow Sub Xor", restate_broadcast},
-    {7, "BatchNormalization Dropout", [](OldNode& node) { node.erase("is_test"); }},
-    {7, "GRU LSTM RNN", [](OldNode& node) { node.erase("output_sequence"); }},
-    {7, "Gemm", [](OldNode& node) { node.erase("broadcast"); }},
-    {7, "PRelu", restate_prelu},
-    {7, "Upsample", refuse_first_form},
+    {kOldestOpset, "*", restate_as_reader},
     {9, "BatchNormalization", restate_spatial},
+    {9, "MeanVarianceNormalization", restate_mean_variance},
     {9, "Scan", restate_batched_scan},
     {9, "Upsample", [](OldNode& node) { node.set_input(1, node.take_as_value("scales")); }},
-
-    {10, "Affine", [](OldNode& node) { become(node, "Add", {times(node, "alpha"), node.take_like_input("beta", 0)}); }},
-    {10, "Crop", restate_crop},
-    {10, "DynamicSlice", [](OldNode& node) { node.op_type = "Slice"; }},
-    {10, "ImageScaler", restate_image_scaler},
-    {10, "ParametricSoftplus", [](OldNode& node) { restate_scaled(node, "Softplus"); }},
-    {10, "Scale", [](OldNode& node) { become(node, "Mul", {node.input(0), node.take_like_input("scale", 1)}); }},
-    {10, "ScaledTanh", [](OldNode& node) { restate_scaled(node, "Tanh"); }},
+    {10, "Affine Crop DynamicSlice ImageScaler ParametricSoftplus Scale ScaledTanh", restate_by_expansion},
 };
 
 }  // namespace

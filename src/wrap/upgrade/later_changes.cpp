@@ -35,7 +35,7 @@ void restate_resize(OldNode& node, bool may_shrink) {
   const std::string asymmetric = "asymmetric";
   std::string picture = node.input(0);
   std::string scales = node.input(1);
-  if (node.get("mode").text("mode", "nearest") == "nearest") {
+  if (node.get("mode").get<std::string>("mode") == "nearest") {
     if (const Fact known = node.fact(1); may_shrink && known.constant) {
       may_shrink = std::ranges::any_of(to_doubles(*known.constant), [](double scale) { return scale < 1; });
     }
@@ -82,8 +82,8 @@ void restate_sized_resize(OldNode& node) {
   const char* const coordinates = "coordinate_transformation_mode";
   if (node.get(coordinates).text(coordinates, "") != "tf_half_pixel_for_nn") return;
   // These coordinates are half a pixel above half_pixel's, for which another rounding can make up.
-  const std::string rounding = node.get("nearest_mode").text("nearest_mode", "round_prefer_floor");
-  if (node.get("mode").text("mode", "nearest") != "nearest" ||
+  const std::string rounding = node.get("nearest_mode").get<std::string>("nearest_mode");
+  if (node.get("mode").get<std::string>("mode") != "nearest" ||
       (rounding != "floor" && rounding != "round_prefer_floor")) {
     unsupported("tf_half_pixel_for_nn has a later form only for the mode nearest, rounded down");
   }
@@ -93,7 +93,7 @@ void restate_sized_resize(OldNode& node) {
 
 // It worked on all the axes from `axis` on, taken as one.
 void restate_softmax(OldNode& node) {
-  const int64_t axis = node.get("axis").integer("axis", 1);
+  const int64_t axis = node.get("axis").get<int64_t>("axis");
   node.set("axis", int64_t{-1});
   if (axis == -1 || node.fact(0).has_rank(static_cast<size_t>(axis) + 1)) return;
   const std::string shape = node.add("Shape", {node.input(0)});
@@ -120,6 +120,13 @@ void restate_batch_normalization(OldNode& node) {
   if (trains) node.set("training_mode", int64_t{1});
 }
 
+// ONNX Runtime's own form gave the scale's type, whatever the input's.
+void restate_layer_normalization(OldNode& node) {
+  const DType dtype = node.fact(0).dtype;
+  if (dtype != DType::Undefined && dtype == node.fact(1).dtype) return;
+  node.set_input(0, node.add("CastLike", {node.input(0), node.input(1)}));
+}
+
 void restate_even_split(OldNode& node) {
   if (!node.input(1).empty()) return;
   node.inputs.resize(1);
@@ -127,12 +134,13 @@ void restate_even_split(OldNode& node) {
 }
 
 void restate_dft(OldNode& node) {
-  node.set_input(2, node.has("axis") ? node.take_as_value("axis") : node.add.constant(Tensor::scalar<int64_t>(1)));
+  node.set_input(2, node.has("axis") ? node.take_as_value("axis")
+                                     : node.add.constant(Tensor::scalar(node.get("axis").get<int64_t>("axis"))));
 }
 
 // bilinear and bicubic became linear and cubic.
 void restate_grid_sample(OldNode& node) {
-  const std::string mode = node.get("mode").text("mode", "");
+  const std::string mode = node.get("mode").get<std::string>("mode");
   if (mode.starts_with("bi")) node.set("mode", mode.substr(2));
 }
 
@@ -159,6 +167,7 @@ constexpr Change kChanges[] = {
     {14, "BatchNormalization", restate_batch_normalization},
     {16, "RoiAlign",
      [](OldNode& node) { node.set("coordinate_transformation_mode", std::string("output_half_pixel")); }},
+    {17, "LayerNormalization", restate_layer_normalization},
     {18, "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare",
      axes_to_input},
     {18, "Split", restate_even_split},

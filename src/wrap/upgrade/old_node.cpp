@@ -45,6 +45,7 @@ OldNode::OldNode(Proto proto, const Surroundings& surroundings)
       add_after(surroundings.names),
       proto_(std::move(proto)),
       surroundings_(surroundings),
+      spec_(surroundings.operators.find("", op_type, std::max(surroundings.opset, kOldestOpset))),
       first_inputs_(inputs) {
   add.prefix = add_after.prefix = outputs.empty() ? op_type : outputs.front();
 }
@@ -78,17 +79,33 @@ Proto* OldNode::find(std::string_view attribute) {
 
 Attributes OldNode::get(std::string_view attribute) {
   const Proto* found = find(attribute);
-  if (found == nullptr) return {};
+  Attributes result;
+  if (spec_ != nullptr) result.use_defaults(spec_->attributes, surroundings_.opset);
+  if (found == nullptr) return result;
   if (!found->text(kReference).empty()) {
     unsupported("its new form depends on the attribute {}, which each call of the function sets", quote(attribute));
   }
-  return {{std::string(attribute), value_of(*found)}};
+  result.set(attribute, value_of(*found));
+  return result;
 }
 
 Attributes OldNode::take(std::string_view attribute) {
   Attributes taken = get(attribute);
   erase(attribute);
   return taken;
+}
+
+NodeHeader OldNode::take_header() {
+  NodeHeader header{.op_type = op_type, .opset = surroundings_.opset};
+  Strings names;
+  for (const Proto* attribute : proto_.children(node_field::kAttribute)) {
+    if (value_field(*attribute) != attribute_field::kGraph) names.push_back(attribute->text(kName));
+  }
+  for (const std::string& name : names) {
+    const Attributes taken = take(name);
+    for (const auto& entry : taken.entries()) header.attributes.set(name, entry.second);
+  }
+  return header;
 }
 
 void OldNode::set(const std::string& attribute, const Attribute& value) {
@@ -125,8 +142,9 @@ std::string OldNode::like_input(const std::string& float_value) {
   return add("CastLike", {float_value, input(0)});
 }
 
-std::string OldNode::take_like_input(std::string_view attribute, float fallback) {
-  return like_input(has(attribute) ? take_as_value(attribute) : add.constant(Tensor::scalar(fallback)));
+std::string OldNode::take_like_input(std::string_view attribute) {
+  return like_input(has(attribute) ? take_as_value(attribute)
+                                   : add.constant(Tensor::scalar(get(attribute).get<float>(attribute))));
 }
 
 void OldNode::append_to(Body body) {

@@ -29,6 +29,10 @@ class OldNode {
   NodeList add;
   NodeList add_after;
 
+  const OperatorRegistry& operators() const { return surroundings_.operators; }
+  // Of the operator as the file has it; null where ferrule does not know it.
+  const OperatorSpec* spec() const { return spec_; }
+
   // Empty where it is omitted.
   std::string input(size_t index) const { return index < inputs.size() ? inputs[index] : ""; }
   void set_input(size_t index, const std::string& name);
@@ -38,16 +42,19 @@ class OldNode {
   std::string detach_output(size_t index);
 
   bool has(std::string_view attribute) { return find(attribute) != nullptr; }
-  // An attribute, alone in the result if the node has it. One that a function's caller gives is refused.
+  // An attribute, alone in the result if the node has it, and else its default. One that a function's caller gives is
+  // refused.
   Attributes get(std::string_view attribute);
   // The same, and the node loses it.
   Attributes take(std::string_view attribute);
+  // The type and opset, and all attributes but graphs, which the node loses.
+  NodeHeader take_header();
   void set(const std::string& attribute, const Attribute& value);
   void erase(std::string_view attribute);
   // Turns the attribute into a Constant node, and gives its output; empty if there is none, or it is an empty list.
   std::string take_as_value(std::string_view attribute);
-  // The same with a fallback, in the type of the first input.
-  std::string take_like_input(std::string_view attribute, float fallback);
+  // The same for a float or its default, in the type of the first input.
+  std::string take_like_input(std::string_view attribute);
   std::string like_input(const std::string& float_value);
   // For a node that holds a graph.
   Proto& proto() { return proto_; }
@@ -59,6 +66,7 @@ class OldNode {
 
   Proto proto_;
   const Surroundings& surroundings_;
+  const OperatorSpec* spec_;
   Strings first_inputs_;  // as the facts name them
 };
 

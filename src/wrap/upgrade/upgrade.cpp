@@ -25,13 +25,13 @@ bool covers(const Change& change, const std::string& op_type) {
   return change.op_types == "*" || format_text(" {} ", change.op_types).find(" " + op_type + " ") != std::string::npos;
 }
 
-void upgrade_node(OldNode& node, const OperatorRegistry& operators, int64_t from, int64_t to) {
+void upgrade_node(OldNode& node, int64_t from, int64_t to) {
   for (const std::span<const Change> changes : {early_changes(), later_changes()}) {
     for (const Change& change : changes) {
       if (from < change.since && change.since <= to && covers(change, node.op_type)) change.restate(node);
     }
   }
-  if (node.op_type != "Constant" && operators.find("", node.op_type, to) == nullptr) {
+  if (node.op_type != "Constant" && node.operators().find("", node.op_type, to) == nullptr) {
     unsupported("opset {} has no such operator", to);
   }
 }
@@ -46,8 +46,7 @@ void upgrade_body(Body body, const Surroundings& surroundings, int64_t opset) {
                               .op_type = proto.text(node_field::kOpType),
                               .outputs = proto.texts(node_field::kOutput)};
     OldNode node(std::move(proto), surroundings);
-    with_context([&] { return to_string(outline); },
-                 [&] { upgrade_node(node, surroundings.operators, surroundings.opset, opset); });
+    with_context([&] { return to_string(outline); }, [&] { upgrade_node(node, surroundings.opset, opset); });
     node.append_to(body);
   }
 }
