@@ -52,7 +52,7 @@ Pattern shifted_relu6() {
 
 bool clips_to_six(Match& match) {
   const Node& clip = match.node(kGate);
-  if (clip.opset < 11) return clip.attributes.real("min", -1) == 0 && clip.attributes.real("max", -1) == 6;
+  if (clip.opset < 11) return clip.attributes.get<float>("min") == 0 && clip.attributes.get<float>("max") == 6;
   return number_of(clip.input(1)) == 0.0 && number_of(clip.input(2)) == 6.0;
 }
 
@@ -75,7 +75,7 @@ Rewrite hard_swish_from_sigmoid() {
   return {op("Mul", {any(kX), op("HardSigmoid", {any(kX)}).as(kGate)}),
           [](Match& match) {
             const Attributes& gate = match.node(kGate).attributes;
-            return is_close(gate.real("alpha", 0.2F), 1.0 / 6) && gate.real("beta", 0.5F) == 0.5F;
+            return is_close(gate.get<float>("alpha"), 1.0 / 6) && gate.get<float>("beta") == 0.5F;
           },
           add_hard_swish};
 }

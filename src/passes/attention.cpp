@@ -103,7 +103,7 @@ struct Attention {
 };
 
 bool is_over_last_axis(const Node& softmax) {
-  const int64_t axis = softmax.attributes.integer("axis", softmax.opset < 13 ? 1 : -1);
+  const int64_t axis = softmax.attributes.get<int64_t>("axis");
   const std::optional<size_t> rank = rank_of(softmax.input(0));
   return rank >= 2 && checked_axis(axis, *rank) == *rank - 1;
 }

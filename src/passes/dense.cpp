@@ -8,9 +8,10 @@ namespace {
 enum : Slot { kX, kRows, kWeights, kProduct };
 
 bool is_plain_product(const Node& node) {
+  if (node.is("MatMul")) return true;
   const Attributes& attributes = node.attributes;
-  return !attributes.flag("transA") && !attributes.flag("transB") && attributes.real("alpha", 1) == 1 &&
-         (!node.input(2) || (attributes.real("beta", 1) == 1 && node.input(2)->fact.has_rank(1)));
+  return !attributes.flag("transA") && !attributes.flag("transB") && attributes.get<float>("alpha") == 1 &&
+         (!node.input(2) || (attributes.get<float>("beta") == 1 && node.input(2)->fact.has_rank(1)));
 }
 
 bool restores_shape(Match& match) {

@@ -161,8 +161,8 @@ void follow_movement(Node& node) {
 Dims shape_elements(const Node& node, const Dims& dims) {
   const int64_t rank = std::ssize(dims);
   const auto bound = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
-  const int64_t start = bound(node.attributes.integer("start", 0));
-  const int64_t end = std::max(start, bound(node.attributes.integer("end", rank)));
+  const int64_t start = bound(node.attributes.get<int64_t>("start"));
+  const int64_t end = std::max(start, bound(node.attributes.get<int64_t>("end")));
   return {dims.begin() + start, dims.begin() + end};
 }
 

@@ -37,7 +37,7 @@ bool has_plain_weights(const Node& layer) {
 
 WeightLayout layout_of(const Node& layer) {
   const TensorView weights = *layer.input(1)->constant();
-  const int64_t groups = layer.is("ConvTranspose") ? layer.attributes.integer("group", 1) : 1;
+  const int64_t groups = layer.is("ConvTranspose") ? layer.attributes.get<int64_t>("group") : 1;
   const size_t axis = layer.is("Conv") || (layer.is("Gemm") && layer.attributes.flag("transB")) ? 0 : 1;
   return {groups, checked_divide(weights.extent(0, axis), groups), weights.shape[axis],
           weights.extent(axis + 1, weights.rank()), layer.is("Gemm") ? *rank_of(layer.output()) - 1 : 1};
@@ -63,7 +63,7 @@ std::optional<Affine> batch_normalization(const Node& node, size_t channels) {
     inputs.push_back(*std::move(values));
   }
   Affine affine{inputs[0], inputs[1]};
-  const double epsilon = node.attributes.real("epsilon", 1e-5F);
+  const double epsilon = node.attributes.get<float>("epsilon");
   for (size_t channel = 0; channel < channels; ++channel) {
     affine.scale[channel] /= std::sqrt(inputs[3][channel] + epsilon);
     affine.shift[channel] -= inputs[2][channel] * affine.scale[channel];
@@ -114,7 +114,7 @@ EdgePtr fold_affine(const Node& node, size_t position, const Builder& add) {
   const Dims& dims = *input->fact.dims;
   if (layout.channel_axis >= dims.size() || !dims[layout.channel_axis].is(layout.channels())) return nullptr;
   const std::optional<Affine> affine = affine_of(node, position, layout);
-  const double beta = layer->is("Gemm") ? layer->attributes.real("beta", 1) : 1;
+  const double beta = layer->is("Gemm") ? layer->attributes.get<float>("beta") : 1;
   // Only Gemm's bias broadcasts.
   const size_t bias_rank = layer->is("Gemm") ? dims.size() : 1;
   std::optional<std::vector<double>> bias =
@@ -134,10 +134,10 @@ EdgePtr fold_affine(const Node& node, size_t position, const Builder& add) {
 
 // The zeros that a Pad adds before every axis, and then after every axis.
 std::optional<Ints> zero_padding(const Node& pad, size_t rank) {
-  const bool fills_zeros = pad.input(2) ? number_of(pad.input(2)) == 0.0 : pad.attributes.real("value", 0) == 0;
+  const bool fills_zeros = pad.input(2) ? number_of(pad.input(2)) == 0.0 : pad.attributes.get<float>("value") == 0;
   const std::optional<Ints> pads = list_argument(pad, "pads", 1);
   const std::optional<Ints> axes = pad.input(3) ? integers_of(pad.input(3)) : identity_permutation(rank);
-  if (pad.attributes.text("mode", "constant") != "constant" || !fills_zeros || !pads || !axes) return std::nullopt;
+  if (pad.attributes.get<std::string>("mode") != "constant" || !fills_zeros || !pads || !axes) return std::nullopt;
   if (pads->size() != 2 * axes->size()) return std::nullopt;
   Ints all(2 * rank, 0);
   for (size_t index = 0; index < axes->size(); ++index) {
@@ -150,7 +150,7 @@ std::optional<Ints> zero_padding(const Node& pad, size_t rank) {
 
 EdgePtr fold_padding(const Node& conv, const Builder& add) {
   const Node* pad = producer_of(conv.input(0), "Pad");
-  const std::string auto_pad = conv.attributes.text("auto_pad", "NOTSET");
+  const std::string auto_pad = conv.attributes.get<std::string>("auto_pad");
   if (pad == nullptr || (auto_pad != "NOTSET" && auto_pad != "VALID")) return nullptr;
   const size_t rank = rank_of(pad->input(0)).value_or(0);
   const std::optional<Ints> added = rank > 2 ? zero_padding(*pad, rank) : std::nullopt;

@@ -92,7 +92,7 @@ struct Pick {
 
 // A Gather spells that, and so does a view that drops the first axis of a Slice or a Split.
 std::optional<Pick> as_pick(const Node& node) {
-  const auto is_on_first_axis = [](const Node& user) { return user.attributes.integer("axis", 0) == 0; };
+  const auto is_on_first_axis = [](const Node& user) { return user.attributes.get<int64_t>("axis") == 0; };
   if (node.is("Gather")) {
     const std::optional<Ints> index = node.input(1)->fact.has_rank(0) ? integers_of(node.input(1)) : std::nullopt;
     return index && is_on_first_axis(node) ? std::optional(Pick{node.input(0), index->front()}) : std::nullopt;

@@ -33,7 +33,7 @@ EdgePtr skip_concat(const Node& node, const Builder& add) {
   const std::optional<size_t> rank = rank_of(node.output());
   const auto has_rank = [&](const EdgePtr& input) { return rank_of(input) == rank; };
   if (!rank || !std::ranges::all_of(node.inputs(), has_rank)) return nullptr;
-  const size_t axis = checked_axis(node.attributes.integer("axis", 0), *rank);
+  const size_t axis = checked_axis(node.attributes.get<int64_t>("axis"), *rank);
   const auto has_elements = [&](const EdgePtr& input) { return !(*input->fact.dims)[axis].is(0); };
   const auto first = std::ranges::find_if(node.inputs(), has_elements);
   if (first == node.inputs().end()) return nullptr;

@@ -18,8 +18,7 @@ std::optional<int64_t> first_axis(const Node& mean) {
   const auto rank = static_cast<int64_t>(rank_of(mean.input(0)).value_or(0));
   if (mean.is("GlobalAveragePool")) return rank > 2 ? std::optional<int64_t>(2) : std::nullopt;
   std::optional<Ints> axes = list_argument(mean, "axes", 1);
-  if (!axes || axes->empty() || std::ssize(*axes) > rank || !mean.attributes.flag("keepdims", true))
-    return std::nullopt;
+  if (!axes || axes->empty() || std::ssize(*axes) > rank || !mean.attributes.flag("keepdims")) return std::nullopt;
   for (int64_t& axis : *axes) axis += axis < 0 ? rank : 0;
   std::ranges::sort(*axes);
   const int64_t first = rank - std::ssize(*axes);
@@ -101,7 +100,7 @@ Rewrite layer_norm_multiplied_out() {
 }
 
 int64_t axis_of(const Node& norm) {
-  return norm.attributes.integer("axis", -1);
+  return norm.attributes.get<int64_t>("axis");
 }
 
 Rewrite layer_norm_from_rms_norm() {

@@ -10,7 +10,7 @@ enum : Slot { kX, kMax, kSum };
 // The axis of a reduction that has just one, and keeps it.
 std::optional<int64_t> only_axis(const Node& reduction) {
   const std::optional<Ints> axes = list_argument(reduction, "axes", 1);
-  if (!axes || axes->size() != 1 || !reduction.attributes.flag("keepdims", true)) return std::nullopt;
+  if (!axes || axes->size() != 1 || !reduction.attributes.flag("keepdims")) return std::nullopt;
   const auto rank = static_cast<int64_t>(rank_of(reduction.input(0)).value_or(0));
   return axes->front() + (axes->front() < 0 ? rank : 0);
 }
