@@ -39,7 +39,7 @@ T parse_number(std::string_view text) {
 Attribute parse_default(AttributeType type, std::string_view text) {
   if (type == AttributeType::Float) return parse_number<float>(text);
   if (type == AttributeType::String) return std::string(text);
-  if (type != AttributeType::Ints) return parse_number<int64_t>(text);
+  if (type != AttributeType::IntList) return parse_number<int64_t>(text);
   Ints values;
   for_each_part(text, ',', [&](std::string_view part) { values.push_back(parse_number<int64_t>(part)); });
   return values;

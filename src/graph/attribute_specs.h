@@ -18,7 +18,7 @@
 namespace ferrule {
 
 // Flag and DType are integers in a file: 0 or 1, and the number of an element type.
-enum class AttributeType { Int, Flag, DType, Float, String, Tensor, Type, Graph, Ints, Floats, Strings };
+enum class AttributeType { Int, Flag, DType, Float, String, Tensor, Type, Graph, IntList, FloatList, StringList };
 
 struct AttributeSpec {
   std::string name{};
