@@ -159,7 +159,9 @@ EdgePtr add_attention(const Match& match, const Builder& add) {
     set_permutation(attributes, name, input.perm);
     inputs.push_back(input.add_source(add));
   }
-  if (EdgePtr mask = attention.scores.add_mask(add, split_of(match) != nullptr)) inputs.push_back(std::move(mask));
+  const Scores::Masks masks = attention.scores.add_masks(add, split_of(match) != nullptr);
+  if (masks.mask) inputs.push_back(masks.mask);
+  if (masks.keep) inputs.insert(inputs.end(), {nullptr, masks.keep});
   return add.node("ScaledAttention", inputs, std::move(attributes), 1, kInternalDomain).output();
 }
 

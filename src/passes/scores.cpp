@@ -11,13 +11,6 @@ namespace {
 // Bounds the search, which forks at each Add.
 constexpr size_t kMostSteps = 8;
 
-// Where(keep, scores, fill) becomes scores + Where(keep, 0, fill). In float32, a fill this low swallows any score
-// below 1e22, so the sum is the fill.
-constexpr float kSwallowingFill = -1e30F;
-// Beside scores of any real size, a fill this low has a weight of exactly 0, and rows of nothing else are uniform.
-// Both hold for kSwallowingFill too, which can stand in for it where there is no other mask or scale to compare it to.
-constexpr double kExcludingFill = -1e9;
-
 bool is_scaling(const Node& node) {
   return is_one_of(node, {"Mul", "Div"});
 }
@@ -92,17 +85,7 @@ double Scores::scale() const {
 }
 
 bool Scores::has_one_mask(const std::optional<Dims>& batch) const {
-  return fills_are_exact() && (batch ? fits_split(*batch) : fits_unsplit());
-}
-
-bool Scores::fills_are_exact() const {
-  const auto masks =
-      std::ranges::count_if(steps_, [](const Step& step) { return is_one_of(*step.node, {"Add", "Where"}); });
-  return std::ranges::all_of(steps_, [&](const Step& step) {
-    if (!step.node->is("Where")) return true;
-    const bool stands_alone = masks == 1 && &step == &steps_.back();
-    return *number_of(step.node->input(3 - step.input)) <= (stands_alone ? kExcludingFill : kSwallowingFill);
-  });
+  return batch ? fits_split(*batch) : fits_unsplit();
 }
 
 // Each Reshape goes between [batch * heads, queries, keys] and [batch, heads, queries, keys], and masks meet the
@@ -145,25 +128,30 @@ bool Scores::fits_unsplit() const {
   return !is_reshaped;
 }
 
-EdgePtr Scores::add_mask(const Builder& add, bool splits_batch) const {
+// The mask is what the chain makes of a product of zeros. Where a Where puts its fill in the place of the scores, the
+// product does not count at all, which `keep` says.
+Scores::Masks Scores::add_masks(const Builder& add, bool splits_batch) const {
   EdgePtr mask;
+  EdgePtr keep;
   for (const auto& [node, input] : steps_) {
     std::vector<EdgePtr> inputs = node->inputs();
     inputs[input] = mask;
     if (node->is("Where")) {
       if (!mask) inputs[input] = scalar_edge(0.0F);
-      inputs[3 - input] = scalar_edge(std::min(static_cast<float>(*number_of(inputs[3 - input])), kSwallowingFill));
       mask = add("Where", inputs);
+      const EdgePtr kept = input == 1 ? inputs[0] : add("Not", {inputs[0]});
+      keep = keep ? add("And", {keep, kept}) : kept;
     } else if (!mask) {
       if (node->is("Add")) mask = inputs[1 - input];
     } else if (!node->is("Reshape")) {
       mask = add(node->op_type, inputs);
     } else if (!splits_batch) {
-      mask =
-          add("Reshape", {mask, integers_edge(*sure_target(*node->input(0)->fact.dims, *node->output()->fact.dims))});
+      const EdgePtr target = integers_edge(*sure_target(*node->input(0)->fact.dims, *node->output()->fact.dims));
+      if (keep) keep = add("Reshape", {add("Expand", {keep, add("Shape", {mask})}), target});
+      mask = add("Reshape", {mask, target});
     }
   }
-  return mask;
+  return {mask, keep};
 }
 
 }  // namespace ferrule::passes

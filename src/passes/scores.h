@@ -1,5 +1,5 @@
 // What an exporter does to attention's scores between their product and the Softmax, brought to one form:
-// product * scale + mask.
+// Where(keep, product * scale, 0) + mask.
 #pragma once
 
 #include <vector>
@@ -28,8 +28,12 @@ class Scores {
   // Whether one mask can stand for the chain's. With `batch`, it is for a product whose one batch axis is split into
   // those sizes.
   bool has_one_mask(const std::optional<Dims>& batch) const;
-  // Null where there is no mask.
-  EdgePtr add_mask(const Builder& add, bool splits_batch) const;
+  // Each is null where the chain needs none.
+  struct Masks {
+    EdgePtr mask;
+    EdgePtr keep;
+  };
+  Masks add_masks(const Builder& add, bool splits_batch) const;
 
  private:
   struct Step {
@@ -41,7 +45,6 @@ class Scores {
   };
 
   bool search(const EdgePtr& edge, const Graph& graph);
-  bool fills_are_exact() const;
   bool fits_split(const Dims& batch) const;
   bool fits_unsplit() const;
 

@@ -4,11 +4,13 @@
 #include "cpu/steps/attention_loops.h"
 #include "cpu/steps/steps.h"
 #include "ops/internal/matrix_stack.h"
+#include "ops/internal/scaled_attention.h"
 
 namespace ferrule::cpu {
 namespace {
 
-enum Role : size_t { kQuery, kKey, kValue, kMask, kInnerMask, kResult, kRoles };
+using enum scaled_attention::Role;
+using scaled_attention::Role;
 using Stacks = std::array<MatrixStack, kRoles>;
 
 class ScaledPlan final : public Plan {
@@ -31,12 +33,18 @@ class ScaledPlan final : public Plan {
         return {floats(call.input(role)) + heads_.offset(role, head), stacks_[role].row_stride,
                 stacks_[role].column_stride};
       };
+      Matrix<const std::uint8_t> keep{};
+      if (call.has_input(kKeep)) {
+        keep = {call.input(kKeep).data<std::uint8_t>() + heads_.offset(kKeep, head), stacks_[kKeep].row_stride,
+                stacks_[kKeep].column_stride};
+      }
       return {input(kQuery),
               input(kKey),
               input(kValue),
               input(kMask),
               {floats(call.output()) + heads_.offset(kResult, head), stacks_[kResult].row_stride},
-              input(kInnerMask)};
+              input(kInnerMask),
+              keep};
     };
     loops_.run(
         head_at, [](int64_t /*head*/, int64_t /*query*/) { return KeyRange(); }, softmax_, call.workers(), scratch);
@@ -60,18 +68,8 @@ class ScaledAttention final : public TunedOperator {
                node.attributes.integers("v_perm"),
                Ints(),
                Ints(),
+               Ints(),
                inverse(node.attributes.integers("out_perm"))} {}
-
-  // The rule sees a mask in two parts as their sum.
-  void infer_shapes(const Inference& node) const override {
-    if (!node.has_input(kInnerMask)) return plain().infer_shapes(node);
-    Fact sum{.dtype = DType::Float32, .dims = node.dims(kMask)};
-    sum.dims->back() = sum.dims->back() * node.dims(kInnerMask).back();
-    const std::array<const Fact*, kInnerMask> inputs{&node.input(kQuery), &node.input(kKey), &node.input(kValue), &sum};
-    Fact result;
-    apply_rule(spec(), plain(), inputs, {&result, 1});
-    node.set_dims(0, std::move(result.dims.value()));
-  }
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     const TensorInfo& result = call.output();
@@ -86,7 +84,8 @@ class ScaledAttention final : public TunedOperator {
     const int64_t keys = stacks[kKey].columns;
     const bool mask_fits =
         !call.has_input(kMask) || (stacks[kMask].columns * stacks[kInnerMask].columns == keys && has_dense_rows(kMask));
-    if (call.input(kKey).size() == 0 || !mask_fits || !has_dense_rows(kQuery) || !has_dense_rows(kResult))
+    const bool keep_fits = stacks[kKeep].columns == 1 || stacks[kKeep].columns == keys;
+    if (call.input(kKey).size() == 0 || !mask_fits || !keep_fits || !has_dense_rows(kQuery) || !has_dense_rows(kResult))
       return nullptr;
     Ints heads = permuted(result.shape.to_vector(), perms_[kResult]);
     heads.resize(heads.size() - 2);
@@ -166,10 +165,13 @@ class StandardAttention final : public TunedOperator {
 }  // namespace
 
 Tuned tune_attention(Node& node, Lowering& lowering) {
-  if (!is_float(node.input(kQuery)) || !is_float(node.input(kValue))) return nullptr;
+  const bool has_narrow_cache = node.is("NarrowCacheAttention", kInternalDomain);
+  if (!is_float(node.input(kQuery)) || !(has_narrow_cache || is_float(node.input(kValue)))) return nullptr;
   if (node.is("ScaledAttention", kInternalDomain)) return std::make_shared<ScaledAttention>(node, lowering.machine);
   // The fourth output is the scores themselves.
-  if (!node.is("Attention") || node.outputs().size() > 3 || node.attributes.real("softcap", 0) != 0) return nullptr;
+  if (!(has_narrow_cache || node.is("Attention")) || node.outputs().size() > 3 ||
+      node.attributes.real("softcap", 0) != 0)
+    return nullptr;
   return std::make_shared<StandardAttention>(node, lowering.machine);
 }
 

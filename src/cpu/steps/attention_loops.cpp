@@ -1,6 +1,42 @@
 #include "cpu/steps/attention_loops.h"
 
+#include <cmath>
+#include <cstring>
+#include <limits>
+
 namespace ferrule::cpu {
+namespace {
+
+// Zeroes the scores whose flag is 0. Masks have long runs of one value, so it looks at eight flags at once.
+void drop_scores(float* scores, int64_t count, const std::uint8_t* keep, int64_t keep_stride) {
+  if (keep_stride == 0) {
+    if (*keep == 0) std::fill_n(scores, count, 0.0F);
+    return;
+  }
+  constexpr std::uint64_t kAllTrue = 0x0101010101010101;
+  const auto drop_each = [&](int64_t first, int64_t last) {
+    for (int64_t key = first; key < last; ++key) scores[key] = keep[key] != 0 ? scores[key] : 0;
+  };
+  int64_t key = 0;
+  for (; key + 8 <= count; key += 8) {
+    std::uint64_t flags = 0;
+    std::memcpy(&flags, keep + key, sizeof(flags));
+    if (flags == 0) {
+      std::fill_n(scores + key, 8, 0.0F);
+    } else if (flags != kAllTrue) {
+      drop_each(key, key + 8);
+    }
+  }
+  drop_each(key, count);
+}
+
+void drop_masked_scores(float* scores, int64_t count, const float* mask) {
+  for (int64_t key = 0; key < count; ++key) {
+    if (mask[key] == -std::numeric_limits<float>::infinity()) scores[key] = 0;
+  }
+}
+
+}  // namespace
 
 AttentionLoops::AttentionLoops(const Machine& machine, const Sizes& sizes, int workers, ScratchLayout scratch)
     : machine_(machine),
@@ -20,9 +56,24 @@ AttentionLoops::AttentionLoops(const Machine& machine, const Sizes& sizes, int w
   factors_ = scratch.add(band_rows_, workers);
 }
 
-float AttentionLoops::weigh(float* scores, KeyRange range, kernels::SoftmaxRow softmax) const {
+KeyRange AttentionLoops::clamped(KeyRange range) const {
   const int64_t first = std::clamp<int64_t>(range.first, 0, sizes_.keys);
-  const int64_t last = std::clamp(range.last, first, sizes_.keys);
+  return {first, std::clamp(range.last, first, sizes_.keys)};
+}
+
+void AttentionLoops::mix_visible(const float* weights, const Matrix<const float>& values, KeyRange range,
+                                 float* result) const {
+  const auto [first, last] = clamped(range);
+  if (first == last) {
+    std::fill_n(result, sizes_.value_size, 0.0F);
+  } else if (last - first < sizes_.keys) {
+    machine_.reductions.mix(weights + first, &values.at(first, 0), values.row_stride, last - first, sizes_.value_size,
+                            result);
+  }
+}
+
+float AttentionLoops::weigh(float* scores, KeyRange range, kernels::SoftmaxRow softmax) const {
+  const auto [first, last] = clamped(range);
   if (softmax.mask != nullptr) softmax.mask += first;
   std::fill(scores, scores + first, 0.0F);
   std::fill(scores + last, scores + sizes_.keys, 0.0F);
@@ -64,20 +115,40 @@ void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRang
       const Head head = head_at(item / bands);
       const int64_t top = item % bands * band_rows_;
       const int64_t rows = std::min(band_rows_, sizes_.queries - top);
-      multiply_band({rows, &head.queries.at(top, 0), head.queries.row_stride}, head.keys, keys, packed_keys, scores,
-                    score_stride_);
-      kernels::SoftmaxRow options = softmax;
-      for (int64_t row = 0; row < rows; ++row) {
-        if (head.mask.data != nullptr) options.mask = &head.mask.at(top + row, 0);
-        if (const int64_t width = sizes_.mask_width; width > 0) {
-          add({options.mask, 1, true}, {&head.inner_mask.at(top + row, 0)},
-              {mask_row, width, sizes_.keys / width, width});
-          options.mask = mask_row;
+      // Answers whether every row's weights are numbers.
+      const auto weigh_band = [&](bool drops_masked) {
+        multiply_band({rows, &head.queries.at(top, 0), head.queries.row_stride}, head.keys, keys, packed_keys, scores,
+                      score_stride_);
+        kernels::SoftmaxRow options = softmax;
+        bool has_nan = false;
+        for (int64_t row = 0; row < rows; ++row) {
+          float* row_scores = scores + row * score_stride_;
+          if (head.mask.data != nullptr) options.mask = &head.mask.at(top + row, 0);
+          if (const int64_t width = sizes_.mask_width; width > 0) {
+            add({options.mask, 1, true}, {&head.inner_mask.at(top + row, 0)},
+                {mask_row, width, sizes_.keys / width, width});
+            options.mask = mask_row;
+          }
+          if (head.keep.data != nullptr) {
+            drop_scores(row_scores, sizes_.keys, &head.keep.at(top + row, 0), head.keep.column_stride);
+          }
+          if (drops_masked) drop_masked_scores(row_scores, sizes_.keys, options.mask);
+          factors[row] = weigh(row_scores, visible(item / bands, top + row), options);
+          has_nan |= std::isnan(factors[row]);
         }
-        factors[row] = weigh(scores + row * score_stride_, visible(item / bands, top + row), options);
-      }
+        return !has_nan;
+      };
+      // Adding minus infinity masks every score but NaN and infinity, so only those need the second, slower pass.
+      if (!weigh_band(false) && softmax.zero_if_masked && head.mask.data != nullptr) weigh_band(true);
       const kernels::Target result{&head.result.at(top, 0), head.result.row_stride, rows, sizes_.value_size};
       multiply_band({rows, scores, score_stride_}, head.values, values, packed_values, result.data, result.row_stride);
+      // A value that is not finite spoils its column in every row, even with a weight of 0. So one row tells.
+      if (!std::isfinite(machine_.reductions.row(kernels::Reduction::Sum, result.data, sizes_.value_size))) {
+        for (int64_t row = 0; row < rows; ++row) {
+          mix_visible(scores + row * score_stride_, head.values, visible(item / bands, top + row),
+                      &head.result.at(top + row, 0));
+        }
+      }
       multiply({result.data, result.row_stride}, {factors, 1, true}, result);
     }
   });

@@ -27,17 +27,26 @@ class AttentionLoops {
     Matrix<float> result;
     // A mask in two parts is mask[query, i] + inner_mask[query, j] for the key i * mask_width + j.
     Matrix<const float> inner_mask{};
+    // Where it is 0, the score is the mask alone, whatever the key holds. Its data may be null, and its column stride
+    // 0.
+    Matrix<const std::uint8_t> keep{};
   };
 
   AttentionLoops(const Machine& machine, const Sizes& sizes, int workers, ScratchLayout scratch);
 
-  // A query that may see no key gives zeros.
+  // A query that may see no key gives zeros. Keys and values that it may not see count for nothing, even if they are
+  // NaN. With zero_if_masked, neither does a key whose mask is minus infinity.
   void run(FunctionRef<Head(int64_t head)> head_at, FunctionRef<KeyRange(int64_t head, int64_t query)> visible,
            const kernels::SoftmaxRow& softmax, Workers& workers, std::byte* scratch) const;
 
  private:
+  KeyRange clamped(KeyRange range) const;
+
   // Turns a row of scores into weights, which the returned factor would make sum to 1.
   float weigh(float* scores, KeyRange range, kernels::SoftmaxRow softmax) const;
+
+  // Where `range` leaves keys out, computes one query's result again without them. The values' rows are then dense.
+  void mix_visible(const float* weights, const Matrix<const float>& values, KeyRange range, float* result) const;
 
   // c = a * b. `packed` is room for b, and now holds the matrix at `packed_from`.
   void multiply_band(const kernels::Rows& a, const Matrix<const float>& b, const kernels::PackedMatrix& packed,

@@ -1,10 +1,5 @@
-// ScaledAttention(Q, K, V, mask) is what recognize() makes of spelled-out attention:
-//
-//   weights = Softmax(MatMul(Transpose(Q, q_perm), Transpose(K, k_perm)) * scale + mask, axis = -1)
-//   result = Transpose(MatMul(weights, Transpose(V, v_perm)), out_perm)
-//
-// MatMul and Add broadcast as they always do. The mask is optional, and an absent permutation is the identity. With
-// zero_nan_rows, a row of weights that is NaN, as when every key is masked by -inf, gives zeros.
+#include "ops/internal/scaled_attention.h"
+
 #include <array>
 #include <cmath>
 
@@ -16,12 +11,20 @@
 namespace ferrule {
 namespace {
 
-// The first four are the inputs' positions.
-enum Role : size_t { kQuery, kKey, kValue, kMask, kResult, kRoles };
+using enum scaled_attention::Role;
+using scaled_attention::Role;
 
 Dims matrix_product(const Dims& a, const Dims& b) {
   require(a.size() >= 2 && b.size() >= 2, "expected matrices, found the shapes {} and {}", a, b);
   return matmul_dims(a, b);
+}
+
+// The shape of the mask that two parts stand for.
+Dims joined_mask(Dims outer, Dims inner) {
+  require(!outer.empty() && !inner.empty(), "the parts of a mask cannot be scalars");
+  const Dim keys = outer.back() * inner.back();
+  outer.back() = inner.back() = keys;
+  return broadcast(outer, inner);
 }
 
 using Stacks = std::array<MatrixStack, kRoles>;
@@ -36,12 +39,20 @@ class ScaledAttention final : public Operator {
     }
   }
 
-  void infer_types(const Inference& node) const override { node.set_dtype(0, node.check_same_dtype(types::kFloats)); }
+  void infer_types(const Inference& node) const override {
+    node.set_dtype(0, node.check_same_dtype(types::kFloats, {kQuery, kKey, kValue, kMask, kInnerMask}));
+    node.check_dtype(kKeep, DType::Bool);
+  }
 
   void infer_shapes(const Inference& node) const override {
     const auto dims = [&](Role role) { return permuted(node.dims(role), perms_[role]); };
     Dims scores = matrix_product(dims(kQuery), dims(kKey));
-    if (node.has_input(kMask)) scores = broadcast(scores, dims(kMask));
+    if (node.has_input(kKeep)) scores = broadcast(scores, dims(kKeep));
+    if (node.has_input(kInnerMask)) {
+      scores = broadcast(scores, joined_mask(dims(kMask), dims(kInnerMask)));
+    } else if (node.has_input(kMask)) {
+      scores = broadcast(scores, dims(kMask));
+    }
     node.set_dims(0, permuted(matrix_product(scores, dims(kValue)), perms_[kResult]));
   }
 
@@ -66,9 +77,11 @@ class ScaledAttention final : public Operator {
   template <class T>
   void attend(const Call& call, const Stacks& stacks, const StridedWalk& walk) const {
     const T no_mask = 0;
-    const std::array<const T*, kResult> inputs{call.input(kQuery).data<T>(), call.input(kKey).data<T>(),
-                                               call.input(kValue).data<T>(),
-                                               call.has_input(kMask) ? call.input(kMask).data<T>() : &no_mask};
+    const std::uint8_t keep_all = 1;
+    const auto input = [&](Role role) -> const T* {
+      return call.has_input(role) ? call.input(role).data<T>() : &no_mask;
+    };
+    const std::uint8_t* keep = call.has_input(kKeep) ? call.input(kKeep).data<std::uint8_t>() : &keep_all;
     T* result = call.output().data<T>();
     const int64_t queries = stacks[kResult].rows;
     const int64_t keys = stacks[kValue].rows;
@@ -81,10 +94,10 @@ class ScaledAttention final : public Operator {
         const int64_t query = item % queries;
         const auto start = [&](Role role) { return walk.offset(role, matrix); };
         const auto row_start = [&](Role role) { return start(role) + stacks[role].offset(query, 0); };
-        score(stacks, inputs[kQuery] + row_start(kQuery), inputs[kKey] + start(kKey), inputs[kMask] + row_start(kMask),
-              weights);
+        score(stacks, input(kQuery) + row_start(kQuery), input(kKey) + start(kKey), keep + row_start(kKeep), weights);
+        add_mask(stacks, input(kMask) + row_start(kMask), input(kInnerMask) + row_start(kInnerMask), weights);
         const bool is_zero = !softmax(weights) && zero_nan_rows_;
-        mix<T>(stacks, weights.first(is_zero ? 0 : weights.size()), inputs[kValue] + start(kValue),
+        mix<T>(stacks, weights.first(is_zero ? 0 : weights.size()), input(kValue) + start(kValue),
                result + row_start(kResult));
       }
     };
@@ -92,13 +105,21 @@ class ScaledAttention final : public Operator {
   }
 
   template <class T>
-  void score(const Stacks& stacks, const T* query, const T* keys, const T* mask, std::span<T> scores) const {
+  void score(const Stacks& stacks, const T* query, const T* keys, const std::uint8_t* keep, std::span<T> scores) const {
     for (int64_t key = 0; key < std::ssize(scores); ++key) {
       double sum = 0;
       for (int64_t depth = 0; depth < stacks[kKey].rows; ++depth) {
         sum += static_cast<double>(query[stacks[kQuery].offset(0, depth)]) * keys[stacks[kKey].offset(depth, key)];
       }
-      scores[key] = static_cast<T>(sum * scale_) + mask[stacks[kMask].offset(0, key)];
+      scores[key] = keep[stacks[kKeep].offset(0, key)] != 0 ? static_cast<T>(sum * scale_) : 0;
+    }
+  }
+
+  template <class T>
+  static void add_mask(const Stacks& stacks, const T* mask, const T* inner_mask, std::span<T> scores) {
+    const int64_t width = stacks[kInnerMask].columns;
+    for (int64_t key = 0; key < std::ssize(scores); ++key) {
+      scores[key] += mask[stacks[kMask].offset(0, key / width)] + inner_mask[stacks[kInnerMask].offset(0, key % width)];
     }
   }
 
@@ -135,7 +156,7 @@ OperatorFamily scaled_attention_operators() {
   return {
       {.name = "ScaledAttention",
        .domain = kInternalDomain,
-       .inputs = {3, 4},
+       .inputs = {3, 6},
        .traits = kWidenHalves,
        .make = make<ScaledAttention>,
        .attributes = {"k_perm:ints out_perm:ints q_perm:ints scale:float=1 v_perm:ints zero_nan_rows:flag=0"}},

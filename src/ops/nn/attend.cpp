@@ -46,6 +46,15 @@ class Attender {
     }
     multiply_add<T>({queries, task_.output.size, seen.last - seen.first}, {scores + seen.first, keys_},
                     task_.values.matrix<const T>(item, shared, seen.first), output);
+    // A value that is not finite has spoilt its column in every row, also for the queries that may not see it.
+    if (std::all_of(output.data, output.data + task_.output.size, [](T value) { return std::isfinite(value); })) return;
+    for (int64_t row = 0; row < queries; ++row) {
+      const KeyRange range = range_of(item, first_query + row);
+      const Matrix<T> result = task_.output.matrix<T>(item, head, first_query + row);
+      std::fill_n(result.data, task_.output.size, T{});
+      multiply_add<T>({1, task_.output.size, range.last - range.first}, {scores + row * keys_ + range.first, keys_},
+                      task_.values.matrix<const T>(item, shared, range.first), result);
+    }
   }
 
  private:

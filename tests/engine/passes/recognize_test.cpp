@@ -152,6 +152,9 @@ TEST(Recognize, Attention) {
          {"Add Mul ScaledAttention",
           MODEL(attention(m, STEP(mul(n, plus(n, plus(n, s, n.x({3})), n.x({2, 3, 3})), f(2)))))},
          {"ScaledAttention Where", MODEL(attention(m, STEP(filled(n, s, -1e9F))))},
+         {"ScaledAttention Where", MODEL(attention(m, STEP(filled(n, s, -1))))},
+         {"Add ScaledAttention Where", MODEL(attention(m, STEP(plus(n, filled(n, s, -1e9F), n.x({3})))))},
+         {"And ScaledAttention Where Where", MODEL(attention(m, STEP(filled(n, filled(n, s, -2), 1))))},
          {"ScaledAttention Where", MODEL(attention(m, STEP(filled(n, plus(n, s, n.x({3})), -FLT_MAX))))},
          {"ScaledAttention", MODEL(attention(m, STEP(plus(n, s, n.reshape(f(-INFINITY), {1}))), guarded_softmax))},
          {"ScaledAttention", MODEL(attention(m, STEP(plus(n, s, n.x({-1, 2, 1, 1})))))}});
@@ -159,8 +162,6 @@ TEST(Recognize, Attention) {
 
 TEST(Recognize, NearMissesOfAttention) {
   for (const Middle make : std::initializer_list<Middle>{
-           MODEL(attention(m, STEP(filled(n, s, -10)))),
-           MODEL(attention(m, STEP(plus(n, filled(n, s, -1e9F), n.x({3}))))),
            MODEL(attention(m, STEP(mul(n, s, n.weights({3}))))),
            MODEL(attention(m, STEP(shown(n, s)))),
            MODEL(attention(m, STEP(s), STEP(shown(n, n.add("Softmax", {s}))))),
