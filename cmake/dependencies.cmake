@@ -1,4 +1,4 @@
-# What the libraries need. Only headers are used of these three, so the shipped files do not depend on them.
+# What the libraries need. Only headers are used of these four, so the shipped files do not depend on them.
 
 function(ferrule_find_headers target header package)
   find_path(${target}_INCLUDE_DIR ${header})
@@ -12,6 +12,7 @@ endfunction()
 ferrule_find_headers(fmt_headers fmt/core.h libfmt-dev)
 ferrule_find_headers(highway_headers hwy/highway.h libhwy-dev)
 ferrule_find_headers(protozero_headers protozero/pbf_reader.hpp libprotozero-dev)
+ferrule_find_headers(xxhash_headers xxhash.h libxxhash-dev)
 
 # Those of the engine are named as archives, and so linked statically, for the same reason.
 function(ferrule_find_library target header archive package)

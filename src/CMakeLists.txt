@@ -25,7 +25,7 @@ if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION V
   target_link_options(ferrule_os INTERFACE LINKER:--wrap=${decoder})
 endif()
 
-ferrule_layer(base ferrule_os fmt_headers)
+ferrule_layer(base ferrule_os fmt_headers xxhash_headers)
 ferrule_layer(graph ferrule_base)
 ferrule_layer(ops ferrule_graph re2_library utf8proc_static jpeg_static png_static zlib_static)
 ferrule_layer(onnx ferrule_ops protozero_headers)
@@ -36,6 +36,8 @@ ferrule_layer(cpu ferrule_exec ferrule_kernels)
 ferrule_layer(wrap ferrule_onnx ferrule_passes)
 ferrule_layer(session ferrule_onnx ferrule_passes ferrule_cpu)
 
+# Every weight is hashed, which would crawl in a build without optimisation.
+set_source_files_properties(base/digest.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 # Highway's small functions must be inlined, even in sanitizer builds, or the kernels crawl. Sums are rounded as written.
 target_compile_options(ferrule_kernels PRIVATE -ffp-contract=off)
 # On x86, GCC interleaves independent chains of operations only when asked. See map_vectors.

@@ -35,6 +35,7 @@ InputFile::InputFile(const fs::path& path) : descriptor_(os::open_file(path)) {
     if (!os::read_status(descriptor_, status)) fail_access(errno);
     check_regular(status.type);
     size_ = status.size;
+    modified_ = status.modified;
   } catch (...) {
     os::close_file(descriptor_);
     throw;
@@ -43,6 +44,14 @@ InputFile::InputFile(const fs::path& path) : descriptor_(os::open_file(path)) {
 
 InputFile::~InputFile() {
   os::close_file(descriptor_);
+}
+
+void InputFile::check_version(Version expected) const {
+  os::FileStatus status;
+  if (!os::read_status(descriptor_, status)) fail_access(errno);
+  if (Version(status.size, status.modified) != expected) {
+    fail(ErrorCode::FileAccess, "the file changed while it was being read");
+  }
 }
 
 void InputFile::read(std::uint64_t offset, std::span<std::byte> into) const {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <span>
 #include <string_view>
+#include <utility>
 
 namespace ferrule {
 
@@ -21,9 +22,16 @@ class InputFile {
   // Fills all of `into`.
   void read(std::uint64_t offset, std::span<std::byte> into) const;
 
+  // The size and the time of the last write, as they were when it was opened.
+  using Version = std::pair<std::uint64_t, std::uint64_t>;
+  Version version() const { return {size_, modified_}; }
+  // Fails unless the file still has that version.
+  void check_version(Version expected) const;
+
  private:
   int descriptor_;
   std::uint64_t size_ = 0;
+  std::uint64_t modified_ = 0;
 };
 
 // Writes a temporary file beside `path`. commit() puts it in place; without that it is removed.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "graph/weight_store.h"
+
 namespace ferrule {
 namespace {
 
@@ -65,7 +67,7 @@ class Compiler {
     if (!edge) return kNoSlot;
     const auto [entry, is_new] = slots_.try_emplace(edge.get(), slot_count_);
     if (is_new) ++slot_count_;
-    if (is_new && edge->constant() != nullptr) program_.constants.emplace_back(entry->second, *edge->constant());
+    if (is_new && edge->is_constant()) program_.constants.emplace_back(entry->second, shared_tensor(edge->weight()));
     return entry->second;
   }
 

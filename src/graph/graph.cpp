@@ -5,11 +5,19 @@
 
 namespace ferrule {
 
-EdgePtr Edge::constant(const Tensor& tensor, std::string name) {
+EdgePtr Edge::constant(const Weight& weight, std::string name) {
   auto edge = std::make_shared<Edge>();
   edge->name = std::move(name);
-  edge->fact = Fact::of_constant(tensor);
+  edge->fact = Fact::of_tensor(weight.dtype(), weight.shape());
+  if (weight.is_in_memory()) edge->fact.constant = weight.load();
+  edge->weight_ = weight;
   return edge;
+}
+
+const Tensor* Edge::constant() const {
+  if (fact.constant) return &*fact.constant;
+  if (weight_ && !loaded_) loaded_ = weight_->load();
+  return loaded_ ? &*loaded_ : nullptr;
 }
 
 Graph* Edge::graph() const {
@@ -181,7 +189,7 @@ class CaptureFinder {
  private:
   void scan(const Node& node) {
     for (const EdgePtr& input : node.inputs()) {
-      if (!input || input->constant() != nullptr || inside_.contains(input->graph())) continue;
+      if (!input || input->is_constant() || inside_.contains(input->graph())) continue;
       if (seen_.insert(input.get()).second) captures.push_back(input);
     }
     for (const Subgraph& entry : node.subgraphs()) scan(*entry.graph);
@@ -221,7 +229,10 @@ class GraphCopier {
   EdgePtr copy_of(const EdgePtr& edge) {
     if (!edge) return nullptr;
     EdgePtr& copy = copies_[edge.get()];
-    if (!copy) copy = edge->constant() != nullptr ? Edge::constant(*edge->constant(), edge->name) : edge;
+    if (copy) return copy;
+    if (!edge->is_constant()) return copy = edge;
+    copy = Edge::constant(edge->weight(), edge->name);
+    copy->widened_from = edge->widened_from;
     return copy;
   }
 

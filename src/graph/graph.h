@@ -3,6 +3,7 @@
 
 #include <list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "base/function_ref.h"
 #include "graph/attributes.h"
 #include "graph/fact.h"
+#include "graph/load_budget.h"
+#include "graph/weight.h"
 
 namespace ferrule {
 
@@ -30,8 +33,11 @@ class Edge {
  public:
   std::string name;  // for messages; not unique
   Fact fact;
+  // For a constant that was widened from a 16-bit float, that type. A pattern's numbers are rounded as much in it.
+  DType widened_from = DType::Undefined;
 
-  static std::shared_ptr<Edge> constant(const Tensor& tensor, std::string name = {});
+  // The Fact has the contents only if they are in memory.
+  static std::shared_ptr<Edge> constant(const Weight& weight, std::string name = {});
 
   Node* producer() const { return producer_; }
   // Null for a constant.
@@ -39,8 +45,12 @@ class Edge {
   const std::vector<Use>& uses() const { return uses_; }
   // The node that holds the only use, if it is in the edge's own graph and is not that graph's result; else null.
   Node* only_user() const;
-  // Null unless the contents are known.
-  const Tensor* constant() const { return fact.constant ? &*fact.constant : nullptr; }
+
+  // Neither reads anything. The second is only for a constant.
+  bool is_constant() const { return weight_.has_value(); }
+  const Weight& weight() const { return weight_.value(); }
+  // Null unless it is a constant. A large one is read now, and stays in memory for as long as the edge lives.
+  const Tensor* constant() const;
 
  private:
   friend class Node;
@@ -48,6 +58,8 @@ class Edge {
   Node* producer_ = nullptr;
   Graph* input_of_ = nullptr;
   std::vector<Use> uses_;
+  std::optional<Weight> weight_;
+  mutable std::optional<Tensor> loaded_;
 };
 
 using EdgePtr = std::shared_ptr<Edge>;
@@ -151,6 +163,9 @@ class Graph {
   const std::vector<EdgePtr>& outputs() const { return result_.inputs(); }
   void add_output(EdgePtr edge) { result_.set_input(outputs().size(), std::move(edge)); }
 
+  // A subgraph has its owner's. A copy starts afresh.
+  LoadBudget& load_budget() { return owner_ != nullptr ? owner_->graph().load_budget() : load_budget_; }
+
   // May hold removed nodes. Inserting and removing keep iterators valid.
   std::list<Node>& nodes() { return nodes_; }
   const std::list<Node>& nodes() const { return nodes_; }
@@ -171,6 +186,7 @@ class Graph {
   std::vector<EdgePtr> inputs_;
   std::list<Node> nodes_;
   Node result_;
+  LoadBudget load_budget_;
 };
 
 // Points every use of `from` at `to`, and then removes the nodes that only served `from`.

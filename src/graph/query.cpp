@@ -21,14 +21,21 @@ std::optional<size_t> rank_of(const EdgePtr& edge) {
 }
 
 std::optional<Ints> integers_of(const EdgePtr& edge) {
-  if (!edge || edge->constant() == nullptr || !types::kIndices.contains(edge->fact.dtype)) return std::nullopt;
+  if (!edge || !edge->is_constant() || !types::kIndices.contains(edge->fact.dtype)) return std::nullopt;
   return to_integers(*edge->constant());
 }
 
 std::optional<double> number_of(const EdgePtr& edge) {
-  if (!edge || edge->constant() == nullptr || edge->constant()->size() != 1) return std::nullopt;
+  if (!edge || !edge->is_constant() || edge->weight().size() != 1) return std::nullopt;
   if (!(types::kNumbers | DType::Bool).contains(edge->fact.dtype)) return std::nullopt;
   return to_doubles(*edge->constant()).front();
+}
+
+EdgePtr widened_constant(const EdgePtr& edge) {
+  const Node* cast = producer_of(edge, "Cast");
+  if (cast == nullptr || edge->fact.dtype != DType::Float32) return nullptr;
+  const EdgePtr& narrow = cast->input(0);
+  return narrow->is_constant() && types::kHalves.contains(narrow->fact.dtype) ? narrow : nullptr;
 }
 
 std::optional<Ints> list_argument(const Node& node, std::string_view attribute, size_t input) {

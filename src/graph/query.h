@@ -16,6 +16,8 @@ std::optional<size_t> rank_of(const EdgePtr& edge);
 std::optional<Ints> integers_of(const EdgePtr& edge);
 // The value of a constant that holds one number.
 std::optional<double> number_of(const EdgePtr& edge);
+// The float16 or bfloat16 constant that `edge` is a Cast to float32 of, or null. Narrow weights have this form.
+EdgePtr widened_constant(const EdgePtr& edge);
 // A list that older opsets give as an attribute, and newer ones as an input. One that is absent is empty.
 std::optional<Ints> list_argument(const Node& node, std::string_view attribute, size_t input);
 // A Transpose's permutation, where its input's rank is known to fit.

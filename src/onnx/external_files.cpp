@@ -23,8 +23,8 @@ ExternalFiles ExternalFiles::beside(const fs::path& file) {
   return {file.has_parent_path() ? file.parent_path() : ".", os::real_path(file).parent_path()};
 }
 
-Source& ExternalFiles::open(const std::string& location) {
-  if (source_ && location == location_) return *source_;
+std::shared_ptr<Source> ExternalFiles::share(const std::string& location) {
+  if (source_ && location == location_) return source_;
   source_.reset();
   require(!location.empty() && location.find('\0') == std::string::npos, "that is no file name");
   if (folder_.empty()) {
@@ -38,9 +38,18 @@ Source& ExternalFiles::open(const std::string& location) {
   const fs::path real = os::real_path(path);
   require(real.empty() || is_inside(real, os::real_path(folder_)) || is_inside(real, real_folder_),
           "it is a link that leads outside the model's folder, which is not allowed");
+  const auto source = std::make_shared<Source>(real.empty() ? path : real);
+  const auto [first, is_new] = opened_.emplace(location, source->file()->version());
+  if (!is_new) source->file()->check_version(first->second);
   location_ = location;
-  opened_.insert(location);
-  return source_.emplace(real.empty() ? path : real);
+  return source_ = source;
+}
+
+std::vector<std::string> ExternalFiles::opened() const {
+  std::vector<std::string> locations;
+  locations.reserve(opened_.size());
+  for (const auto& entry : opened_) locations.push_back(entry.first);
+  return locations;
 }
 
 }  // namespace ferrule::onnx

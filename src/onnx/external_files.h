@@ -1,7 +1,7 @@
 #pragma once
 
-#include <optional>
-#include <set>
+#include <map>
+#include <memory>
 
 #include "onnx/wire.h"
 
@@ -15,9 +15,11 @@ class ExternalFiles {
   static ExternalFiles beside(const std::filesystem::path& file);
 
   // Valid until the next call.
-  Source& open(const std::string& location);
+  Source& open(const std::string& location) { return *share(location); }
+  // Stays open while the result lives. It fails if the file is not what an earlier call found there.
+  std::shared_ptr<Source> share(const std::string& location);
   // The locations that have been opened.
-  std::vector<std::string> opened() const { return {opened_.begin(), opened_.end()}; }
+  std::vector<std::string> opened() const;
 
  private:
   ExternalFiles(std::filesystem::path folder, std::filesystem::path real_folder)
@@ -28,8 +30,8 @@ class ExternalFiles {
   std::filesystem::path real_folder_;
   // One file is open at a time, since a model may have one for each of thousands of tensors.
   std::string location_;
-  std::optional<Source> source_;
-  std::set<std::string> opened_;
+  std::shared_ptr<Source> source_;
+  std::map<std::string, InputFile::Version> opened_;
 };
 
 }  // namespace ferrule::onnx

@@ -1,6 +1,7 @@
 #include "onnx/importer.h"
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/limits.h"
 #include "onnx/attribute_check.h"
@@ -95,14 +96,33 @@ size_t output_count(const NodeOutline& node, Arity arity) {
   return count;
 }
 
+using Names = std::unordered_set<std::string_view>;
+
+// Adds every name that the graph or its subgraphs read, give out or take in.
+void add_mentioned_names(const GraphOutline& graph, Names& names) {
+  for (const ValueOutline& input : graph.inputs) names.insert(input.name);
+  for (const ValueOutline& output : graph.outputs) names.insert(output.name);
+  for (const NodeOutline& node : graph.nodes) {
+    names.insert(node.inputs.begin(), node.inputs.end());
+    for (const AttributeOutline& attribute : node.attributes) {
+      if (attribute.graph) add_mentioned_names(*attribute.graph, names);
+    }
+  }
+}
+
 class Importer {
  public:
-  Importer(Source& source, ExternalFiles& external_files, const ModelOutline& outline, const ReadOptions& options)
-      : source_(source), tensors_(source, external_files), outline_(outline), options_(options) {}
+  Importer(ModelFiles& files, const ModelOutline& outline, const ReadOptions& options)
+      : files_(files),
+        source_(files.source()),
+        tensors_(source_, files.external_files()),
+        outline_(outline),
+        options_(options) {}
 
   Model import(const ModelInfo& info) {
     Model model{.info = info};
     model.graph->use_operators(options_.operators);
+    model.graph->load_budget().stop = options_.stop;
     const Invocation invocation;
     Scope scope{&invocation};
     add_initializers(outline_.graph, scope);
@@ -113,10 +133,11 @@ class Importer {
     for (const ValueInfo& input : info.inputs) scope.edges[input.name] = add_input(*model.graph, input);
     for (const ValueInfo& input : info.optional_inputs) {
       EdgePtr& edge = scope.edges.at(input.name);
-      const Tensor tensor = model.defaults[input.name] = *edge->constant();
+      const Weight& weight = model.defaults[input.name] = edge->weight();
+      const TensorView tensor(weight.dtype(), weight.shape(), nullptr);
       edge = add_input(*model.graph, input);
       const Fact& fact = edge->fact;
-      require(fact.dtype == tensor.dtype() && (!fact.dims || maybe_equal(*fact.dims, to_dims(tensor.shape()))),
+      require(fact.dtype == tensor.dtype && (!fact.dims || maybe_equal(*fact.dims, to_dims(tensor.shape))),
               "the input {} is declared as {}, but its initializer is {}", quote(input.name), input.type, tensor);
     }
     add_nodes_and_outputs(outline_.graph, scope, *model.graph, 0);
@@ -133,28 +154,53 @@ class Importer {
 
   void add_initializers(const GraphOutline& graph, Scope& scope) {
     scope.edges.reserve(graph.initializers.size() + graph.inputs.size() + graph.nodes.size());
+    if (graph.initializers.empty()) return;
+    Names mentioned;
+    add_mentioned_names(graph, mentioned);
     for (const InitializerOutline& initializer : graph.initializers) {
       charge(initializer.name.size());
-      const Tensor tensor = with_context([&] { return "initializer " + quote(initializer.name); },
-                                         [&] { return read_initializer(initializer); });
-      const auto [entry, is_new] = scope.edges.emplace(initializer.name, Edge::constant(tensor, initializer.name));
+      // One that nothing uses is not read, so its file need not exist.
+      if (!mentioned.contains(initializer.name) && !options_.initializers.contains(initializer.name)) continue;
+      const EdgePtr edge = with_context([&] { return "initializer " + quote(initializer.name); },
+                                        [&] { return read_initializer(initializer); });
+      const auto [entry, is_new] = scope.edges.emplace(initializer.name, edge);
       // Some converters repeat an initializer.
-      if (is_new || identical(*entry->second->constant(), tensor)) continue;
+      if (is_new || entry->second->weight().digest() == edge->weight().digest()) continue;
       fail(ErrorCode::InvalidModel, "two different initializers are named {}", quote(initializer.name));
     }
   }
 
-  Tensor read_initializer(const InitializerOutline& initializer) {
+  EdgePtr read_initializer(const InitializerOutline& initializer) {
     const auto given = options_.initializers.find(initializer.name);
-    if (given == options_.initializers.end()) {
-      return std::get<Tensor>(
-          read_once(initializer.tensor.extent, [&] { return Attribute(tensors_.read(initializer.tensor)); }));
-    }
+    if (given == options_.initializers.end()) return read_constant(initializer.tensor, initializer.name);
     const TensorView stored = tensors_.describe(initializer.tensor);
     if (given->second.dtype() != stored.dtype || given->second.shape() != stored.shape) {
       fail(ErrorCode::InvalidArgument, "its replacement must be {}, found {}", stored, given->second);
     }
-    return given->second.clone();
+    return Edge::constant(files_.borrow(given->second), initializer.name);
+  }
+
+  // A large one stays in its file for now. All calls of a function share its constants.
+  EdgePtr read_constant(StoredTensor stored, const std::string& name) {
+    EdgePtr edge;
+    EdgePtr& known = open_calls_ > 0 ? shared_constants_[stored.extent.offset] : edge;
+    if (known) return known;
+    const std::variant<Tensor, RawTensor> found = tensors_.read_or_locate(stored, kLargestSmallConstant);
+    const auto* raw = std::get_if<RawTensor>(&found);
+    return known = Edge::constant(raw != nullptr ? files_.weight(*raw, name) : std::get<Tensor>(found), name);
+  }
+
+  // The value of a Constant node of the usual form, with one dense tensor of its own. Null for any other form.
+  EdgePtr read_tensor_constant(const NodeOutline& node) {
+    if (node.attributes.size() != 1 || node.outputs.size() != 1) return nullptr;
+    const AttributeOutline& value = node.attributes.front();
+    if (value.name != "value" || value.field != attribute_field::kTensor || !value.reference.empty()) return nullptr;
+    Message message(source_, value.extent);
+    if (!message.next(value.field)) return nullptr;
+    const StoredTensor stored{message.bytes()};
+    if (message.next(value.field)) return nullptr;
+    return with_context([] { return "attribute 'value'"; },
+                        [&] { return read_constant(stored, node.outputs.front()); });
   }
 
   // All calls of a function share its tensors.
@@ -227,6 +273,10 @@ class Importer {
     const Callee callee = find_callee(options_.operators, outline_, scope.invocation->function, node);
     if (callee.function != nullptr) {
       define_outputs(node, inline_call(node, *callee.function, inputs, scope, graph, depth + 1), scope);
+      return nullptr;
+    }
+    if (const EdgePtr constant = callee.is_constant && inputs.empty() ? read_tensor_constant(node) : nullptr) {
+      define_outputs(node, {constant}, scope);
       return nullptr;
     }
     NodeHeader header{node.op_type, read_attributes(node, scope), node.domain, callee.opset,
@@ -323,7 +373,7 @@ class Importer {
   // Called for each item that is imported. Functions let a small file ask for very many.
   void charge(size_t bytes) {
     constexpr size_t kBytesOfAnItem = 32;
-    if (options_.stop.stop_requested()) fail(ErrorCode::Cancelled, "loading was cancelled");
+    check_load_stop(options_.stop);
     if (open_calls_ == 0) return;
     inlined_bytes_ += kBytesOfAnItem + bytes;
     if (inlined_bytes_ > limits::kInlinedBytes) {
@@ -331,12 +381,14 @@ class Importer {
     }
   }
 
+  ModelFiles& files_;
   Source& source_;
   TensorReader tensors_;
   const ModelOutline& outline_;
   const ReadOptions& options_;
   AttributeCheck attribute_check_{options_};
   std::unordered_map<uint64_t, Attribute> shared_tensors_;  // by their offset in the file
+  std::unordered_map<uint64_t, EdgePtr> shared_constants_;  // the same
   size_t node_count_ = 0;
   int open_calls_ = 0;
   size_t inlined_bytes_ = 0;
@@ -344,9 +396,8 @@ class Importer {
 
 }  // namespace
 
-Model import_model(Source& source, ExternalFiles& external_files, const ModelOutline& outline, const ModelInfo& info,
-                   const ReadOptions& options) {
-  return Importer(source, external_files, outline, options).import(info);
+Model import_model(ModelFiles& files, const ModelOutline& outline, const ModelInfo& info, const ReadOptions& options) {
+  return Importer(files, outline, options).import(info);
 }
 
 }  // namespace ferrule::onnx

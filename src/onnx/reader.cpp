@@ -6,7 +6,8 @@
 namespace ferrule::onnx {
 namespace {
 
-Model read(Source& source, ExternalFiles external_files, const ReadOptions& options) {
+Model read(const std::shared_ptr<ModelFiles>& files, const ReadOptions& options) {
+  Source& source = files->source();
   ModelOutline outline = read_outline(source);
   const Survey found = survey(source, outline, options);
   if (!found.refusals.empty()) {
@@ -18,8 +19,9 @@ Model read(Source& source, ExternalFiles external_files, const ReadOptions& opti
     GraphOutline& body = function.body;
     with_context([&] { return "function " + quote(body.name); }, [&] { sort_nodes(body); });
   }
-  Model model = import_model(source, external_files, outline, found.info, options);
-  model.external_data_files = external_files.opened();
+  Model model = import_model(*files, outline, found.info, options);
+  model.external_data_files = files->external_files().opened();
+  model.files = files;
   return model;
 }
 
@@ -27,16 +29,12 @@ Model read(Source& source, ExternalFiles external_files, const ReadOptions& opti
 
 Model read_model(const std::filesystem::path& path, const ReadOptions& options) {
   return with_context([&] { return "cannot load " + quote_path(path); },
-                      [&] {
-                        Source source(path);
-                        return read(source, ExternalFiles::beside(path), options);
-                      });
+                      [&] { return read(std::make_shared<ModelFiles>(path, options.stop), options); });
 }
 
 Model read_model(std::span<const std::byte> bytes, const ReadOptions& options) {
-  Source source(bytes);
-  return with_context([] { return "cannot load the model from bytes"; },
-                      [&] { return read(source, ExternalFiles::in_folder(options.external_data_folder), options); });
+  const auto files = std::make_shared<ModelFiles>(bytes, options.external_data_folder, options.stop);
+  return with_context([] { return "cannot load the model from bytes"; }, [&] { return read(files, options); });
 }
 
 ModelInfo read_model_info(const std::filesystem::path& path, const OperatorRegistry& operators) {

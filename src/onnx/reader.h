@@ -12,6 +12,7 @@ namespace ferrule::onnx {
 
 // Gives a valid graph: nodes sorted and bound, local functions inlined, Constant nodes turned into constants, and
 // the subgraphs of If and Loop of the right arity. Only graph inputs and constants have facts.
+// Large constants are read when they are needed, so `bytes` and the initializers must last as long as Model::files.
 Model read_model(const std::filesystem::path& path, const ReadOptions& options);
 Model read_model(std::span<const std::byte> bytes, const ReadOptions& options);
 

@@ -81,10 +81,14 @@ void unpack(const TensorView& tensor, size_t bits) {
   }
 }
 
-Tensor read_raw(Source& source, Extent extent, const Header& header) {
+void check_raw(Extent extent, const Header& header) {
   require(header.dtype != DType::String, "strings cannot be stored as raw bytes");
   require(extent.size == stored_bytes(header), "{}{} takes {} bytes, found {}", header.dtype, header.shape,
           stored_bytes(header), extent.size);
+}
+
+Tensor read_raw(Source& source, Extent extent, const Header& header) {
+  check_raw(extent, header);
   Tensor tensor = allocate_tensor(header.dtype, header.shape);
   const TensorView view(tensor);
   source.read(extent, view.memory);
@@ -167,6 +171,23 @@ Tensor read_listed(Message message, const Header& header) {
   return tensor;
 }
 
+// Where the elements are, if they are a list of floats in one piece, which has the bytes of raw data.
+std::optional<Extent> find_float_list(Message message, const Header& header) {
+  if (header.dtype != DType::Float32 || !message.next(tensor_field::kFloats)) return std::nullopt;
+  const Extent elements = message.fixed_elements(sizeof(float));
+  const bool is_whole = elements.size == stored_bytes(header) && !message.next(tensor_field::kFloats);
+  return is_whole ? std::optional(elements) : std::nullopt;
+}
+
+Tensor read_elements(const Message& message, const Header& header, ExternalFiles& files) {
+  if (header.is_external) {
+    return with_context([&] { return "external data file " + quote(header.location); },
+                        [&] { return read_external(files, header); });
+  }
+  return header.raw && header.raw->size > 0 ? read_raw(message.source(), *header.raw, header)
+                                            : read_listed(message, header);
+}
+
 struct SparseHeader {
   Extent values;
   std::optional<Extent> indices;
@@ -223,6 +244,20 @@ Tensor TensorReader::read(StoredTensor stored) {
   return stored.is_sparse ? read_sparse(stored.extent) : read_dense(stored.extent);
 }
 
+std::variant<Tensor, RawTensor> TensorReader::read_or_locate(StoredTensor stored, uint64_t most_bytes) {
+  if (stored.is_sparse) return read_sparse(stored.extent);
+  const Message message(*source_, stored.extent);
+  const Header header = read_header(message);
+  if (stored_bytes(header) <= most_bytes) return read_elements(message, header, *external_files_);
+  const bool is_raw = header.raw && header.raw->size > 0;
+  const std::optional<Extent> extent = header.is_external ? find_external_data(message, *external_files_).extent
+                                       : is_raw           ? header.raw
+                                                          : find_float_list(message, header);
+  if (!extent) return read_listed(message, header);
+  check_raw(*extent, header);
+  return RawTensor{header.dtype, header.shape, header.is_external ? header.location : "", extent->offset};
+}
+
 TensorView TensorReader::describe(StoredTensor stored) const {
   if (stored.is_sparse) {
     const SparseHeader sparse = read_sparse_header({*source_, stored.extent});
@@ -234,12 +269,7 @@ TensorView TensorReader::describe(StoredTensor stored) const {
 
 Tensor TensorReader::read_dense(Extent extent) const {
   const Message message(*source_, extent);
-  const Header header = read_header(message);
-  if (header.is_external) {
-    return with_context([&] { return "external data file " + quote(header.location); },
-                        [&] { return read_external(*external_files_, header); });
-  }
-  return header.raw && header.raw->size > 0 ? read_raw(*source_, *header.raw, header) : read_listed(message, header);
+  return read_elements(message, read_header(message), *external_files_);
 }
 
 Tensor TensorReader::read_sparse(Extent extent) {

@@ -39,6 +39,15 @@ void Source::read(Extent extent, void* into) {
   }
 }
 
+void Source::read_unchanged(uint64_t offset, std::span<std::byte> into) const {
+  if (file_) {
+    file_->read(offset, into);
+    file_->check_version(file_->version());
+  } else {
+    std::memcpy(into.data(), window_.data() + offset, into.size());
+  }
+}
+
 std::optional<std::string_view> recognize_other_content(Source& source) {
   const std::string_view head = source.peek({0, source.size()}, 512);
   if (head.starts_with("PK\3\4")) return "it is a zip archive, as PyTorch's checkpoints are; unpack or export it first";

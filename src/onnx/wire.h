@@ -39,6 +39,10 @@ class Source {
   }
   // Large extents go from the file straight to `into`.
   void read(Extent extent, void* into);
+  // The same for any thread. It fails if the file has been written to since it was opened.
+  void read_unchanged(uint64_t offset, std::span<std::byte> into) const;
+  // Null for bytes in memory.
+  const InputFile* file() const { return file_ ? &*file_ : nullptr; }
 
  private:
   bool is_in_window(Extent extent) const;

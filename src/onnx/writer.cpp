@@ -61,7 +61,7 @@ class ModelWriter {
     for (size_t index = 0; index < graph_.outputs().size(); ++index) {
       claim(*graph_.outputs()[index], model.info.outputs[index].name);
     }
-    for (const auto& [name, tensor] : model.defaults) initializers_.emplace_back(name, tensor);
+    for (const auto& [name, weight] : model.defaults) initializers_.emplace_back(name, weight.load());
     write_main_graph();
   }
 

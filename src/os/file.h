@@ -19,6 +19,7 @@ bool close_file(int descriptor);
 struct FileStatus {
   std::filesystem::file_type type{};  // regular, directory or unknown
   std::uint64_t size = 0;
+  std::uint64_t modified = 0;  // a time, only to be compared with another
 };
 bool read_status(int descriptor, FileStatus& status);
 

@@ -53,6 +53,13 @@ void unmap_pages(void* pages, std::size_t bytes) noexcept {
   munmap(pages, whole_pages(bytes));
 }
 
+void discard_pages(void* first, std::size_t bytes) noexcept {
+  const auto address = reinterpret_cast<std::uintptr_t>(first);
+  const std::size_t lead = whole_pages(address) - address;
+  const std::size_t page = whole_pages(1);
+  if (bytes >= lead + page) madvise(static_cast<std::byte*>(first) + lead, (bytes - lead) / page * page, MADV_DONTNEED);
+}
+
 void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
   void* memory = nullptr;
   return posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr;
@@ -100,6 +107,13 @@ bool read_status(int descriptor, FileStatus& status) {
   if (fstat(descriptor, &found) != 0) return false;
   status.type = S_ISREG(found.st_mode) ? regular : S_ISDIR(found.st_mode) ? directory : unknown;
   status.size = static_cast<std::uint64_t>(found.st_size);
+#ifdef __APPLE__
+  const timespec modified = found.st_mtimespec;
+#else
+  const timespec modified = found.st_mtim;
+#endif
+  status.modified =
+      static_cast<std::uint64_t>(modified.tv_sec) * 1'000'000'000 + static_cast<std::uint64_t>(modified.tv_nsec);
   return true;
 }
 

@@ -12,6 +12,8 @@ namespace ferrule::os {
 // Zeroed pages, huge ones where the system allows. Throws std::bad_alloc.
 void* map_pages(std::size_t bytes);
 void unmap_pages(void* pages, std::size_t bytes) noexcept;
+// Gives back the memory of the whole pages in a part of a mapping, which is never used again.
+void discard_pages(void* first, std::size_t bytes) noexcept;
 
 // Bytes of memory and swap.
 std::size_t system_memory();

@@ -54,6 +54,13 @@ void unmap_pages(void* pages, std::size_t /*bytes*/) noexcept {
   VirtualFree(pages, 0, MEM_RELEASE);
 }
 
+void discard_pages(void* first, std::size_t bytes) noexcept {
+  constexpr std::size_t kPage = 4096;
+  const std::size_t lead = (kPage - reinterpret_cast<std::uintptr_t>(first) % kPage) % kPage;
+  if (bytes < lead + kPage) return;
+  VirtualFree(static_cast<std::byte*>(first) + lead, (bytes - lead) / kPage * kPage, MEM_DECOMMIT);
+}
+
 std::size_t system_memory() {
   MEMORYSTATUSEX status{.dwLength = sizeof(status)};
   return GlobalMemoryStatusEx(&status) ? status.ullTotalPageFile : std::numeric_limits<std::size_t>::max() / 2;
@@ -155,6 +162,7 @@ bool read_status(int descriptor, FileStatus& status) {
   if (_fstat64(descriptor, &found) != 0) return false;
   status.type = S_ISREG(found.st_mode) ? fs::file_type::regular : fs::file_type::unknown;
   status.size = static_cast<std::uint64_t>(found.st_size);
+  status.modified = static_cast<std::uint64_t>(found.st_mtime);
   return true;
 }
 

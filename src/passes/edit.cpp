@@ -8,8 +8,10 @@ namespace ferrule::passes {
 
 void rewrite_in_order(Graph& graph, FunctionRef<bool(Node&)> visit) {
   std::list<Node>& nodes = graph.nodes();
+  const std::stop_token& stop = graph.load_budget().stop;
   auto settled = nodes.end();
   for (auto position = nodes.begin(); position != nodes.end();) {
+    check_load_stop(stop);
     if (position->is_removed() || !visit(*position)) settled = position;
     position = settled == nodes.end() ? nodes.begin() : std::next(settled);
   }
@@ -35,7 +37,7 @@ bool is_view(const Node& node) {
 }
 
 bool is_all(const EdgePtr& edge, double value) {
-  const Tensor* tensor = edge ? edge->constant() : nullptr;
+  const Tensor* tensor = edge && edge->fact.constant ? edge->constant() : nullptr;
   if (tensor == nullptr || !types::kNumbers.contains(tensor->dtype())) return false;
   const Tensor expected = converted(Tensor::scalar(value), tensor->dtype());
   const TensorView found = *tensor;

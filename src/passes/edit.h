@@ -12,6 +12,7 @@ namespace ferrule::passes {
 
 // Visits the live nodes of one graph in order. Where `visit` answers that it changed something, the nodes that it put
 // just before the visited one come next, and then that node again, if it is still there.
+// It fails at the next node once the load is cancelled.
 void rewrite_in_order(Graph& graph, FunctionRef<bool(Node&)> visit);
 
 // Points the uses of the node's first output at what `make` gives, unless that is null. An error counts as null: a
@@ -23,7 +24,7 @@ bool is_control_flow(const Node& node);
 // Whether the node gives its first input's elements, in order, under some shape.
 bool is_view(const Node& node);
 
-// Whether the edge is a constant whose elements all have the bits that `value` has in their type.
+// Whether the edge is a constant in memory whose elements all have the bits that `value` has in their type.
 bool is_all(const EdgePtr& edge, double value);
 // Whether both have a rank, and the same sizes in every run.
 bool have_same_dims(const EdgePtr& a, const EdgePtr& b);

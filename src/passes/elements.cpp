@@ -24,7 +24,7 @@ std::optional<Shape> followed_shape(const Fact& fact) {
 std::optional<Dims> elements_of(const EdgePtr& edge) {
   const std::optional<Shape> shape = edge ? followed_shape(edge->fact) : std::nullopt;
   if (!shape) return std::nullopt;
-  if (edge->constant() != nullptr) return to_dims(to_integers(*edge->constant()));
+  if (edge->is_constant()) return to_dims(to_integers(*edge->constant()));
   return edge->fact.elements ? *edge->fact.elements : Dims(static_cast<size_t>(shape->element_count()));
 }
 

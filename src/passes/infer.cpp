@@ -76,6 +76,7 @@ class Inferrer {
  public:
   void infer(Graph& graph, OnFailure on_failure) {
     for (Node& node : graph.nodes()) {
+      check_load_stop(graph.load_budget().stop);
       if (!node.is_removed()) infer(node, on_failure);
     }
   }

@@ -137,7 +137,7 @@ EdgePtr simplify_view(const Node& node, const Builder& add) {
   }
   if (EdgePtr moved = view_before_transpose(node, add)) return moved;
   if (EdgePtr picked = pick_before_transpose(node, add)) return picked;
-  const bool has_computed_target = node.is("Reshape") && node.input(1)->constant() == nullptr;
+  const bool has_computed_target = node.is("Reshape") && !node.input(1)->is_constant();
   return has_computed_target ? view_of(node.input(0), node, add) : nullptr;
 }
 

@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kLargestComparedBytes = 256;
 
 const Tensor* small_constant(const EdgePtr& edge) {
-  const Tensor* tensor = edge ? edge->constant() : nullptr;
+  const Tensor* tensor = edge && edge->fact.constant ? edge->constant() : nullptr;
   const bool is_small = tensor != nullptr && tensor->byte_size() <= kLargestComparedBytes;
   return is_small && tensor->dtype() != DType::String ? tensor : nullptr;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "graph/weight_store.h"
 #include "session/destinations.h"
 
 namespace ferrule {
@@ -11,7 +12,7 @@ namespace {
 std::optional<Value> fallback_of(const Model& model, const Edge& input, const Type& type) {
   if (input.uses().empty() || type.kind() == Kind::Optional) return Value();
   const auto found = model.defaults.find(input.name);
-  return found != model.defaults.end() ? std::optional<Value>(found->second) : std::nullopt;
+  return found != model.defaults.end() ? std::optional<Value>(shared_tensor(found->second)) : std::nullopt;
 }
 
 class OptionsMonitor final : public RunMonitor {

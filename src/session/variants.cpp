@@ -67,6 +67,8 @@ Variants::Variants(Model model, const SessionOptions& options, const Signature& 
   }
   if ((optimizes_ && !model.defaults.empty()) ||
       (!scalars_.empty() && weight_bytes(*model.graph) <= kMostBytesKeptForScalars)) {
+    // First, so that the two share one copy.
+    load_weights(model);
     original_ = copy_of_model(model);
   }
   analyze(*model.graph);

@@ -186,6 +186,24 @@ def test_external_data(external, monkeypatch):
     assert "loaded from bytes" in refusal(external().read_bytes())
 
 
+def test_an_unused_initializer_needs_no_file(external):
+    path = external("absent.bin")
+    model = parse("g (float[3] x) => (float[3] y) { y = Neg(x) }")
+    model.graph.initializer.extend(onnx.load(path, load_external_data=False).graph.initializer)
+    path.write_bytes(model.SerializeToString())
+    assert run(path) == [(-X).tolist()]
+
+
+@pytest.mark.parametrize("raw", [False, True])
+def test_large_constants_in_either_encoding(raw):
+    values = np.arange(40000, dtype=np.float32)
+    tensor = helper.make_tensor("w", TensorProto.FLOAT, values.shape, values.tobytes() if raw else values, raw)
+    model = giving(tensor)
+    model.graph.node.append(helper.make_node("Constant", [], ["c"], value=tensor))
+    model.graph.output.add(name="c")
+    assert run(model) == 2 * [values.tolist()]
+
+
 def test_external_data_stays_in_the_folder(external, tmp_path):
     (tmp_path / "model/link").symlink_to("../w.bin")
     (tmp_path / "model/up").symlink_to("..")

@@ -128,5 +128,6 @@ def notices_in(path):
 @pytest.mark.parametrize("pattern", ["*.tar.gz", "*.whl", "*.jar"])
 def test_package_has_the_notices(pattern):
     [notices] = notices_in(package(pattern))
-    for name in ("fmt", "ggml", "Highway", "Independent JPEG Group", "libpng", "libzip", "protozero", "re2", "zlib"):
+    names = ("fmt", "ggml", "Highway", "Independent JPEG Group", "libpng", "libzip", "protozero", "re2", "xxHash")
+    for name in (*names, "zlib"):
         assert name.lower().encode() in notices.lower()
