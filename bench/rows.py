@@ -40,6 +40,10 @@ def sentence(tokens: int, has_types: bool = True) -> Inputs:
     return make
 
 
+def hidden_states(random: np.random.Generator, batch: int) -> Feed:
+    return {"x": normal(random, batch, 256, 192)}
+
+
 def next_token(layers: int, heads: int, past: int = 128) -> Inputs:
     def make(random: np.random.Generator, batch: int) -> Feed:
         names = [f"past.{layer}.{part}" for layer in range(layers) for part in ("key", "value")]
@@ -61,7 +65,7 @@ class Row:
     has_batch: bool = True
     # The largest relative error allowed.
     tolerance: float = 1e-4
-    # For an integer model, the float model that it was made from. The gap between the two replaces `tolerance`.
+    # For an integer or float16 model, the model that it was made from. The gap between the two replaces `tolerance`.
     quantized_from: str | None = None
 
 
@@ -79,6 +83,10 @@ ROWS = [
     Row("minilm-int8", "minilm-int8", sentence(128), default=True, quantized_from="minilm"),
     Row("resnet50", "resnet50", image(224, 224), default=True),
     Row("resnet50-qdq", "resnet50-qdq", image(224, 224), quantized_from="resnet50"),
+    Row("minilm-fp16", "minilm-fp16", sentence(128), quantized_from="minilm"),
+    Row("resnet50-fp16", "resnet50-fp16", image(224, 224), quantized_from="resnet50"),
+    Row("feed-forward", "feed-forward", hidden_states),
+    Row("feed-forward-fp16", "feed-forward-fp16", hidden_states, quantized_from="feed-forward"),
     Row("mobilenetv2", "mobilenetv2", image(224, 224), tolerance=1e-3),
     Row("bert-base", "bert-base", sentence(128)),
     Row("vit-b16", "vit-b16", image(224, 224)),

@@ -1,4 +1,4 @@
-"""Models that ONNX Runtime's own tools quantise or optimise."""
+"""Models that ONNX Runtime's own tools quantise, narrow or optimise."""
 
 from pathlib import Path
 
@@ -6,6 +6,8 @@ import numpy as np
 import onnxruntime
 from onnxruntime import quantization
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
 from onnxruntime.transformers.optimizer import optimize_model
 
 import onnx
@@ -37,6 +39,13 @@ def four_bits(target: Path, source: str) -> None:
     quantizer = MatMulNBitsQuantizer(onnx.load(fetch(source)), block_size=32, is_symmetric=True)
     quantizer.process()
     quantizer.model.save_model_to_file(str(target))
+
+
+def float16(target: Path, source: str, keep_io_types: bool = True) -> None:
+    model = convert_float_to_float16(onnx.load(fetch(source)), keep_io_types=keep_io_types)
+    # The converter appends its Casts, wherever they belong.
+    OnnxModel.graph_topological_sort(model.graph)
+    onnx.save(model, target)
 
 
 def fused_transformer(target: Path, source: str) -> None:

@@ -77,7 +77,7 @@ void Frame::run(const RunMonitor& monitor) {
   for (size_t index = 0, next_step = 0; next_step < state_.program.steps.size(); next_step = segments[index++].end) {
     if (index == segments.size() || !segments[index].key_matches()) {
       segments.resize(index);
-      segments.push_back(prepare_segment(state_));
+      segments.push_back(prepare_segment(state_, monitor));
       // Under a memory limit, what an earlier run needed must not crowd out this one.
       if (index == 0 && current_budget()) arena_.shrink_to(segments[0].arena_bytes);
     }

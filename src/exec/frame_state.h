@@ -88,6 +88,8 @@ struct Segment {
   std::vector<SlotState*> content_key;
 
   size_t arena_bytes = 0;
+  // Of the values that were computed while preparing this segment and those before it.
+  size_t kept_bytes = 0;
   std::vector<Allocation> allocations;
   std::vector<Address> addresses;
   std::vector<Task> tasks;

@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kMostKeyedElements = 64;
 // Results that depend on the key alone, such as position ids, are kept from run to run up to this size.
 constexpr size_t kMostKeptBytes = size_t{1} << 20;
+// Once a Frame keeps this much, later steps run each time, and share the arena.
+constexpr size_t kMostKeptBytesInAll = size_t{64} << 20;
 
 // Whether its elements can live in the arena and be compared as bytes.
 bool is_plain_memory(DType dtype) {
@@ -28,7 +30,8 @@ size_t total_bytes(const std::vector<TensorView>& tensors) {
 
 class SegmentBuilder {
  public:
-  explicit SegmentBuilder(FrameState& frame) : frame_(frame), program_(frame.program), layout_(program_, frame.slots) {}
+  SegmentBuilder(FrameState& frame, const RunMonitor& monitor)
+      : frame_(frame), monitor_(monitor), program_(frame.program), layout_(program_, frame.slots) {}
 
   Segment build();
 
@@ -53,6 +56,7 @@ class SegmentBuilder {
   SlotState& slot(SlotId id) const { return frame_.slots[id]; }
 
   FrameState& frame_;
+  const RunMonitor& monitor_;
   const Program& program_;
   Segment segment_;
   SegmentLayout layout_;
@@ -66,6 +70,7 @@ Segment SegmentBuilder::build() {
   } else {
     if (previous->dynamic_step != Segment::kNoStep) add_shapes_to_key(program_.steps[previous->dynamic_step].outputs);
     segment_.input_last_reads = previous->input_last_reads;
+    segment_.kept_bytes = previous->kept_bytes;
   }
 
   const size_t begin = previous != nullptr ? previous->end : 0;
@@ -126,7 +131,11 @@ std::optional<size_t> SegmentBuilder::prepare_operator(size_t index) {
     }
     state.prepared_at = frame_.clock;
   }
-  if (!state.was_computed) layout_.add_step(index, state.plan.get());
+  if (state.was_computed) {
+    for (const SlotId id : step.outputs) segment_.kept_bytes += slot(id).operand.view.byte_size();
+  } else {
+    layout_.add_step(index, state.plan.get());
+  }
   return index + 1;
 }
 
@@ -143,6 +152,7 @@ std::nullopt_t SegmentBuilder::end_with_dynamic_step(size_t index) {
 bool SegmentBuilder::can_compute_now(const Step& step) const {
   if (step.spec->has(kRandom)) return false;
   if (step.spec->has(kShapeOnly)) return true;
+  if (segment_.kept_bytes > kMostKeptBytesInAll) return false;
   return std::ranges::all_of(step.inputs, [&](SlotId id) {
     if (id == kNoSlot || slot(id).is_known) return true;
     return step.feeds_shape && !layout_.is_pending(id) && slot(id).operand.view.size() <= kMostKeyedElements;
@@ -177,6 +187,7 @@ std::optional<std::vector<TensorView>> SegmentBuilder::infer(const Step& step) c
 }
 
 void SegmentBuilder::compute(const Step& step, StepState& state) {
+  if (monitor_.may_stop()) monitor_.check_stop();
   std::vector<Operand> results(step.outputs.size());
   std::vector<Operand*> pointers;
   for (Operand& result : results) pointers.push_back(&result);
@@ -241,8 +252,8 @@ void SegmentBuilder::record(SlotState& slot, bool is_known, bool has_new_content
 
 }  // namespace
 
-Segment prepare_segment(FrameState& frame) {
-  return SegmentBuilder(frame).build();
+Segment prepare_segment(FrameState& frame, const RunMonitor& monitor) {
+  return SegmentBuilder(frame, monitor).build();
 }
 
 }  // namespace ferrule

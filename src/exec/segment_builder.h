@@ -30,10 +30,12 @@
 #pragma once
 
 #include "exec/frame_state.h"
+#include "exec/run_monitor.h"
 
 namespace ferrule {
 
-// Prepares the segment that follows frame.segments, which have just run.
-Segment prepare_segment(FrameState& frame);
+// Prepares the segment that follows frame.segments, which have just run. `monitor` may stop it before any step that it
+// computes.
+Segment prepare_segment(FrameState& frame, const RunMonitor& monitor);
 
 }  // namespace ferrule

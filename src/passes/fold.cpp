@@ -1,23 +1,12 @@
-#include "base/limits.h"
-#include "ops/evaluate.h"
+#include "ops/folding.h"
 #include "passes/infer.h"
 #include "passes/simplify.h"
 
 namespace ferrule::passes {
 namespace {
 
-// An output that is this much larger than the inputs is generated, as by Expand, rather than converted. A small file
-// can ask for any number of those, so their sum has a bound too.
-constexpr size_t kLargestConversion = 8;
-constexpr size_t kMostGeneratedBytes = 16 * limits::kFoldedBytes;
-
-size_t bytes_of(const Tensor& tensor) {
-  size_t bytes = tensor.byte_size();
-  if (tensor.dtype() == DType::String) {
-    for (const std::string& text : TensorView(tensor).span<std::string>()) bytes += text.size();
-  }
-  return bytes;
-}
+// Fewer 16-bit weights than this are simply widened.
+constexpr int64_t kFewestNarrowWeights = 1024;
 
 // A backend packs a product's weights from either order, so folding would only cost time and a second copy.
 bool transposes_weights(const Node& node) {
@@ -25,77 +14,60 @@ bool transposes_weights(const Node& node) {
     return false;
   }
   return std::ranges::all_of(node.output()->uses(), [](const Use& use) {
-    return use.node->is("MatMul") && use.input == 1 && use.node->input(0)->constant() == nullptr;
+    return use.node->is("MatMul") && use.input == 1 && !use.node->input(0)->is_constant();
   });
 }
 
-bool is_foldable(const Node& node) {
-  // The backend keeps quantised weights small, and multiplies them as they are.
-  if (node.spec->has(kRandom) || node.op_type == "DequantizeLinear" || transposes_weights(node)) return false;
-  const auto is_known = [](const EdgePtr& input) { return !input || input->constant() != nullptr; };
-  const auto is_tensor = [](const EdgePtr& output) { return output->fact.is_tensor(); };
-  return std::ranges::all_of(node.inputs(), is_known) && std::ranges::all_of(node.outputs(), is_tensor);
-}
-
-// Outputs whose shapes only the kernel can tell count for nothing.
-size_t expected_bytes(const Node& node) {
-  int64_t bytes = 0;
-  for (const EdgePtr& output : node.outputs()) {
-    const std::optional<Shape> shape = output->fact.shape();
-    const auto width = static_cast<int64_t>(element_size(output->fact.dtype));
-    if (shape) bytes = checked_add(bytes, shape->element_count() * width);
-  }
-  return static_cast<size_t>(bytes);
-}
-
-std::vector<Value> compute(const Node& node) {
-  if (is_view(node)) {
-    if (const auto shape = node.output()->fact.shape()) return {node.input(0)->constant()->reshaped(*shape)};
-  }
-  std::vector<Value> inputs;
-  for (const EdgePtr& input : node.inputs()) inputs.push_back(input ? Value(*input->constant()) : Value());
-  return evaluate(node, inputs);
-}
-
-void replace_by_constant(const EdgePtr& output, const Tensor& contents) {
-  replace_edge(output, Edge::constant(contents, output->name));
+// A backend keeps 16-bit weights narrow, and widens them as it multiplies.
+bool widens_weights(const Node& node) {
+  const EdgePtr narrow = node.is("Cast") ? widened_constant(node.output()) : nullptr;
+  if (!narrow || narrow->weight().size() < kFewestNarrowWeights) return false;
+  return std::ranges::any_of(node.output()->uses(), [](const Use& use) {
+    return (use.input == 1 && is_one_of(*use.node, {"Conv", "ConvTranspose", "Gemm", "MatMul"})) ||
+           transposes_weights(*use.node);
+  });
 }
 
 bool fold_elements(Node& node) {
   bool has_folded = false;
   for (const EdgePtr& output : node.outputs()) {
     const std::optional<Tensor> contents = output->uses().empty() ? std::nullopt : known_contents(output->fact);
-    if (contents) replace_by_constant(output, *contents);
+    if (contents) replace_edge(output, Edge::constant(*contents, output->name));
     has_folded |= contents.has_value();
   }
   return has_folded;
 }
 
-}  // namespace
-
-bool ConstantFolder::admits(size_t input_bytes, size_t output_bytes) const {
-  if (output_bytes > std::max(limits::kFoldedBytes, input_bytes)) return false;
-  return output_bytes <= kLargestConversion * input_bytes || generated_bytes_ + output_bytes <= kMostGeneratedBytes;
-}
-
-bool ConstantFolder::fold(Node& node) {
-  if (fold_elements(node)) return true;
-  if (!is_foldable(node)) return false;
-  size_t input_bytes = 0;
-  for (const EdgePtr& input : node.inputs()) input_bytes += input ? bytes_of(*input->constant()) : 0;
-  std::vector<Tensor> results;
-  size_t output_bytes = 0;
-  try {
-    if (!admits(input_bytes, expected_bytes(node))) return false;
-    for (const Value& value : compute(node)) output_bytes += bytes_of(results.emplace_back(value.tensor()));
-  } catch (const Error&) {
-    // The run reports it, if the node ever runs.
+// It reads nothing, and costs no memory.
+bool fold_view(Node& node) {
+  const EdgePtr& input = node.input(0);
+  const auto is_constant = [](const EdgePtr& edge) { return !edge || edge->is_constant(); };
+  const std::optional<Shape> shape = node.output()->fact.shape();
+  if (!shape || !std::ranges::all_of(node.inputs(), is_constant) || shape->element_count() != input->weight().size()) {
     return false;
   }
-  if (!admits(input_bytes, output_bytes)) return false;
-  if (output_bytes > kLargestConversion * input_bytes) generated_bytes_ += output_bytes;
+  const EdgePtr view =
+      node.is("Identity") ? input : Edge::constant(input->weight().reshaped(*shape), node.output()->name);
+  view->widened_from = input->widened_from;
+  replace_edge(node.output(), view);
+  return true;
+}
+
+}  // namespace
+
+bool fold_constants(Node& node) {
+  if (fold_elements(node) || (is_view(node) && fold_view(node))) return true;
+  // The backend keeps quantised weights small too, and multiplies them as they are.
+  if (node.op_type == "DequantizeLinear" || transposes_weights(node) || widens_weights(node)) return false;
+  const EdgePtr narrow = node.is("Cast") ? widened_constant(node.output()) : nullptr;
+  const std::optional<std::vector<Tensor>> results = fold_node(node);
+  if (!results) return false;
   // The last replacement removes the node, which frees the constants that only it used.
-  for (size_t index = 0; index < results.size(); ++index) replace_by_constant(node.output(index), results[index]);
+  for (size_t index = 0; index < results->size(); ++index) {
+    const EdgePtr constant = Edge::constant((*results)[index], node.output(index)->name);
+    if (narrow) constant->widened_from = narrow->fact.dtype;
+    replace_edge(node.output(index), constant);
+  }
   return true;
 }
 

@@ -1,7 +1,9 @@
 // Folds what stands before and after Conv, ConvTranspose and Gemm into their weights and attributes.
 #include <cmath>
+#include <utility>
 
 #include "base/convert.h"
+#include "ops/folding.h"
 #include "passes/simplify.h"
 
 namespace ferrule::passes {
@@ -27,16 +29,22 @@ struct WeightLayout {
   size_t channels() const { return static_cast<size_t>(groups * group_channels); }
 };
 
-// Narrower types are left alone, since their weights would be rounded again.
+// The contents of an edge that is known at load, which may be narrower than the edge.
+const Weight& stored_weight(const EdgePtr& edge) {
+  const EdgePtr narrow = widened_constant(edge);
+  return (narrow ? narrow : edge)->weight();
+}
+
+// A layer that computes in a narrower type is left alone, since its weights would be rounded again.
 bool has_plain_weights(const Node& layer) {
   if (!is_one_of(layer, {"Conv", "ConvTranspose", "Gemm"}) || !layer.output()->fact.dims) return false;
-  const Tensor* weights = layer.input(1)->constant();
-  return weights != nullptr && weights->dtype() == DType::Float32 && weights->size() > 0 &&
-         weights->shape().rank() >= 2 && (!layer.input(2) || layer.input(2)->fact.dtype == DType::Float32);
+  const EdgePtr& weights = layer.input(1);
+  return is_known_at_load(weights) && weights->fact.dtype == DType::Float32 && stored_weight(weights).size() > 0 &&
+         rank_of(weights) >= 2U && (!layer.input(2) || layer.input(2)->fact.dtype == DType::Float32);
 }
 
 WeightLayout layout_of(const Node& layer) {
-  const TensorView weights = *layer.input(1)->constant();
+  const TensorView weights(DType::Float32, stored_weight(layer.input(1)).shape(), nullptr);
   const int64_t groups = layer.is("ConvTranspose") ? layer.attributes.get<int64_t>("group") : 1;
   const size_t axis = layer.is("Conv") || (layer.is("Gemm") && layer.attributes.flag("transB")) ? 0 : 1;
   return {groups, checked_divide(weights.extent(0, axis), groups), weights.shape[axis],
@@ -45,13 +53,13 @@ WeightLayout layout_of(const Node& layer) {
 
 // The values of a constant that, broadcast to rank `rank`, varies along `axis` alone.
 std::optional<std::vector<double>> per_channel(const EdgePtr& edge, size_t rank, size_t axis, size_t channels) {
-  const Tensor* tensor = edge->constant();
-  if (tensor == nullptr || tensor->shape().rank() > rank || axis >= rank) return std::nullopt;
-  if (tensor->size() == 1) return std::vector(channels, to_doubles(*tensor).front());
-  const size_t missing = rank - tensor->shape().rank();
+  if (!edge->is_constant() || rank_of(edge) > rank || axis >= rank) return std::nullopt;
+  const Weight& values = edge->weight();
+  if (values.size() == 1) return std::vector(channels, to_doubles(values.load()).front());
+  const size_t missing = rank - values.shape().rank();
   const bool fits =
-      axis >= missing && tensor->size() == channels && static_cast<size_t>(tensor->shape()[axis - missing]) == channels;
-  return fits ? std::optional(to_doubles(*tensor)) : std::nullopt;
+      axis >= missing && std::cmp_equal(values.size(), channels) && values.shape()[axis - missing] == values.size();
+  return fits ? std::optional(to_doubles(values.load())) : std::nullopt;
 }
 
 std::optional<Affine> batch_normalization(const Node& node, size_t channels) {
@@ -86,24 +94,37 @@ std::optional<Affine> affine_of(const Node& node, size_t position, const WeightL
   return Affine{*std::move(values), std::vector(channels, 0.0)};
 }
 
-// Null where a weight would not be finite: infinities of both signs would then add up to NaN.
-EdgePtr scaled_weights(const EdgePtr& weights, const WeightLayout& layout, const std::vector<double>& scale) {
-  if (std::ranges::count(scale, 1.0) == std::ssize(scale)) return weights;
-  if (weights->uses().size() > kMostSharers) return nullptr;
-  Tensor scaled = allocate_tensor(DType::Float32, weights->constant()->shape());
-  const auto* from = weights->constant()->data<float>();
-  auto* to = scaled.data<float>();
+// Multiplies each weight by its channel's factor. False if one is then not finite.
+bool scale_in_place(float* weights, const WeightLayout& layout, const std::vector<double>& scale) {
   bool is_finite = true;
   for (int64_t row = 0; row < layout.groups * layout.rows; ++row) {
-    for (int64_t channel = 0; channel < layout.group_channels; ++channel, from += layout.inner, to += layout.inner) {
+    for (int64_t channel = 0; channel < layout.group_channels; ++channel, weights += layout.inner) {
       const auto factor = static_cast<float>(scale[row / layout.rows * layout.group_channels + channel]);
       for (int64_t index = 0; index < layout.inner; ++index) {
-        to[index] = from[index] * factor;
-        is_finite &= std::isfinite(to[index]);
+        weights[index] *= factor;
+        is_finite &= std::isfinite(weights[index]);
       }
     }
   }
-  return is_finite ? Edge::constant(scaled, weights->name) : nullptr;
+  return is_finite;
+}
+
+// Null where a weight would not be finite: infinities of both signs would then add up to NaN.
+EdgePtr scaled_weights(const Node& layer, const WeightLayout& layout, const std::vector<double>& scale) {
+  const EdgePtr& weights = layer.input(1);
+  if (std::ranges::count(scale, 1.0) == std::ssize(scale)) return weights;
+  const Weight& stored = stored_weight(weights);
+  const auto count = static_cast<double>(stored.size());
+  const double growth =
+      count * sizeof(float) - (weights->uses().size() == 1 ? static_cast<double>(stored.byte_size()) : 0);
+  if (weights->uses().size() > kMostSharers || !spend_on_folding(layer.graph(), count, growth)) return nullptr;
+  Tensor scaled = allocate_tensor(DType::Float32, stored.shape());
+  if (stored.dtype() == DType::Float32) {
+    stored.read(0, scaled);
+  } else {
+    convert(stored.load(), scaled);
+  }
+  return scale_in_place(scaled.data<float>(), layout, scale) ? Edge::constant(scaled, weights->name) : nullptr;
 }
 
 EdgePtr fold_affine(const Node& node, size_t position, const Builder& add) {
@@ -114,17 +135,19 @@ EdgePtr fold_affine(const Node& node, size_t position, const Builder& add) {
   const Dims& dims = *input->fact.dims;
   if (layout.channel_axis >= dims.size() || !dims[layout.channel_axis].is(layout.channels())) return nullptr;
   const std::optional<Affine> affine = affine_of(node, position, layout);
+  const auto channels = static_cast<double>(layout.channels());
+  if (!affine || !spend_on_folding(node.graph(), channels, channels * sizeof(float))) return nullptr;
   const double beta = layer->is("Gemm") ? layer->attributes.get<float>("beta") : 1;
   // Only Gemm's bias broadcasts.
   const size_t bias_rank = layer->is("Gemm") ? dims.size() : 1;
   std::optional<std::vector<double>> bias =
       layer->input(2) && beta != 0 ? per_channel(layer->input(2), bias_rank, bias_rank - 1, layout.channels())
                                    : std::vector(layout.channels(), 0.0);
-  if (!affine || !bias) return nullptr;
+  if (!bias) return nullptr;
   for (size_t channel = 0; channel < bias->size(); ++channel) {
     (*bias)[channel] = (*bias)[channel] * beta * affine->scale[channel] + affine->shift[channel];
   }
-  const EdgePtr weights = scaled_weights(layer->input(1), layout, affine->scale);
+  const EdgePtr weights = scaled_weights(*layer, layout, affine->scale);
   if (!weights) return nullptr;
   Attributes attributes = layer->attributes;
   attributes.erase("beta");

@@ -1,6 +1,7 @@
 // Norms are recognised in steps, as the walk reaches each root: x / sqrt(mean(x^2) + epsilon) is an RMSNormalization,
 // one of x - mean(x) is a LayerNormalization, and the Mul and Add that follow become its scale and bias.
 #include "base/limits.h"
+#include "ops/folding.h"
 #include "passes/recognize.h"
 
 namespace ferrule::passes {
@@ -74,7 +75,10 @@ std::optional<Shape> scale_shape(const EdgePtr& x, int64_t axis) {
 EdgePtr add_norm(const Match& match, const Builder& add) {
   const EdgePtr& x = match[kX];
   const int64_t axis = *first_axis(match.node(kMeanSquare)) - static_cast<int64_t>(*rank_of(x));
-  Tensor ones = allocate_tensor(DType::Float32, scale_shape(x, axis).value_or(Shape{1}));
+  const Shape shape = scale_shape(x, axis).value_or(Shape{1});
+  const auto count = static_cast<double>(shape.element_count());
+  const bool is_whole = spend_on_folding(match.root->graph(), count, count * sizeof(float));
+  Tensor ones = allocate_tensor(DType::Float32, is_whole ? shape : Shape{1});
   std::ranges::fill(TensorView(ones).span<float>(), 1.0F);
   EdgePtr result = add(match[kMean] ? "LayerNormalization" : "RMSNormalization", {x, Edge::constant(ones)},
                        {{"axis", axis}, {"epsilon", static_cast<float>(*number_of(match[kEpsilon]))}});
@@ -117,13 +121,13 @@ Rewrite layer_norm_from_rms_norm() {
 
 // `operand` under the shape of the norm's scale, if it is a constant with just those sizes after some of 1.
 EdgePtr as_parameter(const EdgePtr& operand, const Node& norm) {
-  const Tensor* tensor = operand->constant();
-  const std::optional<Shape> shape = tensor != nullptr ? scale_shape(norm.input(0), axis_of(norm)) : std::nullopt;
-  if (!shape || std::cmp_not_equal(tensor->size(), shape->element_count())) return nullptr;
+  const std::optional<Shape> shape = operand->is_constant() ? scale_shape(norm.input(0), axis_of(norm)) : std::nullopt;
+  if (!shape || operand->weight().size() != shape->element_count()) return nullptr;
   Dims dims = *operand->fact.dims;
   if (dims.size() < shape->rank() || dims.size() > *rank_of(norm.input(0))) return nullptr;
   dims.erase(dims.begin(), dims.end() - static_cast<int64_t>(shape->rank()));
-  return surely_equal(dims, to_dims(*shape)) ? Edge::constant(tensor->reshaped(*shape), operand->name) : nullptr;
+  return surely_equal(dims, to_dims(*shape)) ? Edge::constant(operand->weight().reshaped(*shape), operand->name)
+                                             : nullptr;
 }
 
 Rewrite absorb_scale() {

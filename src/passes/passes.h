@@ -1,6 +1,8 @@
 // The device-neutral passes. Each covers subgraphs, takes time linear in the graph, and leaves the facts up to date.
 #pragma once
 
+#include <unordered_set>
+
 #include "graph/graph.h"
 
 namespace ferrule::passes {
@@ -11,6 +13,14 @@ void infer(Graph& graph);
 
 // Replaces each node whose line of the operator table has `expand`.
 void expand(Graph& graph);
+
+// The outputs of the Cast and CastLike nodes. Called before expand(), it tells the model's own from those added later.
+using ModelCasts = std::unordered_set<EdgePtr>;
+ModelCasts find_casts(Graph& graph);
+
+// Makes float16 and bfloat16 values float32 between nodes. They still round at the model's Casts, at the outputs of the
+// graph and its subgraphs, on joining a cache, and before an operator whose meaning depends on their type.
+void widen_halves(Graph& graph, const ModelCasts& model_casts);
 
 // Folds constants and shapes, inlines an If whose condition is known, and drops what does nothing or is done twice.
 // What it adds is standard ONNX of opset `opset`, so that the result can be saved.

@@ -14,12 +14,18 @@ using Rest = FunctionRef<bool()>;
 // Bounds the search, and with it the recursion.
 constexpr int kMostNodesInProduct = 5;
 
+// How far a constant may lie from the number that it stands for, relative to that, if it was once a 16-bit float.
+double rounding_of(const EdgePtr& constant) {
+  return constant->widened_from == DType::Float16 ? 0x1p-11 : constant->widened_from == DType::BFloat16 ? 0x1p-8 : 0;
+}
+
 // How far the matching of one product has come.
 struct Factoring {
   std::array<const EdgePtr*, 2 * kMostNodesInProduct + 1> pending{};  // factors yet to be explained
   size_t pending_count = 0;
   unsigned matched = 0;  // a bit for each of the pattern's factors
   double coefficient = 1;
+  double rounding = 0;  // of the coefficient
   int nodes = 0;
 
   void push(const EdgePtr& edge) { pending.at(pending_count++) = &edge; }
@@ -31,6 +37,7 @@ struct Factoring {
       for (size_t index = 0; index < 2; ++index) {
         const std::optional<double> factor = scalar_operand(node, index);
         coefficient *= factor.value_or(1);
+        if (factor) rounding += rounding_of(node.input(index));
         if (!factor) push(node.input(index));
       }
       return true;
@@ -38,6 +45,7 @@ struct Factoring {
     const std::optional<double> right = is_one_of(node, {"Div", "Pow"}) ? scalar_operand(node, 1) : std::nullopt;
     if (!right || (node.is("Pow") ? *right != 2 && *right != 3 : *right == 0)) return false;
     if (node.is("Div")) coefficient /= *right;
+    if (node.is("Div")) rounding += rounding_of(node.input(1));
     for (int count = node.is("Pow") ? static_cast<int>(*right) : 1; count > 0; --count) push(node.input(0));
     return true;
   }
@@ -75,7 +83,7 @@ class Matcher {
       case Form::Any: return rest();
       case Form::Number: {
         const std::optional<double> found = number_of(edge);
-        return found && (!pattern.number || is_close(*found, *pattern.number)) && rest();
+        return found && (!pattern.number || is_close(*found, *pattern.number, rounding_of(edge))) && rest();
       }
       case Form::Operator: return operation(pattern, edge, rest);
       case Form::Product: {
@@ -126,7 +134,7 @@ class Matcher {
   bool factors(const Pattern& pattern, Factoring state, Rest rest) {
     const size_t unmatched = pattern.parts.size() - static_cast<size_t>(std::popcount(state.matched));
     if (state.pending_count > unmatched) return false;
-    if (state.pending_count == 0) return unmatched == 0 && coefficient(pattern, state.coefficient, rest);
+    if (state.pending_count == 0) return unmatched == 0 && coefficient(pattern, state, rest);
     const EdgePtr& edge = *state.pending.at(--state.pending_count);
     for (size_t part = 0; part < pattern.parts.size(); ++part) {
       Factoring next = state;
@@ -138,8 +146,9 @@ class Matcher {
     return node != nullptr && state.open(*node) && within(*node, [&] { return factors(pattern, state, rest); });
   }
 
-  bool coefficient(const Pattern& pattern, double found, Rest rest) {
-    if (pattern.number) return is_close(found, *pattern.number) && rest();
+  bool coefficient(const Pattern& pattern, const Factoring& state, Rest rest) {
+    const double found = state.coefficient;
+    if (pattern.number) return is_close(found, *pattern.number, state.rounding) && rest();
     if (!std::isnormal(static_cast<float>(found))) return false;
     const double before = std::exchange(match_.coefficient, found);
     if (rest()) return true;
@@ -189,9 +198,9 @@ Pattern either(std::vector<Pattern> choices) {
   return {.form = Form::Either, .parts = std::move(choices)};
 }
 
-bool is_close(double found, double expected) {
+bool is_close(double found, double expected, double rounding) {
   // Six digits tell a constant such as 0.797885. One that floats hold exactly, such as 0.5, has no need of that.
-  const double tolerance = static_cast<float>(expected) == expected ? 2e-7 : 3e-6;
+  const double tolerance = static_cast<float>(expected) == expected ? 2e-7 : 3e-6 + rounding;
   return std::abs(found - expected) <= tolerance * std::abs(expected);
 }
 

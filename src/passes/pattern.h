@@ -69,7 +69,8 @@ inline bool always(Match& /*match*/) {
 bool apply(const Rewrite& rewrite, Node& root);
 
 // Whether a constant in a model is `expected`, as far as floats and the digits that people write can tell.
-bool is_close(double found, double expected);
+// `rounding` is a further relative error that the constant may have.
+bool is_close(double found, double expected, double rounding = 0);
 // The value of the node's input, if it matches number().
 std::optional<double> scalar_operand(const Node& node, size_t input);
 

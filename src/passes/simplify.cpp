@@ -29,7 +29,7 @@ class Simplifier {
       infer_node(node, OnFailure::Forget);
       if (node.is("Loop")) simplify(node.subgraph("body"));
       if (!node.op) return false;
-      return folder_.fold(node) || rewrite(node) || repeats.reuse_earlier(node);
+      return fold_constants(node) || rewrite(node) || repeats.reuse_earlier(node);
     });
   }
 
@@ -55,7 +55,6 @@ class Simplifier {
   }
 
   int64_t opset_;
-  ConstantFolder folder_;
 };
 
 }  // namespace

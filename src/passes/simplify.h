@@ -7,17 +7,8 @@
 
 namespace ferrule::passes {
 
-// Computes at load what does not depend on the graph's inputs.
-class ConstantFolder {
- public:
-  // Answers whether it replaced any output.
-  bool fold(Node& node);
-
- private:
-  bool admits(size_t input_bytes, size_t output_bytes) const;
-
-  size_t generated_bytes_ = 0;
-};
+// Computes the node at load, if it does not depend on the graph's inputs. Answers whether it replaced any output.
+bool fold_constants(Node& node);
 
 // Finds nodes that give what an earlier node of the same graph gives.
 class Repeats {

@@ -10,10 +10,6 @@
 namespace ferrule {
 namespace {
 
-void check_stop(const SessionOptions& options) {
-  if (options.stop.stop_requested()) fail(ErrorCode::Cancelled, "loading the model was cancelled");
-}
-
 Type described(const Type& declared, const Fact& fact) {
   if (declared.kind() != Kind::None && (declared.kind() != Kind::Tensor || !fact.is_tensor())) return declared;
   if (!declared.has_shape()) return fact.type();
@@ -40,17 +36,18 @@ std::vector<ValueInfo> all_inputs(const ModelInfo& info) {
 }
 
 void analyze(Graph& graph) {
+  const passes::ModelCasts casts = passes::find_casts(graph);
   passes::expand(graph);
   passes::infer(graph);
+  passes::widen_halves(graph, casts);
 }
 
 void optimize(Graph& graph, const SessionOptions& options, Workers& workers) {
-  check_stop(options);
+  graph.load_budget().stop = options.stop;
   passes::simplify(graph, kNewestOpset);
-  check_stop(options);
   passes::recognize(graph);
   passes::simplify(graph, kNewestOpset);
-  check_stop(options);
+  check_load_stop(options.stop);
   cpu::CpuBackend().lower(graph, workers);
 }
 
@@ -64,6 +61,7 @@ void fix_defaults(Model& model) {
 void save_simplified(const Model& model, const SessionOptions& options) {
   Model copy{.info = model.info, .defaults = model.defaults};
   copy_graph(*model.graph, *copy.graph);
+  copy.graph->load_budget().stop = options.stop;
   passes::infer(*copy.graph);
   for (const Opset& opset : model.info.opsets) {
     if (options.optimize && opset.domain == "ai.onnx") passes::simplify(*copy.graph, opset.version);

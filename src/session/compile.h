@@ -13,7 +13,7 @@ int thread_count(int threads);
 // Those of the graph: the required ones, and then the optional ones.
 std::vector<ValueInfo> all_inputs(const ModelInfo& info);
 
-// Expands what has no kernel of its own, and works out and checks types and shapes.
+// Expands what has no kernel of its own, works out and checks types and shapes, and widens 16-bit floats.
 void analyze(Graph& graph);
 
 // Runs the neutral passes and the backend on an analysed graph. Each weight that is packed is freed.

@@ -3,6 +3,7 @@
 
 #include "cpu/rewrites/rewrites.h"
 #include "ops/builder.h"
+#include "ops/folding.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -11,20 +12,6 @@ namespace {
 void replace_output(Node& node, const EdgePtr& edge) {
   if (edge->producer() != nullptr) edge->fact = node.output()->fact;
   replace_edge(node.output(), edge);
-}
-
-// The plain kernels compute 16-bit floats through float32 too. Saying so in the graph lets the tuned ones do it.
-void widen_halves(Node& node) {
-  const auto to = [](DType dtype) { return Attributes{{"to", static_cast<int64_t>(dtype)}}; };
-  const auto has_type = [](const EdgePtr& edge) { return !edge || edge->fact.is_tensor(); };
-  if (!std::ranges::all_of(node.inputs(), has_type)) return;
-  const Builder add(node);
-  std::vector<EdgePtr> inputs = node.inputs();
-  for (EdgePtr& input : inputs) {
-    if (input && types::kHalves.contains(input->fact.dtype)) input = folded(add("Cast", {input}, to(DType::Float32)));
-  }
-  const Node& wide = Builder(node, node.opset).node(node.op_type, inputs, node.attributes, 1, node.domain);
-  replace_output(node, add("Cast", {wide.output()}, to(node.output()->fact.dtype)));
 }
 
 // Gemm(a, b, c) = MatMul(a', b') * alpha + c * beta. The product's lowering takes all but a' back in.
@@ -152,22 +139,14 @@ void split_mask(Node& node) {
 }  // namespace
 
 EdgePtr folded(const EdgePtr& edge) {
-  // A known shape shows that the rule has passed.
   const Node* node = edge->producer();
-  if (node == nullptr || !edge->fact.shape()) return edge;
-  std::vector<Value> inputs;
-  for (const EdgePtr& input : node->inputs()) {
-    if (input && input->constant() == nullptr) return edge;
-    inputs.push_back(input ? Value(*input->constant()) : Value());
-  }
-  return Edge::constant(evaluate(*node, inputs).front().tensor(), edge->name);
+  const std::optional<std::vector<Tensor>> outputs = node != nullptr ? fold_node(*node) : std::nullopt;
+  return outputs ? Edge::constant(outputs->front(), edge->name) : edge;
 }
 
 void canonicalize(Graph& graph) {
   for_each_node(graph, [](Node& node) {
-    const bool is_product =
-        is_one_of(node, {"Conv", "ConvTranspose", "Gemm", "MatMul"}) || node.is("MatMulNBits", kMicrosoftDomain);
-    if (is_product && node.op && types::kHalves.contains(node.output()->fact.dtype)) widen_halves(node);
+    if (node.is("Cast") && widened_constant(node.output())) replace_edge(node.output(), folded(node.output()));
   });
   for_each_node(graph, [](Node& node) {
     if (!node.op || node.outputs().empty() || !is_float(node.input(0)) || !is_float(node.output())) return;

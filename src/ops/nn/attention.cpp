@@ -22,8 +22,9 @@ int64_t reach_of(const Node& node, std::string_view name) {
 // The softmax is computed in float32 or better, whatever softmax_precision says.
 class Attention final : public AttendingOperator {
  public:
-  explicit Attention(const Node& node)
-      : query_heads_(node.attributes.get<int64_t>("q_num_heads")),
+  Attention(const Node& node, bool has_narrow_cache)
+      : has_narrow_cache_(has_narrow_cache),
+        query_heads_(node.attributes.get<int64_t>("q_num_heads")),
         key_heads_(node.attributes.get<int64_t>("kv_num_heads")),
         left_reach_(reach_of(node, "left_window_size")),
         right_reach_(node.attributes.flag("is_causal") ? 0 : reach_of(node, "right_window_size")),
@@ -38,8 +39,10 @@ class Attention final : public AttendingOperator {
   }
 
   void infer_types(const Inference& node) const override {
-    const DType dtype = node.check_same_dtype(types::kFloats, {kQueries, kKeys, kPastKeys});
-    for (const Output output : {kResult, kPresentKeys, kScores}) node.set_dtype(output, dtype);
+    const DType keys = node.check_same_dtype(types::kFloats, {has_narrow_cache_ ? kKeys : kQueries, kKeys, kPastKeys});
+    const DType queries = has_narrow_cache_ ? node.check_dtype(kQueries, DType::Float32) : keys;
+    for (const Output output : {kResult, kScores}) node.set_dtype(output, queries);
+    node.set_dtype(kPresentKeys, keys);
     node.set_dtype(kPresentValues, node.check_same_dtype(types::kFloats, {kValues, kPastValues}));
     node.check_dtype(kMask, types::kNumbers | DType::Bool);
     node.check_dtype(kKeyCounts, DType::Int64);
@@ -71,7 +74,8 @@ class Attention final : public AttendingOperator {
 
   void run_with(const Call& call, FunctionRef<decltype(attend)> kernel) const override {
     const Heads queries(call.input(kQueries), query_heads_);
-    const Tensor keys = with_past(call, kKeys, kPastKeys, kPresentKeys);
+    const Tensor given_keys = with_past(call, kKeys, kPastKeys, kPresentKeys);
+    const Tensor keys = in_dtype(given_keys, queries.dtype);
     const Tensor given_values = with_past(call, kValues, kPastValues, kPresentValues);
     const Tensor values = in_dtype(given_values, queries.dtype);
     const Tensor bias = call.has_input(kMask) ? bias_from_mask(call.input(kMask), queries.dtype) : Tensor();
@@ -118,6 +122,7 @@ class Attention final : public AttendingOperator {
     return all;
   }
 
+  bool has_narrow_cache_;
   int64_t query_heads_;
   int64_t key_heads_;
   int64_t left_reach_;
@@ -131,18 +136,24 @@ class Attention final : public AttendingOperator {
 }  // namespace
 
 OperatorFamily attention_operators() {
-  return {
-      {.name = "Attention",
-       .since = 23,
-       .inputs = {3, 7},
-       .outputs = {1, 4},
-       .traits = kWidenHalves,
-       .make = make<Attention>,
-       .older = {.before = 24, .inputs = {3, 6}, .outputs = {1, 4}},
-       .attributes = {"is_causal:flag=0 kv_num_heads:int=0 left_window_size:int=-1@25+ q_num_heads:int=0",
-                      "qk_matmul_output_mode:int=0 right_window_size:int=-1@25+ scale:float softcap:float=0",
-                      "softmax_precision:dtype"}},
-  };
+  const OperatorSpec standard{
+      .name = "Attention",
+      .since = 23,
+      .inputs = {3, 7},
+      .outputs = {1, 4},
+      .traits = kWidenHalves,
+      .make = make<Attention, false>,
+      .older = {.before = 24, .inputs = {3, 6}, .outputs = {1, 4}},
+      .attributes = {"is_causal:flag=0 kv_num_heads:int=0 left_window_size:int=-1@25+ q_num_heads:int=0",
+                     "qk_matmul_output_mode:int=0 right_window_size:int=-1@25+ scale:float softcap:float=0",
+                     "softmax_precision:dtype"}};
+  // The same with float32 queries and results, and 16-bit keys and values, so that a cache is only copied.
+  OperatorSpec narrow_cache = standard;
+  narrow_cache.name = "NarrowCacheAttention";
+  narrow_cache.domain = kInternalDomain;
+  narrow_cache.traits = kNoTraits;
+  narrow_cache.make = make<Attention, true>;
+  return {standard, narrow_cache};
 }
 
 }  // namespace ferrule
