@@ -80,6 +80,10 @@ def _signed(name: str, value: Any, bits: int) -> int:
     return number
 
 
+def _text(value: Any) -> str:
+    return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
+
+
 def _log_level(level: int) -> int:
     return min(max(level, -1), 4)
 
@@ -168,7 +172,7 @@ class SessionOptions:
     def _engine_settings(self) -> dict[str, Any]:
         """For to_settings in src/sessions.cpp."""
         threads = _signed("intra_op_num_threads", self.intra_op_num_threads, 32)
-        entries = {key: os.fspath(v) if isinstance(v, os.PathLike) else str(v) for key, v in self._entries.items()}
+        entries = {key: _text(value) for key, value in self._entries.items()}
         if self.memory_limit:
             entries["ferrule.memory_limit"] = str(operator.index(self.memory_limit))
         is_plain = self.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -215,7 +219,7 @@ class RunOptions:
 
     def _engine_settings(self) -> tuple[_core.Stop, str, int, dict[str, str]]:
         """For to_settings in src/runs.cpp."""
-        entries = {key: str(value) for key, value in self._entries.items()} if self._entries else self._entries
+        entries = {key: _text(value) for key, value in self._entries.items()} if self._entries else self._entries
         return self._terminate.stop, str(self.logid), _log_level(self.log_severity_level), entries
 
 

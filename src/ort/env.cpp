@@ -70,8 +70,12 @@ void register_allocator(OrtEnv* env, const OrtMemoryInfo* info) {
 }  // namespace
 
 void EnvObject::set_threads(const GlobalThreads& threads) {
+  // Declared before the lock, so that the old pool's threads are joined after it.
+  std::optional<Environment> pool;
+  if (threads.count > 0) pool.emplace(EnvironmentOptions{.threads = threads.count});
   const std::scoped_lock lock(mutex_);
   threads_ = threads;
+  pool_.swap(pool);
 }
 
 GlobalThreads EnvObject::threads() {
@@ -82,7 +86,9 @@ GlobalThreads EnvObject::threads() {
 void EnvObject::share_threads(SessionOptions& options) {
   const std::scoped_lock lock(mutex_);
   options.denormals_as_zero |= threads_.denormals_as_zero;
-  if (threads_.count > 0) options.threads = threads_.count;
+  if (!pool_) return;
+  options.environment = pool_;
+  options.threads = 0;
 }
 
 OrtLoggingLevel checked_level(int level) {

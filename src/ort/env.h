@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 
+#include "ferrule/environment.h"
 #include "ferrule/session.h"
 #include "ort/handles.h"
 #include "ort/logger.h"
@@ -34,6 +36,7 @@ class EnvObject : public Object<OrtEnv, HandleKind::Env> {
  private:
   Mutex mutex_;
   GlobalThreads threads_;
+  std::optional<Environment> pool_;  // unset where the count is 0
 };
 
 constexpr const char* kCpuProvider = "CPUExecutionProvider";

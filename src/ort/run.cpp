@@ -67,7 +67,9 @@ Arguments arguments(const char* const* names, const OrtValue* const* values, siz
 
 void run(SessionObject& session, const RunSettings& settings, std::span<const NamedValue> inputs,
          std::span<NamedValue> outputs) {
-  const RunOptions options{.stop = settings.stop, .should_stop = settings.should_stop};
+  const RunOptions options{.stop = settings.stop,
+                           .should_stop = settings.should_stop,
+                           .write_in_place = settings.writes_in_place.value_or(session.writes_in_place)};
   try {
     if (session.profile && session.profile->is_recording()) {
       run_profiled(session.engine, *session.profile, options, inputs, outputs);

@@ -1,4 +1,7 @@
 // Config entries and the environment: an option works, or says that it does not.
+#include <set>
+#include <thread>
+
 #include "client.h"
 #include "support/temporary_folder.h"
 
@@ -75,6 +78,60 @@ TEST(Config, TakesWhatOnnxRuntimeTakes) {
   EXPECT_EQ(elements(run(session, tensor({2, 3}, {}))), Floats(6, 10));
 }
 
+TEST(Config, TheEnginesWarningsGoToTheSessionsLog) {
+  Log log;
+  Ort::SessionOptions options;
+  Ort::ThrowOnError(
+      api().SetUserLoggingFunction(options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_WARNING), Log::write, &log));
+  load("odd_attribute", options);
+  EXPECT_THAT(log.lines, ElementsAre(HasSubstr("colour")));
+}
+
+float square_of(Ort::Session session, float x) {
+  return elements(run(session, tensor({1, 1}, {x}))).at(0);
+}
+
+TEST(Config, SubnormalsCanBeZero) {
+  EXPECT_GT(square_of(load("square"), 1e-20F), 0);
+  EXPECT_EQ(square_of(load("square", Ort::SessionOptions().AddConfigEntry("session.set_denormal_as_zero", "1").Clone()),
+                      1e-20F),
+            0);
+  const Ort::Env env(Ort::ThreadingOptions().SetGlobalDenormalAsZero());
+  EXPECT_EQ(square_of(load("square", Ort::SessionOptions().DisablePerSessionThreads().Clone()), 1e-20F), 0);
+  EXPECT_GT(square_of(load("square"), 1e-20F), 0);
+}
+
+// The limit leaves no room for the result, so only a run that writes straight into the caller's tensor succeeds.
+TEST(Config, ARunWritesInPlaceWhereItOrItsSessionAsks) {
+  Ort::SessionOptions options;
+  EXPECT_FAILS(options.AddConfigEntry("ferrule.write_in_place", "yes"), ORT_INVALID_ARGUMENT, "0 or 1");
+  options.AddConfigEntry("ferrule.memory_limit", "200000");
+  Ort::Session careful = load("negate", options);
+  Ort::Session direct = load("negate", options.AddConfigEntry("ferrule.write_in_place", "1").Clone());
+  const Ort::Value x = tensor({500, 500}, {3});
+  const auto negate = [&](Ort::Session& session, const char* entry) {
+    Ort::RunOptions run_options;
+    if (entry != nullptr) run_options.AddConfigEntry("ferrule.write_in_place", entry);
+    Ort::Value y = tensor({500, 500}, {});
+    session.Run(run_options, Names{"x"}.data(), &x, 1, Names{"y"}.data(), &y, 1);
+    return y.At<float>({0, 0});
+  };
+  EXPECT_EQ(negate(direct, nullptr), -3);
+  EXPECT_EQ(negate(careful, "1"), -3);
+  EXPECT_FAILS(negate(careful, nullptr), ORT_FAIL, "memory limit");
+  EXPECT_FAILS(negate(direct, "0"), ORT_FAIL, "memory limit");
+}
+
+TEST(Config, AnOutputThatIsBoundToAnInputIsRightWhenWrittenInPlace) {
+  Ort::Session session = load("square", Ort::SessionOptions().AddConfigEntry("ferrule.write_in_place", "1").Clone());
+  const Ort::Value state = tensor({2, 2}, {1, 2, 3, 4});
+  Ort::IoBinding binding(session);
+  binding.BindInput("x", state);
+  binding.BindOutput("y", state);
+  session.Run({}, binding);
+  EXPECT_THAT(elements(state), ElementsAre(7, 10, 15, 22));
+}
+
 TEST(KeyValues, HoldEntries) {
   Ort::KeyValuePairs pairs;
   pairs.Add("a", "1");
@@ -90,6 +147,26 @@ TEST(KeyValues, HoldEntries) {
   Ort::ThrowOnError(api().GetSessionOptionsConfigEntries(Ort::SessionOptions().AddConfigEntry("k", "v"), &entries));
   EXPECT_THAT(Ort::KeyValuePairs(entries).GetKeyValuePairs(), ElementsAre(testing::Pair("k", "v")));
   EXPECT_THAT(Ort::AllocatorWithDefaultOptions().GetStats().GetKeyValuePairs(), IsEmpty());
+}
+
+std::set<std::string> thread_ids() {
+  std::set<std::string> ids;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) ids.insert(task.path());
+  return ids;
+}
+
+TEST(Env, SessionsShareItsThreads) {
+  const Ort::Env env(Ort::ThreadingOptions().SetGlobalIntraOpNumThreads(4));
+  // ThreadSanitizer starts a thread of its own with the first other one.
+  std::thread([] {}).join();
+  const std::set<std::string> before = thread_ids();
+  std::vector<Ort::Session> sessions;
+  for (int i = 0; i < 3; ++i) {
+    sessions.push_back(
+        load("square", Ort::SessionOptions().SetIntraOpNumThreads(8).DisablePerSessionThreads().Clone()));
+    run(sessions.back(), tensor({400, 400}, {}));
+  }
+  EXPECT_EQ(std::ranges::count_if(thread_ids(), [&](const std::string& id) { return !before.contains(id); }), 3);
 }
 
 TEST(Env, IsOneObjectUntilItsLastRelease) {

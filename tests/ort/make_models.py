@@ -79,6 +79,8 @@ def models():
         "sparse": sparse(),
         "add": parse("add (float[n] a, float[m] b, float[1] unused) => (float[?] y) { y = Add(a, b) }"),
         "negate": parse("negate (float[m, n] x) => (float[m, n] y) { y = Neg(x) }"),
+        "square": parse("square (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }"),
+        "odd_attribute": unary("Relu<colour = 1>"),
         "scalar": parse("scalar (int64 rate) => (int64 y) { y = Neg(rate) }"),
         "strings": parse("strings (string[n] x) => (string[?] y) { y = Concat<axis = 0>(x, x) }"),
         "booleans": parse("booleans (bool[n] x) => (int32[n] y) { y = Cast<to = 6>(x) }"),

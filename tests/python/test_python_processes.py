@@ -153,6 +153,49 @@ def test_the_default_thread_count_follows_the_cpus_allowed():
     assert printed.split() == ["0", "2"]
 
 
+def test_sessions_share_the_global_pool_unless_they_ask_for_threads():
+    printed = python(
+        code=f"""
+        import os, numpy as np, ferrule
+        ferrule.set_global_thread_pool_sizes(3, 1)
+        sessions, before = [], len(os.listdir("/proc/self/task"))
+        for threads, has_own in (0, True), (0, True), (8, False), (2, True):
+            options = ferrule.SessionOptions(intra_op_num_threads=threads, use_per_session_threads=has_own)
+            sessions.append(ferrule.InferenceSession({SQUARE}, options))
+            sessions[-1].run(None, dict(x=np.ones((400, 400), "f4")))
+            print(len(os.listdir("/proc/self/task")) - before)
+        """
+    )
+    assert printed.split() == ["2", "2", "2", "3"]
+
+
+def test_sessions_share_one_copy_of_an_initializer():
+    printed = python(
+        code="""
+        import os, numpy as np, onnx, ferrule
+        from tiny_models import parsed
+
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+        proto = parsed("g (float[1, 2048] x) => (float[1, 2048] y) { y = MatMul(x, w) }")
+        weight = proto.graph.initializer.add(name="w", data_type=1, dims=[2048, 2048], data_location=1)
+        weight.external_data.add(key="location", value="never read")
+        weights, sessions = np.ones((2048, 2048), np.float32), []
+        before = resident()
+        for _ in range(8):
+            options = ferrule.SessionOptions()
+            options.add_initializer("w", ferrule.OrtValue.ortvalue_from_numpy(weights))
+            sessions.append(ferrule.InferenceSession(proto.SerializeToString(), options))
+        copies = (resident() - before) / weights.nbytes
+        weights[...] = 0
+        print(copies, *{session.run(None, dict(x=np.ones((1, 2048), "f4")))[0].min() for session in sessions})
+        """
+    )
+    copies, result = map(float, printed.split())
+    assert copies < 3 and result == 2048
+
+
 def test_memory_comes_back_after_one_large_run():
     def resident():
         with open("/proc/self/statm") as file:
