@@ -178,7 +178,7 @@ def test_sessions_share_one_copy_of_an_initializer():
         def resident():
             return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-        proto = parsed("g (float[1, 2048] x) => (float[1, 2048] y) { y = MatMul(x, w) }")
+        proto = parsed("g (int64 row) => (float[2048] y) { y = Gather(w, row) }")
         weight = proto.graph.initializer.add(name="w", data_type=1, dims=[2048, 2048], data_location=1)
         weight.external_data.add(key="location", value="never read")
         weights, sessions = np.ones((2048, 2048), np.float32), []
@@ -189,11 +189,11 @@ def test_sessions_share_one_copy_of_an_initializer():
             sessions.append(ferrule.InferenceSession(proto.SerializeToString(), options))
         copies = (resident() - before) / weights.nbytes
         weights[...] = 0
-        print(copies, *{session.run(None, dict(x=np.ones((1, 2048), "f4")))[0].min() for session in sessions})
+        print(copies, *{session.run(None, dict(row=7))[0].sum() for session in sessions})
         """
     )
     copies, result = map(float, printed.split())
-    assert copies < 3 and result == 2048
+    assert copies < 2 and result == 2048
 
 
 def test_memory_comes_back_after_one_large_run():
