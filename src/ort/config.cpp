@@ -23,9 +23,8 @@ struct Entry {
 
   size_t bytes() const {
     size_t number = 0;
-    const char* last = value.data() + value.size();
-    const auto [end, error] = std::from_chars(value.data(), last, number);
-    if (error != std::errc() || end != last) refuse_value("a whole number of bytes");
+    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
+    if (error != std::errc() || end != value.data() + value.size()) refuse_value("a whole number of bytes");
     return number;
   }
 

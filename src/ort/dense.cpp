@@ -63,7 +63,7 @@ void check_strings(const void* memory, int64_t count) {
     constexpr std::uintptr_t kLowestAddress = 0x10000;
     constexpr size_t kLongest = size_t{1} << 31;
     const std::uintptr_t first = address(text.data());
-    if (first - address(&text) < sizeof(text)) return text.size() < sizeof(text);
+    if (first - address(&text) < sizeof(std::string)) return text.size() < sizeof(std::string);
     return first >= kLowestAddress && first % alignof(void*) == 0 && text.size() <= text.capacity() &&
            text.capacity() > 0 && text.capacity() < kLongest;
   };
