@@ -49,17 +49,33 @@ struct Reducer {
                                                     : hn::MinOfLanes(Floats(), lanes));
   }
 
-  // A band of rows at a time: memory is read nearly in order, and the error grows with the bands, not the rows.
-  static void columns(const float* x, int64_t rows, int64_t columns, float* y) {
+  // A band of rows at a time, so that memory is read nearly in order.
+  static void bands(const float* x, int64_t stride, int64_t rows, int64_t columns, float* y) {
     constexpr int64_t kBand = 16;
     for (int64_t first = 0; first < rows; first += kBand) {
       const int64_t last = HWY_MIN(first + kBand, rows);
       for_vectors(columns, [&](int64_t i, auto access) FERRULE_INLINE {
-        Vec total = term(access.load(x + first * columns + i));
+        Vec total = term(access.load(x + first * stride + i));
         for (int64_t row = first + 1; row < last; ++row)
-          total = combine(total, term(access.load(x + row * columns + i)));
+          total = combine(total, term(access.load(x + row * stride + i)));
         access.store(first > 0 ? combine(total, access.load(y + i)) : total, y + i);
       });
+    }
+  }
+
+  // Sums of many rows go on in doubles, so that their error does not grow with their length.
+  static void columns(const float* x, int64_t rows, int64_t columns, float* y) {
+    constexpr int64_t kFloatRows = 512;
+    constexpr int64_t kStrip = 512;
+    if (!kIsSum || rows <= kFloatRows) return bands(x, columns, rows, columns, y);
+    for (int64_t left = 0; left < columns; left += kStrip) {
+      const int64_t width = HWY_MIN(kStrip, columns - left);
+      double totals[kStrip] = {};
+      for (int64_t top = 0; top < rows; top += kFloatRows) {
+        bands(x + top * columns + left, columns, HWY_MIN(kFloatRows, rows - top), width, y + left);
+        for (int64_t i = 0; i < width; ++i) totals[i] += y[left + i];
+      }
+      for (int64_t i = 0; i < width; ++i) y[left + i] = static_cast<float>(totals[i]);
     }
   }
 };
@@ -107,7 +123,7 @@ void project(const float* x, const float* matrix, int64_t stride, int64_t rows, 
   }
 }
 
-// In bands, as Reducer::columns.
+// In bands, as Reducer::bands.
 void mix(const float* x, const float* matrix, int64_t stride, int64_t rows, int64_t columns, float* y) {
   constexpr int64_t kBand = 8;
   for (int64_t first = 0; first < rows; first += kBand) {
