@@ -17,7 +17,7 @@ LAYERS: dict[str, list[str]] = {
     "passes": ["ops"],
     "exec": ["ops"],
     "kernels": ["base"],
-    "cpu": ["exec", "kernels"],
+    "cpu": ["exec", "kernels", "passes"],
     "wrap": ["onnx", "passes"],
     "session": ["onnx", "passes", "cpu"],
     "ort": ["os"],

@@ -32,7 +32,7 @@ ferrule_layer(onnx ferrule_ops protozero_headers)
 ferrule_layer(passes ferrule_ops)
 ferrule_layer(exec ferrule_ops)
 ferrule_layer(kernels ferrule_base highway_headers)
-ferrule_layer(cpu ferrule_exec ferrule_kernels)
+ferrule_layer(cpu ferrule_exec ferrule_kernels ferrule_passes)
 ferrule_layer(wrap ferrule_onnx ferrule_passes)
 ferrule_layer(session ferrule_onnx ferrule_passes ferrule_cpu)
 

@@ -11,6 +11,16 @@ namespace ferrule {
 // The graph in Graphviz's DOT language: as the file has it, or as a Session runs it.
 FERRULE_API std::string to_dot(const std::filesystem::path& model, bool optimized = false);
 
+// A rewrite whose pattern a node fitted, and why it was not applied. The texts are for people, and may change.
+struct DeclinedRewrite {
+  std::string node;     // such as "Conv node 'stem'"
+  std::string rewrite;  // such as "int8 convolution"
+  std::string reason;   // such as "it has several groups"
+};
+
+// Optimises the model as a Session does, and lists those.
+FERRULE_API List<DeclinedRewrite> declined_rewrites(const std::filesystem::path& model);
+
 struct CheckOptions {
   // How far a value may lie from the plain path's, as a share of the largest in its tensor.
   double tolerance = 1e-3;

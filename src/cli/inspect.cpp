@@ -17,12 +17,14 @@ Examples:
   ferrule inspect model.onnx
   ferrule inspect model.onnx --json | jq '.inputs[].name'
   ferrule inspect model.onnx --dot --optimized | dot -Tsvg > model.svg
+  ferrule inspect model.onnx --declined
   ferrule inspect model.onnx --check > /dev/null && echo supported)";
 
 struct InspectArguments {
   std::string path;
   bool json = false;
   bool check = false;
+  bool declined = false;
   bool dot = false;
   bool optimized = false;
 };
@@ -132,17 +134,34 @@ void print_model(const ModelInfo& model) {
   print_table("Unsupported", unsupported);
 }
 
+void print_declined(const List<DeclinedRewrite>& declined, bool as_json) {
+  Json list = Json::array();
+  Table rows;
+  for (const auto& [node, rewrite, reason] : declined) {
+    list.push_back({{"node", node}, {"rewrite", rewrite}, {"reason", reason}});
+    rows.push_back({node, rewrite + ": " + reason});
+  }
+  if (as_json) return print_json(list);
+  if (rows.empty()) fmt::print("No rewrite declined\n");
+  print_table("Rewrites that declined", rows);
+}
+
 void inspect_model(const InspectArguments& arguments) {
   if (arguments.dot && arguments.json) refuse("--dot and --json do not go together");
   if (arguments.optimized && !arguments.dot) refuse("--optimized needs --dot");
+  if (arguments.dot && arguments.declined) refuse("--dot and --declined do not go together");
   std::string drawing;
+  List<DeclinedRewrite> declined;
   const ModelInfo model = [&] {
     const Progress progress("Reading the model");
     if (arguments.dot) drawing = to_dot(arguments.path, arguments.optimized);
+    if (arguments.declined) declined = declined_rewrites(arguments.path);
     return inspect(arguments.path);
   }();
   if (arguments.dot) {
     fmt::print("{}", drawing);
+  } else if (arguments.declined) {
+    print_declined(declined, arguments.json);
   } else if (arguments.json) {
     print_json(model_json(model));
   } else {
@@ -165,6 +184,7 @@ Command inspect_command() {
               {"--json", "", &arguments->json, "Print JSON"},
               {"--dot", "", &arguments->dot, "Print the graph in Graphviz's DOT language"},
               {"--optimized,--optimised,--optimize", "", &arguments->optimized, "With --dot: the graph as it runs"},
+              {"--declined", "", &arguments->declined, "List the rewrites that were not applied, and why"},
               {"--check", "", &arguments->check, "Exit with 5 if anything is unsupported"},
           },
           [arguments] { inspect_model(*arguments); }};

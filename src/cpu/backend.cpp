@@ -4,30 +4,45 @@
 #include "cpu/steps/steps.h"
 
 namespace ferrule::cpu {
+namespace {
 
-void CpuBackend::lower(Graph& graph, Workers& /*workers*/) const {
-  spell_out_integer_products(graph);
-  canonicalize(graph);
-  choose_integer_products(graph);
-  choose_layouts(graph);
-  graph.sweep();
+// docs/architecture.md says which kind of rewrite belongs in which stage.
+void rewrite(Graph& graph, const Machine& machine) {
+  passes::apply_everywhere(graph, canonical_rewrites());
+  passes::apply_everywhere(graph, quantized_rewrites());
+  passes::apply_everywhere(graph, dequantizing_rewrites());
+  passes::apply_everywhere(graph, float_product_rewrites(machine));
+  passes::apply_everywhere(graph, widening_rewrites());
+  propagate_nhwc(graph);
+  // Before the chains, which would otherwise take the element-wise nodes that epilogues can run for free.
+  passes::apply_everywhere(graph, epilogue_rewrites());
+  passes::apply_everywhere(graph, separable_rewrites());
+  fuse_elementwise(graph);
+}
 
-  Lowering lowering{Machine(isa_), WeightStore(graph)};
-  // Products come first, since they take element-wise nodes into their epilogues.
-  lower_products(graph, lowering);
-  lower_elementwise(graph, lowering.machine);
+Tuned tuned_operator(const Node& node, const Lowering& lowering) {
+  for (const auto tune : {tune_product, tune_separable, tune_chain, tune_attention, tune_byte_cast, tune_gather,
+                          tune_recurrent, tune_matmul, tune_movement, tune_normalization, tune_pool, tune_quantization,
+                          tune_resize, tune_instance_normalization, tune_reduce, tune_softmax, tune_log_softmax}) {
+    if (Tuned op = tune(node, lowering)) return op;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+OperatorFamily CpuBackend::operators() const {
+  return internal_operators();
+}
+
+void CpuBackend::lower(Graph& graph, Workers& workers) const {
+  const Machine machine(features_);
+  rewrite(graph, machine);
+  WeightStore weights(graph);
+  const Lowering lowering{machine, weights, workers};
   for_each_node(graph, [&](Node& node) {
-    if (!node.op || is_tuned(node)) return;
-    for (const auto tune : {tune_attention, tune_byte_cast, tune_gather, tune_recurrent, tune_matmul, tune_movement,
-                            tune_normalization, tune_pool, tune_quantization, tune_resize, tune_instance_normalization,
-                            tune_reduce, tune_softmax, tune_log_softmax}) {
-      if (Tuned op = tune(node, lowering)) {
-        node.op = std::move(op);
-        return;
-      }
-    }
+    if (Tuned op = node.op ? tuned_operator(node, lowering) : nullptr) install(node, std::move(op));
   });
-  graph.sweep();
 }
 
 std::string_view default_instruction_set() {

@@ -7,12 +7,13 @@ namespace ferrule::cpu {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(kernels::Isa isa = kernels::chosen_isa()) : isa_(isa) {}
+  explicit CpuBackend(kernels::Features features = kernels::allowed_features()) : features_(features) {}
 
+  OperatorFamily operators() const override;
   void lower(Graph& graph, Workers& workers) const override;
 
  private:
-  kernels::Isa isa_;
+  kernels::Features features_;
 };
 
 // The name of the instruction set that a CpuBackend takes by default.

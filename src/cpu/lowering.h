@@ -2,54 +2,43 @@
 #pragma once
 
 #include "cpu/machine.h"
-#include "cpu/weights.h"
+#include "cpu/operators/operators.h"
 #include "exec/backend.h"
-#include "graph/query.h"
+#include "graph/weight_store.h"
 
 namespace ferrule::cpu {
 
-// The domain of a convolution or a pool whose input and output have their channels last. Only a tuned step can run it.
-constexpr std::string_view kChannelsLast = "ferrule.channels_last";
-
 struct Lowering {
   Machine machine;
-  WeightStore weights;
+  WeightStore& weights;
+  Workers& workers;  // for packing
 };
 
 using Tuned = std::shared_ptr<const TunedOperator>;
 
-inline bool is_tuned(const Node& node) {
-  return dynamic_cast<const TunedOperator*>(node.op.get()) != nullptr;
-}
+// The float32 kernels add a partial sum for each 384 of the depth. Past this depth, the rounding of those additions
+// could pass 1e-4 of the result, so the plain kernel, which sums in doubles, takes the product.
+constexpr int64_t kDeepestProduct = int64_t{1} << 20;
 
 inline bool is_float(const EdgePtr& edge) {
   return edge && edge->fact.dtype == DType::Float32;
 }
 
-// What a table has for the node's operator.
-template <class Function, size_t kCount>
-std::optional<Function> named(const Node& node, const std::pair<std::string_view, Function> (&table)[kCount]) {
-  for (const auto& [name, function] : table) {
-    if (node.is(name)) return function;
-  }
-  return std::nullopt;
+// What a table has for a standard node's operator.
+template <class Entry, size_t kCount>
+std::optional<Entry> named(const Node& node, const std::pair<std::string_view, Entry> (&table)[kCount]) {
+  return node.domain.empty() ? look_up(table, node.op_type) : std::nullopt;
 }
 
-// Null unless the edge is a float32 constant with elements.
-inline const Tensor* float_constant(const EdgePtr& edge) {
-  return is_float(edge) && edge->constant() != nullptr && edge->constant()->size() > 0 ? edge->constant() : nullptr;
+// These three never read a constant's elements.
+inline Shape shape_of(const EdgePtr& constant) {
+  return constant->fact.shape().value();
 }
-
-// The permutation that moves the channels from the second axis to the last.
-inline Ints to_channels_last(size_t rank) {
-  Ints perm{0};
-  for (size_t axis = 2; axis < rank; ++axis) perm.push_back(static_cast<int64_t>(axis));
-  perm.push_back(1);
-  return perm;
+inline bool is_filled_constant(const EdgePtr& edge) {
+  return edge && edge->is_constant() && shape_of(edge).element_count() > 0;
 }
-
-inline Ints to_channels_first(size_t rank) {
-  return inverse(to_channels_last(rank));
+inline bool is_float_constant(const EdgePtr& edge) {
+  return is_float(edge) && is_filled_constant(edge);
 }
 
 }  // namespace ferrule::cpu

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -31,13 +32,19 @@ class Plan {
   std::vector<size_t> view_offsets;
 };
 
-// Stands in for a node's plain operator, or for several fused ones. By default it keeps the plain operator's rule.
+// Stands in for a node's operator, and keeps its rule.
 class TunedOperator : public Operator {
  public:
-  explicit TunedOperator(const Node& node) : spec_(node.spec), plain_(node.op) {}
+  // `packed_inputs` has a bit for each constant input that it keeps in a form of its own. A run does not get those, so
+  // such an operator must take every shape. The rule still sees their types and shapes.
+  explicit TunedOperator(const Node& node, std::uint32_t packed_inputs = 0);
 
-  void infer_types(const Inference& node) const override { plain_->infer_types(node); }
-  void infer_shapes(const Inference& node) const override { plain_->infer_shapes(node); }
+  void infer_types(const Inference& node) const override;
+  void infer_shapes(const Inference& node) const override;
+  // Null unless that input is packed.
+  const Fact* packed_input(size_t index) const {
+    return index < packed_.size() && packed_[index] ? &*packed_[index] : nullptr;
+  }
 
   // Called once the rule has passed, if any output has elements. It is cheap, and never packs. Null chooses the plain
   // kernel.
@@ -53,9 +60,15 @@ class TunedOperator : public Operator {
   const Operator& plain() const { return *plain_; }
 
  private:
+  void apply_with_packed(void (Operator::*rule)(const Inference&) const, const Inference& node) const;
+
   const OperatorSpec* spec_;
   std::shared_ptr<const Operator> plain_;
+  std::vector<std::optional<Fact>> packed_;  // empty, or one for each input
 };
+
+// Gives the node this operator, and takes the packed inputs from it, which frees those that nothing else uses.
+void install(Node& node, std::shared_ptr<const TunedOperator> op);
 
 // A device. It comes after the neutral passes, and owns layout, fusion, packing and the choice of kernels.
 class Backend {

@@ -6,8 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/tile-inl.h"
-#include "kernels/transpose-inl.h"
+#include "kernels/packed_weights-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
@@ -34,7 +33,7 @@ struct Tile : TileOutput {
   int64_t first_offset;  // within the first tap
   int64_t a_offset;
 
-  const float* b;
+  const void* b;
   int64_t depth;
   const float* bias;
   // Each tile fetches a share of the next panel, so that the stream from memory never pauses.
@@ -51,15 +50,15 @@ HWY_INLINE void add_product(Vec& sum, Vec a, Vec b) {
 #endif
 }
 
-template <int kRows, int kVectors>
-HWY_INLINE void accumulate(const float* const (&a)[kRows], const float* b, int64_t steps, Tile& tile,
+template <int kRows, int kVectors, class Weight>
+HWY_INLINE void accumulate(const float* const (&a)[kRows], const Weight* b, int64_t steps, Tile& tile,
                            Vec (&sums)[kRows][kVectors]) {
   const int64_t panel_size = tile.depth * kPanelWidth;
   const int64_t prefetch_step = tile.prefetch_step;
   const char* prefetch = tile.prefetch;
   const auto add_step = [&](int64_t k) FERRULE_INLINE {
     const auto weight = [&](int v) FERRULE_INLINE {
-      return Whole().load(b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes);
+      return load_weights(b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes);
     };
     // Whichever of the two sides is smaller waits in registers.
     if constexpr (kVectors > kPanelVectors) {
@@ -93,9 +92,8 @@ HWY_INLINE void accumulate(const float* const (&a)[kRows], const float* b, int64
   tile.prefetch = prefetch;
 }
 
-template <int kRows, int kVectors>
-HWY_INLINE void accumulate_taps(Tile& tile, Vec (&sums)[kRows][kVectors]) {
-  const float* b = tile.b;
+template <int kRows, int kVectors, class Weight>
+HWY_INLINE void accumulate_taps(const Weight* b, Tile& tile, Vec (&sums)[kRows][kVectors]) {
   const float* const* taps = tile.taps;
   for (int64_t left = tile.depth, offset = tile.first_offset; left > 0; taps += tile.tap_stride, offset = 0) {
     const int64_t steps = HWY_MIN(tile.run - offset, left);
@@ -112,7 +110,7 @@ HWY_INLINE void accumulate_taps(Tile& tile, Vec (&sums)[kRows][kVectors]) {
   tile.taps += kRows;
 }
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, class Weight = float>
 HWY_NOINLINE void run_tiles(Tile& tile, int64_t count) {
   for (; count > 0; --count) {
     prefetch_tile<kRows, kVectors>(tile);
@@ -121,11 +119,11 @@ HWY_NOINLINE void run_tiles(Tile& tile, int64_t count) {
       FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = zero();
     }
     if (tile.taps != nullptr) {
-      accumulate_taps(tile, sums);
+      accumulate_taps(static_cast<const Weight*>(tile.b), tile, sums);
     } else {
       const float* a[kRows];
       FERRULE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = tile.a + r * tile.a_stride;
-      accumulate(a, tile.b, tile.depth, tile, sums);
+      accumulate(a, static_cast<const Weight*>(tile.b), tile.depth, tile, sums);
       tile.a += kRows * tile.a_stride;
     }
     // Read afresh, or its mask would be kept in a register that the sums need.
@@ -158,12 +156,34 @@ void run_tiles_of(int64_t rows, int64_t vectors, Tile& tile, int64_t count) {
   run_tiles<kRows, kVectors>(tile, count);
 }
 
+// A lone tile of several panels uses each narrow weight once, and widens it on its way into a register.
+template <class Half, int kRows = kTileRows>
+void run_wide_tile(int64_t rows, Tile& tile) {
+  if constexpr (panels_for(kRows) > 1) {
+    if (rows == kRows) return run_tiles<kRows, panels_for(kRows) * kPanelVectors, Half>(tile, 1);
+  }
+  if constexpr (kRows > 1) run_wide_tile<Half, kRows - 1>(rows, tile);
+}
+
+// Either multiplies a strip of narrow weights and answers true, or points the tile at a float32 copy of its one panel.
+template <class Half>
+bool multiply_or_widen(const Product& product, int64_t width, Tile& tile) {
+  if (width > kPanelWidth) {
+    run_wide_tile<Half>(product.a.count, tile);
+    return true;
+  }
+  widen_panel(static_cast<const Half*>(tile.b), tile.depth, product.widened_panel);
+  tile.b = product.widened_panel;
+  return false;
+}
+
 void multiply(const Product& product) {
   const Rows& a = product.a;
   const PackedMatrix& b = product.b;
   const Epilogue& epilogue = product.epilogue;
   const int64_t block_depth = b.block_depth();
   const int64_t padded_columns = b.padded_columns();
+  const int64_t element_size = b.element_size();
   const int64_t widest = kPanelWidth * panels_for(static_cast<int>(HWY_MIN(a.count, kTileRows)));
 
   // The rows are shared evenly between the tiles, since a last tile of one or two would take almost as long as a full
@@ -180,7 +200,7 @@ void multiply(const Product& product) {
   tile.run = a.run;
   tile.a_offset = a.offset;
   tile.prefetch_step =
-      HWY_MIN(kCacheLine * kPrefetchesPerTurn, ceil_divide(kPanelWidth * 4 * kStepsPerTurn, tile_count));
+      HWY_MIN(kCacheLine * kPrefetchesPerTurn, ceil_divide(kPanelWidth * element_size * kStepsPerTurn, tile_count));
   tile.c_stride = product.c_stride;
   tile.low = epilogue.low;
   tile.high = epilogue.high;
@@ -197,56 +217,40 @@ void multiply(const Product& product) {
     for (int64_t column = product.first_column, width = 0; column < product.last_column; column += width) {
       const int64_t left = product.last_column - column;
       width = left >= widest ? widest : HWY_MIN(left, kPanelWidth);
-      tile.b = b.data + k * padded_columns + column * tile.depth;
+      const int64_t panel = k * padded_columns + column * tile.depth;
       // After the last panel comes the first of the next block, or else whatever was packed after this matrix.
-      const float* next = width < left || is_last
-                              ? tile.b + kPanelWidth * tile.depth
-                              : b.data + (k + tile.depth) * padded_columns + product.first_column * tile.depth;
-      tile.prefetch = reinterpret_cast<const char*>(next);
+      const int64_t next = width < left || is_last
+                               ? panel + kPanelWidth * tile.depth
+                               : (k + tile.depth) * padded_columns + product.first_column * tile.depth;
+      tile.b = static_cast<const char*>(b.data) + panel * element_size;
+      tile.prefetch = static_cast<const char*>(b.data) + next * element_size;
       tile.c = product.c + column;
       tile.last_lanes = (width - 1) % kLanes + 1;
       tile.bias = k == 0 && epilogue.bias != nullptr ? epilogue.bias + column : nullptr;
       tile.addend = k > 0 ? tile.c : epilogue.residual != nullptr ? epilogue.residual + column : nullptr;
       tile.taps = taps;
       if (taps == nullptr) tile.a = product.spread_rows != nullptr ? product.spread_rows : a.data + a.offset + k;
-      if (taller_count > 0) run_tiles_of(fewest_rows + 1, ceil_divide(width, kLanes), tile, taller_count);
-      run_tiles_of(fewest_rows, ceil_divide(width, kLanes), tile, tile_count - taller_count);
+      const bool is_done = b.type == WeightType::Float16 ? multiply_or_widen<hwy::float16_t>(product, width, tile)
+                                                         : b.type == WeightType::BFloat16 &&
+                                                               multiply_or_widen<hwy::bfloat16_t>(product, width, tile);
+      if (!is_done) {
+        if (taller_count > 0) run_tiles_of(fewest_rows + 1, ceil_divide(width, kLanes), tile, taller_count);
+        run_tiles_of(fewest_rows, ceil_divide(width, kLanes), tile, tile_count - taller_count);
+      }
       if (is_last) activator.reach(column + width);
     }
   }
 }
 
-void pack_panel(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t width,
-                float* to) {
-  if (width < kPanelWidth) std::memset(to, 0, static_cast<size_t>(depth * kPanelWidth) * sizeof(float));
-  if (column_stride == 1) {
-    for (int64_t k = 0; k < depth; ++k) {
-      for_vectors(width, [&](int64_t i, auto access) FERRULE_INLINE {
-        access.store(access.load(from + k * depth_stride + i), to + k * kPanelWidth + i);
-      });
-    }
-  } else if (depth_stride == 1) {
-    transpose_block(from, column_stride, width, depth, to, kPanelWidth);
-  } else {
-    for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t n = 0; n < width; ++n) to[k * kPanelWidth + n] = from[k * depth_stride + n * column_stride];
-    }
-  }
+void pack_part(const MatrixPart& part, const PackedMatrix& to) {
+  (to.type == WeightType::Float32 ? pack_part_of<float> : pack_part_of<std::uint16_t>)(part, to);
 }
 
 void pack(const float* from, int64_t depth_stride, int64_t column_stride, const PackedMatrix& to) {
-  const int64_t block_depth = to.block_depth();
-  float* panel = to.data;
-  for (int64_t k = 0; k < to.depth; k += block_depth) {
-    const int64_t depth = HWY_MIN(block_depth, to.depth - k);
-    for (int64_t column = 0; column < to.columns; column += kPanelWidth, panel += depth * kPanelWidth) {
-      pack_panel(from + k * depth_stride + column * column_stride, depth_stride, column_stride, depth,
-                 HWY_MIN(kPanelWidth, to.columns - column), panel);
-    }
-  }
+  pack_part_of<float>({from, depth_stride, column_stride, 0, to.depth, 0, to.columns}, to);
 }
 
-constexpr GemmKernels kTable{kTileRows, kPanelWidth, pack, multiply};
+constexpr GemmKernels kTable{kTileRows, kPanelWidth, pack_part, pack, multiply};
 
 }  // namespace
 }  // namespace ferrule::kernels::HWY_NAMESPACE

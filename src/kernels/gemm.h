@@ -6,25 +6,48 @@
 
 namespace ferrule::kernels {
 
+// Narrow weights are widened in the kernel, so the arithmetic is always float32.
+enum class WeightType { Float32, Float16, BFloat16 };
+
 // B in the order that the product reads it: blocks of depth, each cut into panels of columns, each row by row. The
 // last panel is padded with zeros.
 struct PackedMatrix {
-  float* data = nullptr;
+  void* data = nullptr;
   int64_t depth = 0;
   int64_t columns = 0;
   int64_t panel_width = 0;
+  WeightType type = WeightType::Float32;
 
   // A panel of this depth stays in the first-level cache with AVX2, and in the second with AVX-512.
   static constexpr int64_t kDeepestBlock = 384;
   int64_t block_depth() const { return ceil_divide(depth, ceil_divide(depth, kDeepestBlock)); }
   int64_t padded_columns() const { return round_up(columns, panel_width); }
   int64_t size() const { return depth * padded_columns(); }
+  int64_t element_size() const { return type == WeightType::Float32 ? 4 : 2; }
+  // One of several matrices of this shape that lie one after another, such as those of a convolution's groups.
+  PackedMatrix nth(int64_t index) const {
+    return {static_cast<char*>(data) + index * size() * element_size(), depth, columns, panel_width, type};
+  }
+  // The floats of Product::widened_panel.
+  int64_t widened_panel_size() const { return type == WeightType::Float32 ? 0 : block_depth() * panel_width; }
 
   // Rows of A that lie a large power of two apart crowd a few sets of the cache, and then a copy of each block pays.
   bool is_worth_spreading(int64_t rows, int64_t stride) const {
     return rows > 24 && columns >= 256 && (stride & -stride) > block_depth();
   }
   int64_t spread_stride() const { return (ceil_divide(block_depth(), 16) | 1) * 16; }
+};
+
+// A part of B as a model has it. Its element (k, n) is data[k * row_stride + n * column_stride], and is the element
+// (first_row + k, first_column + n) of B. The part starts at a panel's edge, and ends at one or at B's.
+struct MatrixPart {
+  const void* data;
+  int64_t row_stride;
+  int64_t column_stride;
+  int64_t first_row;
+  int64_t rows;
+  int64_t first_column;
+  int64_t columns;
 };
 
 // The rows of A. Either they are dense, or each is `depth / run` separate runs, its taps.
@@ -51,13 +74,16 @@ struct Product {
   Epilogue epilogue{};
   int64_t first_column = 0;
   int64_t last_column = b.columns;
-  float* spread_rows = nullptr;  // if set, room for that copy of dense rows
+  float* spread_rows = nullptr;    // if set, room for that copy of dense rows
+  float* widened_panel = nullptr;  // scratch that narrow weights need
 };
 
 struct GemmKernels {
   int64_t tile_rows;
   int64_t panel_width;
-  // Fills to.data, where element (k, n) is from[k * depth_stride + n * column_stride].
+  // Fills a part of to.data from elements of to.type.
+  void (*pack_part)(const MatrixPart& part, const PackedMatrix& to);
+  // The same for a whole float32 matrix.
   void (*pack)(const float* from, int64_t depth_stride, int64_t column_stride, const PackedMatrix& to);
   // Rows, columns and depth are all positive.
   void (*multiply)(const Product& product);

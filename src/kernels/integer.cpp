@@ -216,8 +216,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ferrule::kernels {
 
-const IntegerKernels& integer_kernels(Isa isa) {
-  return has_byte_products(isa) ? FERRULE_TABLE_FOR(isa, kByteTable) : FERRULE_TABLE_FOR(isa, kTable);
+const IntegerKernels& widening_integer_kernels(Isa isa) {
+  return FERRULE_TABLE_FOR(isa, kTable);
+}
+
+const IntegerKernels& dot_integer_kernels(Isa isa) {
+  return FERRULE_TABLE_FOR(isa, kByteTable);
 }
 
 }  // namespace ferrule::kernels

@@ -53,7 +53,8 @@ struct IntegerKernels {
   void (*dequantize)(const std::uint8_t* x, int64_t count, ByteScale scale, float* y);
 };
 
-// Its panels are as wide as the float product's.
-const IntegerKernels& integer_kernels(Isa isa);
+// Panels are as wide as the float product's. The second needs an instruction that sums products of bytes.
+const IntegerKernels& widening_integer_kernels(Isa isa);
+const IntegerKernels& dot_integer_kernels(Isa isa);
 
 }  // namespace ferrule::kernels

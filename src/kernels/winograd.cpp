@@ -78,12 +78,21 @@ void transform_weights(const float* taps, int64_t count, float* points) {
   });
 }
 
-void transform_input(const float* const* pixels, int64_t channels, float* points, int64_t stride) {
+bool transform_input(const float* const* pixels, int64_t channels, float* points, int64_t stride) {
+  // Far above any feature, and low enough that no sum of products overflows.
+  constexpr float kHuge = 0x1p60F;
+  Vec magnitudes = zero();
   for_vectors(channels, [&](int64_t i, auto access) FERRULE_INLINE {
-    transform_tile<6, 6, spread_input>(
-        [&](int row, int column) FERRULE_INLINE { return access.load(pixels[row * 6 + column] + i); },
-        [&](int row, int column, Vec v) FERRULE_INLINE { access.store(v, points + (row * 6 + column) * stride + i); });
+    transform_tile<6, 6, spread_input>([&](int row, int column)
+                                           FERRULE_INLINE { return access.load(pixels[row * 6 + column] + i); },
+                                       [&](int row, int column, Vec v) FERRULE_INLINE {
+                                         access.store(v, points + (row * 6 + column) * stride + i);
+                                         // Along either axis, each pixel enters one of the points 0, 1 and 5.
+                                         if ((column < 2 || column == 5) && (row < 2 || row == 5))
+                                           magnitudes = hn::Add(magnitudes, hn::Abs(v));
+                                       });
   });
+  return sum_of_lanes(magnitudes) < kHuge;
 }
 
 void transform_output(const float* points, int64_t stride, int64_t channels, const Target& tile,

@@ -82,6 +82,8 @@ struct OperatorSpec {
   OlderArity older{};
   // See graph/attribute_specs.h. Where an operator has several lines, each lists the attributes of all versions.
   AttributeSpecs attributes{};
+  // For drawings of internal operators, whose inputs no specification names.
+  Strings input_names{};
 
   Arity inputs_in(int64_t opset) const { return opset < older.before ? older.inputs : inputs; }
   Arity outputs_in(int64_t opset) const { return opset < older.before ? older.outputs : outputs; }

@@ -17,7 +17,7 @@ Pattern gated_by(const Pattern& curve) {
 
 Rewrite erf_gelu() {
   return {gated_by(op("Erf", {product(1 / std::numbers::sqrt2, {any(kX)})})), always,
-          [](const Match& match, const Builder& add) { return add("Gelu", {match[kX]}); }};
+          [](const Match& match, const Builder& add) { return add("Gelu", {match[kX]}); }, "Gelu"};
 }
 
 // The curve is tanh(a * (x + b * x^3)), with more or less of that multiplied out.
@@ -28,9 +28,11 @@ Rewrite tanh_gelu() {
   const Pattern cubic = either({product(a, {op("Add", {x, product(b, {x, x, x})})}),
                                 product(a, {x, op("Add", {product(b, {x, x}), number(1)})}),
                                 op("Mul", {x, op("Add", {product(a * b, {x, x}), number(a)})})});
-  return {gated_by(op("Tanh", {cubic})), always, [](const Match& match, const Builder& add) {
+  return {gated_by(op("Tanh", {cubic})), always,
+          [](const Match& match, const Builder& add) {
             return add("Gelu", {match[kX]}, {{"approximate", std::string("tanh")}});
-          }};
+          },
+          "Gelu"};
 }
 
 // x * sigmoid(alpha * x): SiLU, and QuickGelu with an alpha of 1.702.
@@ -38,12 +40,13 @@ Rewrite swish() {
   return {op("Mul", {any(kX), op("Sigmoid", {product(std::nullopt, {any(kX)})})}), always,
           [](const Match& match, const Builder& add) {
             return add("Swish", {match[kX]}, {{"alpha", static_cast<float>(match.coefficient)}});
-          }};
+          },
+          "Swish"};
 }
 
 Rewrite mish() {
   return {op("Mul", {any(kX), op("Tanh", {op("Softplus", {any(kX)})})}), always,
-          [](const Match& match, const Builder& add) { return add("Mish", {match[kX]}); }};
+          [](const Match& match, const Builder& add) { return add("Mish", {match[kX]}); }, "Mish"};
 }
 
 Pattern shifted_relu6() {
@@ -62,13 +65,16 @@ EdgePtr add_hard_swish(const Match& match, const Builder& add) {
 
 // relu6(x + 3) / 6
 Rewrite hard_sigmoid() {
-  return {product(1.0 / 6, {shifted_relu6()}), clips_to_six, [](const Match& match, const Builder& add) {
+  return {product(1.0 / 6, {shifted_relu6()}), clips_to_six,
+          [](const Match& match, const Builder& add) {
             return add("HardSigmoid", {match[kX]}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}});
-          }};
+          },
+          "HardSigmoid", "the Clip is not from 0 to 6"};
 }
 
 Rewrite hard_swish_from_clip() {
-  return {product(1.0 / 6, {any(kX), shifted_relu6()}), clips_to_six, add_hard_swish};
+  return {product(1.0 / 6, {any(kX), shifted_relu6()}), clips_to_six, add_hard_swish, "HardSwish",
+          "the Clip is not from 0 to 6"};
 }
 
 Rewrite hard_swish_from_sigmoid() {
@@ -77,7 +83,7 @@ Rewrite hard_swish_from_sigmoid() {
             const Attributes& gate = match.node(kGate).attributes;
             return is_close(gate.get<float>("alpha"), 1.0 / 6) && gate.get<float>("beta") == 0.5F;
           },
-          add_hard_swish};
+          add_hard_swish, "HardSwish", "the HardSigmoid has another alpha or beta"};
 }
 
 }  // namespace

@@ -169,7 +169,8 @@ Rewrite attention() {
   const Pattern softmax = op("Softmax", {any(kScores)}).as(kSoftmax);
   const Pattern guarded = op("Where", {op("IsNaN", {softmax}), number(0), softmax}).as(kGuard);
   const Pattern mix = op("MatMul", {either({softmax, guarded}), any()}).as(kMix);
-  return {either({mix, op("Reshape", {mix})}), is_attention, add_attention};
+  return {either({mix, op("Reshape", {mix})}), is_attention, add_attention, "attention",
+          "its scores are not a scaled and masked product of known ranks, with a Softmax over the last axis"};
 }
 
 Rewrite absorb_transpose() {
@@ -182,7 +183,8 @@ Rewrite absorb_transpose() {
             const Ints second = *permutation_of(*match.root);
             set_permutation(attributes, "out_perm", first.empty() ? second : compose(first, second));
             return add.like(node, node.inputs(), std::move(attributes));
-          }};
+          },
+          "Transpose into attention", "the rank is unknown"};
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ EdgePtr add_dense(const Match& match, const Builder& add) {
 std::vector<Rewrite> dense_rewrites() {
   const std::vector<Pattern> operands{op("Reshape", {any(kX)}).as(kRows), any(kWeights)};
   return {{op("Reshape", {either({op("Gemm", operands), op("MatMul", operands)}).as(kProduct)}), restores_shape,
-           add_dense}};
+           add_dense, "MatMul without Reshapes", "the result is not known to get back the leading axes of the input"}};
 }
 
 }  // namespace ferrule::passes

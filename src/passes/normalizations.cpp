@@ -87,20 +87,23 @@ EdgePtr add_norm(const Match& match, const Builder& add) {
 }
 
 Rewrite rms_norm() {
-  return {normalized(any(kX), mean_of(square_of(any(kX)), kMeanSquare)), means_agree, add_norm};
+  return {normalized(any(kX), mean_of(square_of(any(kX)), kMeanSquare)), means_agree, add_norm, "norm",
+          "its means, scale and bias are not all over the same last axes of known sizes"};
 }
 
 // The variance as mean(x^2) - mean(x)^2, which is how Flax has it.
 Rewrite layer_norm_from_raw_moments() {
   const Pattern variance = op("Sub", {mean_of(square_of(any(kX)), kMeanSquare), square_of(mean_of(any(kX), kMean))});
-  return {normalized(centered(), either({variance, op("Max", {variance, number(0)})})), means_agree, add_norm};
+  return {normalized(centered(), either({variance, op("Max", {variance, number(0)})})), means_agree, add_norm, "norm",
+          "its means, scale and bias are not all over the same last axes of known sizes"};
 }
 
 // x * factor + (bias - mean * factor), which is how TensorFlow has it.
 Rewrite layer_norm_multiplied_out() {
   const Pattern factor = op("Mul", {inverse_deviation(mean_of(square_of(centered()), kMeanSquare)), any(kScale)});
   const Pattern shift = op("Sub", {any(kBias), op("Mul", {mean_of(any(kX), kMean), factor})});
-  return {op("Add", {op("Mul", {any(kX), factor}), shift}), means_agree, add_norm};
+  return {op("Add", {op("Mul", {any(kX), factor}), shift}), means_agree, add_norm, "norm",
+          "its means, scale and bias are not all over the same last axes of known sizes"};
 }
 
 int64_t axis_of(const Node& norm) {
@@ -116,7 +119,8 @@ Rewrite layer_norm_from_rms_norm() {
           },
           [](const Match& match, const Builder& add) {
             return add("LayerNormalization", {match[kX], match.root->input(1)}, match.root->attributes);
-          }};
+          },
+          "LayerNormalization", "the mean is over other axes than the norm"};
 }
 
 // `operand` under the shape of the norm's scale, if it is a constant with just those sizes after some of 1.
@@ -140,7 +144,8 @@ Rewrite absorb_scale() {
           [](const Match& match, const Builder& add) {
             const Node& node = match.node(kNorm);
             return add.like(node, {node.input(0), as_parameter(match[kScale], node)}, node.attributes);
-          }};
+          },
+          "scale into norm", "the norm has a scale already, or the factor is not a constant of the scale's shape"};
 }
 
 Rewrite absorb_bias() {
@@ -149,7 +154,8 @@ Rewrite absorb_bias() {
           [](const Match& match, const Builder& add) {
             const Node& node = match.node(kNorm);
             return add.like(node, {node.input(0), node.input(1), as_parameter(match[kBias], node)}, node.attributes);
-          }};
+          },
+          "bias into norm", "the norm has a bias already, or the term is not a constant of the scale's shape"};
 }
 
 }  // namespace

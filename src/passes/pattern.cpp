@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "passes/declines.h"
+
 namespace ferrule::passes {
 namespace {
 
@@ -51,16 +53,27 @@ struct Factoring {
   }
 };
 
+bool has_type(const Node& node, const Pattern& pattern) {
+  if (pattern.accepts != nullptr) return pattern.accepts(node);
+  return node.op_type == pattern.type && (node.domain.empty() || node.domain == kInternalDomain);
+}
+
 class Matcher {
  public:
   explicit Matcher(Node& root) { match_.root = &root; }
 
   const Match& match() const { return match_; }
 
+  // Empty unless the pattern fitted.
+  std::string_view reason() const { return match_.reason; }
+
   bool find(const Rewrite& rewrite) {
     return value(rewrite.pattern, match_.root->output(), [&] {
       const size_t count = match_.inner.size();
-      if (count > 0 && rewrite.condition(match_) && is_private()) return true;
+      if (count == 0) return false;
+      match_.reason = rewrite.reason;
+      if (rewrite.condition(match_) && (is_private() || match_.decline("a value inside it has other users")))
+        return true;
       match_.inner.resize(count);
       return false;
     });
@@ -81,6 +94,7 @@ class Matcher {
   bool form(const Pattern& pattern, const EdgePtr& edge, Rest rest) {
     switch (pattern.form) {
       case Form::Any: return rest();
+      case Form::Constant: return edge->is_constant() && rest();
       case Form::Number: {
         const std::optional<double> found = number_of(edge);
         return found && (!pattern.number || is_close(*found, *pattern.number, rounding_of(edge))) && rest();
@@ -112,15 +126,16 @@ class Matcher {
   }
 
   bool operation(const Pattern& pattern, const EdgePtr& edge, Rest rest) {
-    Node* node = local_producer(edge);
-    if (node == nullptr || node->op_type != pattern.type) return false;
-    if (!node->domain.empty() && node->domain != kInternalDomain) return false;
+    Node* node = pattern.is_shared ? edge->producer() : local_producer(edge);
+    if (node == nullptr || !node->op || node->output() != edge || !has_type(*node, pattern)) return false;
     // Every operand of a variadic operator counts.
-    if (node->spec->inputs.most == kVariadic && node->inputs().size() != pattern.parts.size()) return false;
+    const bool is_variadic = node->spec->inputs.most == kVariadic && pattern.accepts == nullptr;
+    if (is_variadic && node->inputs().size() != pattern.parts.size()) return false;
     const bool commutes = node->inputs().size() == 2 && is_one_of(*node, {"Add", "Mul", "Max"});
-    return within(*node, [&] {
+    const auto match_inputs = [&] {
       return inputs(pattern, *node, 0, false, rest) || (commutes && inputs(pattern, *node, 0, true, rest));
-    });
+    };
+    return pattern.is_shared ? match_inputs() : within(*node, match_inputs);
   }
 
   bool inputs(const Pattern& pattern, const Node& node, size_t part, bool is_swapped, Rest rest) {
@@ -178,6 +193,16 @@ Pattern Pattern::as(Slot name) const {
   return named;
 }
 
+Pattern Pattern::shared() const {
+  Pattern marked = *this;
+  marked.is_shared = true;
+  return marked;
+}
+
+Pattern constant(Slot name) {
+  return {.form = Form::Constant, .slot = name};
+}
+
 Pattern any(Slot name) {
   return {.slot = name};
 }
@@ -188,6 +213,10 @@ Pattern number(std::optional<double> value) {
 
 Pattern op(std::string_view type, std::vector<Pattern> inputs) {
   return {.form = Form::Operator, .type = type, .parts = std::move(inputs)};
+}
+
+Pattern op_where(bool (*accepts)(const Node& node), std::vector<Pattern> inputs) {
+  return {.form = Form::Operator, .parts = std::move(inputs), .accepts = accepts};
 }
 
 Pattern product(std::optional<double> coefficient, std::vector<Pattern> factors) {
@@ -215,14 +244,33 @@ std::optional<double> scalar_operand(const Node& node, size_t input) {
 }
 
 bool apply(const Rewrite& rewrite, Node& root) {
+  if (rewrite.pattern.form == Form::Operator && !has_type(root, rewrite.pattern)) return false;
+  DeclineLog* log = DeclineLog::current();
   return try_replacing(root, [&]() -> EdgePtr {
     Matcher matcher(root);
-    if (!matcher.find(rewrite)) return nullptr;
-    EdgePtr result = rewrite.replacement(matcher.match(), Builder(root));
-    // Later facts are in terms of the old symbols.
-    result->fact = root.output()->fact;
+    const bool is_found = matcher.find(rewrite);
+    EdgePtr result = is_found ? rewrite.replacement(matcher.match(), Builder(root)) : nullptr;
+    if (log != nullptr && result) {
+      log->note_replaced(root);
+    } else if (log != nullptr && !matcher.reason().empty()) {
+      log->note_decline(rewrite.name, root, is_found ? rewrite.reason : matcher.reason());
+    }
+    // Later facts are in terms of the old symbols. A value that was there before keeps its own.
+    if (result && result->producer() != nullptr && result->uses().empty()) result->fact = root.output()->fact;
     return result;
   });
+}
+
+void apply_everywhere(Graph& graph, std::span<const Rewrite> rewrites) {
+  rewrite_in_order(graph, [&](Node& node) {
+    if (is_control_flow(node)) {
+      for (const Subgraph& entry : node.subgraphs()) apply_everywhere(*entry.graph, rewrites);
+    }
+    // A node that nothing uses would be replaced again and again, since there is no use to move.
+    if (!node.op || node.outputs().empty() || node.output()->uses().empty()) return false;
+    return std::ranges::any_of(rewrites, [&](const Rewrite& rewrite) { return apply(rewrite, node); });
+  });
+  graph.sweep();
 }
 
 }  // namespace ferrule::passes

@@ -25,11 +25,12 @@ EdgePtr add_softmax(const Match& match, const Builder& add) {
 }
 
 std::vector<Rewrite> rewrites() {
+  constexpr std::string_view kOtherAxes = "the maximum and the sum do not keep the same one axis";
   const Pattern shifted = op("Sub", {any(kX), op("ReduceMax", {any(kX)}).as(kMax)});
   const Pattern powers = op("Exp", {shifted});
   const Pattern sum = op("ReduceSum", {powers}).as(kSum);
-  return {{op("Div", {powers, sum}), axes_agree, add_softmax},
-          {op("Sub", {shifted, op("Log", {sum})}), axes_agree, add_softmax}};
+  return {{op("Div", {powers, sum}), axes_agree, add_softmax, "Softmax", kOtherAxes},
+          {op("Sub", {shifted, op("Log", {sum})}), axes_agree, add_softmax, "LogSoftmax", kOtherAxes}};
 }
 
 }  // namespace

@@ -2,10 +2,12 @@
 
 #include "base/limits.h"
 #include "cpu/backend.h"
+#include "onnx/reader.h"
 #include "onnx/writer.h"
 #include "ops/table.h"
 #include "os/system.h"
 #include "passes/passes.h"
+#include "session/loading.h"
 
 namespace ferrule {
 namespace {
@@ -49,6 +51,15 @@ void optimize(Graph& graph, const SessionOptions& options, Workers& workers) {
   passes::simplify(graph, kNewestOpset);
   check_load_stop(options.stop);
   cpu::CpuBackend().lower(graph, workers);
+}
+
+Model optimized_model(const std::filesystem::path& path) {
+  Model model = onnx::read_model(path, read_options());
+  analyze(*model.graph);
+  fix_defaults(model);
+  Workers caller_alone;
+  optimize(*model.graph, {}, caller_alone);
+  return model;
 }
 
 void fix_defaults(Model& model) {

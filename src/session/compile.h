@@ -19,6 +19,9 @@ void analyze(Graph& graph);
 // Runs the neutral passes and the backend on an analysed graph. Each weight that is packed is freed.
 void optimize(Graph& graph, const SessionOptions& options, Workers& workers);
 
+// A model's file after all of these stages, for tools that look at what a session would run.
+Model optimized_model(const std::filesystem::path& path);
+
 // Makes each optional input's default a constant, which can then be folded and packed. The inputs stay, unused.
 void fix_defaults(Model& model);
 

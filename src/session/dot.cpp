@@ -23,6 +23,27 @@ std::string type_text(const Fact& fact) {
   return fact.is_typed() ? label_text(to_string(fact.type())) : "";
 }
 
+// "weights: ", where the operator names its inputs.
+std::string role_of(const Node& node, size_t input) {
+  return node.spec != nullptr && input < node.spec->input_names.size() ? node.spec->input_names[input] + ": " : "";
+}
+
+// Internal operators have only numbers, texts and lists of them.
+std::string attribute_text(const Attribute& attribute) {
+  const auto text_of = []<class T>(const T& value) -> std::string {
+    if constexpr (std::is_same_v<T, Ints> || std::is_same_v<T, Floats> || std::is_same_v<T, Strings>) {
+      std::string list;
+      for (const auto& item : value) list += format_text(list.empty() ? "{}" : ", {}", item);
+      return "[" + list + "]";
+    } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+      return format_text("{}", value);
+    } else {
+      return "...";
+    }
+  };
+  return label_text(std::visit(text_of, attribute));
+}
+
 class Drawing {
  public:
   Drawing(const Model& model, bool is_optimized) : is_optimized_(is_optimized) {
@@ -56,10 +77,10 @@ class Drawing {
     return add_shape(label_text(name) + "\\n" + label_text(to_string(type)), ", shape=ellipse");
   }
 
-  void add_arrow(const Edge& edge, size_t to) {
+  void add_arrow(const Edge& edge, size_t to, const std::string& role = "") {
     const auto from = sources_.find(&edge);
     if (from == sources_.end()) return;
-    arrows_ += format_text("  n{} -> n{} [label=\"{}\"];\n", from->second, to, type_text(edge.fact));
+    arrows_ += format_text("  n{} -> n{} [label=\"{}\"];\n", from->second, to, role + type_text(edge.fact));
   }
 
   void add_nodes(const Graph& graph) {
@@ -67,8 +88,8 @@ class Drawing {
       if (node.is_removed()) continue;
       const bool is_tuned = is_optimized_ && dynamic_cast<const TunedOperator*>(node.op.get()) != nullptr;
       const size_t shape = add_shape(label_of(node), is_tuned ? ", style=filled, fillcolor=lightblue" : "");
-      for (const EdgePtr& input : node.inputs()) {
-        if (input) add_arrow(*input, shape);
+      for (size_t index = 0; index < node.inputs().size(); ++index) {
+        if (node.input(index)) add_arrow(*node.input(index), shape, role_of(node, index));
       }
       for (const Subgraph& subgraph : node.subgraphs()) add_subgraph(subgraph, shape);
       for (const EdgePtr& output : node.outputs()) sources_[output.get()] = shape;
@@ -81,10 +102,18 @@ class Drawing {
     std::string label = label_text(node.op_type);
     if (!node.domain.empty()) label += " (" + label_text(node.domain) + ")";
     if (!node.name.empty()) label += "\\n" + label_text(node.name);
-    size_t listed = 0;
-    for (const EdgePtr& input : node.inputs()) {
-      const bool is_weight = input && !sources_.contains(input.get()) && input->fact.is_typed();
-      if (is_weight && listed++ < kMostListed) label += "\\n" + type_text(input->fact);
+    if (node.domain == kInternalDomain) {
+      for (const auto& [name, value] : node.attributes.entries()) label += "\\n" + name + " = " + attribute_text(value);
+    }
+    const auto* tuned = dynamic_cast<const TunedOperator*>(node.op.get());
+    for (size_t index = 0, listed = 0; index < node.inputs().size(); ++index) {
+      const EdgePtr& input = node.input(index);
+      const Fact* weight = input && !sources_.contains(input.get()) ? &input->fact
+                           : tuned != nullptr                       ? tuned->packed_input(index)
+                                                                    : nullptr;
+      if (weight != nullptr && weight->is_typed() && listed++ < kMostListed) {
+        label += "\\n" + role_of(node, index) + type_text(*weight);
+      }
     }
     return label;
   }
@@ -160,13 +189,7 @@ Model model_as_written(const std::filesystem::path& path) try {
 }  // namespace
 
 std::string to_dot(const std::filesystem::path& model, bool optimized) {
-  if (!optimized) return Drawing(model_as_written(model), false).text();
-  Model loaded = onnx::read_model(model, read_options());
-  analyze(*loaded.graph);
-  fix_defaults(loaded);
-  Workers caller_alone;
-  optimize(*loaded.graph, {}, caller_alone);
-  return Drawing(loaded, true).text();
+  return Drawing(optimized ? optimized_model(model) : model_as_written(model), optimized).text();
 }
 
 }  // namespace ferrule

@@ -1,5 +1,6 @@
-"""`ferrule check` and `ferrule inspect --dot`."""
+"""`ferrule check`, and `ferrule inspect` with `--dot` and `--declined`."""
 
+import json
 import re
 
 import numpy as np
@@ -17,7 +18,7 @@ def convolution(before=3, after=3):
     nodes = [node("Neg", [f"t{i}"], [f"t{i + 1}"], f"before{i}") for i in range(before)]
     nodes += [node("Conv", [f"t{before}", "w"], ["c"], "the conv", pads=[1] * 4), node("Relu", ["c"], ["u0"], "relu")]
     nodes += [node("Add", [f"u{i}", "t0"], [f"u{i + 1}"], f"after{i}") for i in range(after)]
-    weights = numpy_helper.from_array(np.random.default_rng(0).uniform(size=(16, 16, 3, 3)).astype(np.float32), "w")
+    weights = numpy_helper.from_array(np.random.default_rng(0).normal(size=(16, 16, 3, 3)).astype(np.float32), "w")
     return save_model("m.onnx", nodes, [tensor("t0", FLOAT, SHAPE)], [tensor(f"u{after}", FLOAT, SHAPE)], [weights])
 
 
@@ -28,12 +29,20 @@ def test_check_agrees_on_made_up_inputs(ferrule):
 @pytest.mark.parametrize("before, after", [(0, 0), (4, 9), (10, 1)])
 def test_check_names_the_first_node(ferrule, before, after):
     convolution(before, after)
-    # Winograd's method rounds differently, and spreads an infinity over its tile.
+    # Winograd's method rounds differently.
     assert_mentions(ferrule("check", "m.onnx", "--tolerance", "1e-12", code=8).stdout, "Conv node 'the conv'", "in 'c'")
-    x = np.ones(SHAPE, np.float32)
-    x[0, 0, 5, 5] = np.inf
-    np.save("x.npy", x)
-    assert_mentions(ferrule("check", "m.onnx", "x.npy", code=8).stdout, "'the conv'", "on the plain path", "x.npy")
+
+
+def test_check_reports_an_infinity_on_one_path(ferrule):
+    # The optimised path scales the weights, and so avoids the overflow of the sums.
+    nodes = [node("MatMul", ["x", "w"], ["p"]), node("Mul", ["p", "factor"], ["y"], "the scaling")]
+    constants = [
+        numpy_helper.from_array(np.ones((8, 4), np.float32), "w"),
+        numpy_helper.from_array(np.array(0.01, np.float32), "factor"),
+    ]
+    save_model("m.onnx", nodes, [tensor("x", FLOAT, [1, 8])], [tensor("y", FLOAT, [1, 4])], constants)
+    np.save("x.npy", np.full((1, 8), 1e38, np.float32))
+    assert_mentions(ferrule("check", "m.onnx", "x.npy", code=8).stdout, "'the scaling'", "on the plain path", "x.npy")
 
 
 def branching(name="choice"):
@@ -78,7 +87,30 @@ def test_dot_before_and_after_optimisation(ferrule):
     assert arrows(drawing) == {("t0", "Conv"), ("Conv", "Relu"), ("Relu", "u0")}
     assert_mentions(drawing, "digraph", "the conv", "float32[16, 16, 3, 3]")
     optimized = ferrule("inspect", "m.onnx", "--dot", "--optimized").stdout
-    assert arrows(optimized) == {("t0", "Transpose"), ("Transpose", "Conv"), ("Conv", "Transpose"), ("Transpose", "u0")}
+    chain = ["t0", "Transpose", "NhwcConv", "Transpose", "u0"]
+    assert arrows(optimized) == set(zip(chain, chain[1:], strict=False))
+    assert_mentions(optimized, "method = winograd", "activation = relu", "weights: float32[16, 16, 3, 3]", "input: ")
+
+
+def test_declined_rewrites_say_why(ferrule):
+    assert "No rewrite declined" in ferrule("inspect", convolution(0, 0), "--declined").stdout
+    nodes = [
+        node("Conv", ["x", "w"], ["c"], "fed \x1b"),
+        node("MatMul", ["c", "v"], ["p"]),
+        node("Relu", ["p"], ["y"], "shared"),
+    ]
+    inputs = [tensor("x", FLOAT, [1, 2, 4, 4]), tensor("w", FLOAT, [2, 2, 1, 1])]
+    outputs = [tensor(name, FLOAT, [1, 2, 4, 4]) for name in "py"]
+    save_model("m.onnx", nodes, inputs, outputs, [numpy_helper.from_array(np.ones((4, 4), np.float32), "v")])
+    listed = json.loads(ferrule("inspect", "m.onnx", "--declined", "--json").stdout)
+    assert [(entry["rewrite"], entry["reason"]) for entry in listed] == [
+        ("NHWC convolution", "its weights or its bias are not constants"),
+        ("fused activation", "a value inside it has other users"),
+    ]
+    text = ferrule("inspect", "m.onnx", "--declined").stdout
+    assert_mentions(text, "Relu node 'shared'", "fused activation: a value inside it has other users")
+    assert_plain_text(text)
+    ferrule("inspect", "m.onnx", "--declined", "--dot", code=2)
 
 
 def test_dot_with_subgraphs_and_odd_names(ferrule):

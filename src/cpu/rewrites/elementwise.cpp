@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "cpu/rewrites/rewrites.h"
-#include "cpu/steps/chain.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -15,60 +14,58 @@ using kernels::Unary;
 // Before opset 7, broadcasting had rules of its own.
 bool is_candidate(const Node& node) {
   return node.op && node.opset >= kOldestOpset && node.outputs().size() == 1 && is_float(node.input(0)) &&
-         is_float(node.output()) && !is_tuned(node);
+         is_float(node.output());
 }
 
-std::optional<UnaryCall> as_clamp(const Node& node) {
+std::optional<UnaryFunction> as_clamp(const Node& node) {
   using Limits = std::numeric_limits<float>;
   const auto bound = [&](size_t input, float omitted) -> std::optional<double> {
     return node.input(input) ? number_of(node.input(input)) : omitted;
   };
-  const auto low = node.opset < 11 ? node.attributes.real("min", Limits::lowest()) : bound(1, -Limits::infinity());
-  const auto high = node.opset < 11 ? node.attributes.real("max", Limits::max()) : bound(2, Limits::infinity());
+  const auto low = node.opset < 11 ? node.attributes.get<float>("min") : bound(1, -Limits::infinity());
+  const auto high = node.opset < 11 ? node.attributes.get<float>("max") : bound(2, Limits::infinity());
   if (!low || !high || std::isnan(*low) || std::isnan(*high)) return std::nullopt;
-  return UnaryCall{Unary::Clamp, {static_cast<float>(*low), static_cast<float>(*high)}};
+  return UnaryFunction{Unary::Clamp, {static_cast<float>(*low), static_cast<float>(*high)}};
 }
 
 // An exponent of a higher rank than the base would add axes to the result.
-std::optional<UnaryCall> as_power(const Node& node) {
+std::optional<UnaryFunction> as_power(const Node& node) {
   const std::optional<double> exponent = number_of(node.input(1));
   if (!exponent || rank_of(node.input(1)) > rank_of(node.input(0)).value_or(0)) return std::nullopt;
-  if (*exponent == 2) return UnaryCall{Unary::Square};
-  if (*exponent == 3) return UnaryCall{Unary::Cube};
+  if (*exponent == 2) return UnaryFunction{Unary::Square};
+  if (*exponent == 3) return UnaryFunction{Unary::Cube};
   return std::nullopt;
 }
 
 // Grows a chain for each node out of the chains that feed it and nothing else.
 class ChainBuilder {
  public:
-  explicit ChainBuilder(const Machine& machine) : machine_(machine) {}
-
   void visit(Node& node) {
-    const std::optional<UnaryCall> unary = as_unary(node);
+    const std::optional<UnaryFunction> unary = as_unary(node);
     const std::optional<Binary> binary = unary ? std::nullopt : as_binary(node);
     if (!unary && !binary) return;
     Draft draft;
-    Instruction instruction;
-    instruction.a = add_operand(draft, node.input(0), node);
+    ChainInstruction instruction{binary.value_or(Binary::Add), add_operand(draft, node.input(0), node)};
     if (unary) {
-      instruction.unary = machine_.elementwise.unary(unary->function);
-      instruction.parameters = unary->parameters;
+      instruction.function = *unary;
     } else {
-      instruction.binary = machine_.elementwise.binary(*binary);
       instruction.b = node.input(1) == node.input(0) ? instruction.a : add_operand(draft, node.input(1), node);
     }
     draft.chain.push_back(instruction);
     drafts_.emplace(&node, std::move(draft));
   }
 
-  void install(Node& node) {
+  // The node keeps its output, which the drafts of later chains refer to.
+  void turn_into_chain(Node& node) {
     const auto found = drafts_.find(&node);
     if (found == drafts_.end()) return;
     Draft& draft = found->second;
-    node.op = make_chain_operator(node, std::move(draft.chain));
+    static_cast<NodeHeader&>(node) = {kElementwiseChain, chain_attributes(draft.chain), kInternalDomain, 1, node.name,
+                                      node.op_type};
     for (size_t i = 0; i < std::max(draft.inputs.size(), node.inputs().size()); ++i) {
       node.set_input(i, i < draft.inputs.size() ? draft.inputs[i] : nullptr);
     }
+    bind(node);
   }
 
  private:
@@ -98,22 +95,21 @@ class ChainBuilder {
       return operand.is_input ? draft.input(found->second.inputs[operand.index])
                               : ChainOperand{false, first + operand.index};
     };
-    for (Instruction instruction : found->second.chain) {
+    for (ChainInstruction instruction : found->second.chain) {
       instruction.a = moved(instruction.a);
-      if (instruction.binary != nullptr) instruction.b = moved(instruction.b);
+      if (std::holds_alternative<Binary>(instruction.function)) instruction.b = moved(instruction.b);
       draft.chain.push_back(instruction);
     }
     drafts_.erase(found);
     return {false, draft.chain.size() - 1};
   }
 
-  const Machine& machine_;
   std::unordered_map<const Node*, Draft> drafts_;
 };
 
 }  // namespace
 
-std::optional<UnaryCall> as_unary(const Node& node) {
+std::optional<UnaryFunction> as_unary(const Node& node) {
   static constexpr std::pair<std::string_view, Unary> kPlain[] = {{"Abs", Unary::Abs},
                                                                   {"Cos", Unary::Cos},
                                                                   {"Erf", Unary::Erf},
@@ -129,20 +125,21 @@ std::optional<UnaryCall> as_unary(const Node& node) {
                                                                   {"Sqrt", Unary::Sqrt},
                                                                   {"Tanh", Unary::Tanh}};
   const Attributes& attributes = node.attributes;
-  if (node.is("FakeQuantize", kInternalDomain) && !is_tuned(node)) {
-    return UnaryCall{Unary::FakeQuantize,
-                     {attributes.real("low", 0), attributes.real("high", 0), attributes.real("scale", 1)}};
+  if (node.is("FakeQuantize", kInternalDomain)) {
+    return UnaryFunction{Unary::FakeQuantize,
+                         {attributes.get<float>("low"), attributes.get<float>("high"), attributes.get<float>("scale")}};
   }
   if (!is_candidate(node)) return std::nullopt;
-  if (const std::optional<Unary> function = named(node, kPlain)) return UnaryCall{*function};
-  if (node.is("Relu")) return UnaryCall{Unary::Clamp, {0, std::numeric_limits<float>::infinity()}};
+  if (const std::optional<Unary> function = named(node, kPlain)) return UnaryFunction{*function};
+  if (node.is("Relu")) return UnaryFunction{Unary::Clamp, {0, std::numeric_limits<float>::infinity()}};
   if (node.is("Clip")) return as_clamp(node);
   if (node.is("Pow")) return as_power(node);
-  if (node.is("Gelu")) return UnaryCall{attributes.text("approximate", "") == "tanh" ? Unary::GeluTanh : Unary::Gelu};
-  if (node.is("LeakyRelu")) return UnaryCall{Unary::LeakyRelu, {attributes.real("alpha", 0.01F)}};
-  if (node.is("Swish")) return UnaryCall{Unary::Swish, {attributes.real("alpha", 1)}};
+  if (node.is("Gelu"))
+    return UnaryFunction{attributes.get<std::string>("approximate") == "tanh" ? Unary::GeluTanh : Unary::Gelu};
+  if (node.is("LeakyRelu")) return UnaryFunction{Unary::LeakyRelu, {attributes.get<float>("alpha")}};
+  if (node.is("Swish")) return UnaryFunction{Unary::Swish, {attributes.get<float>("alpha")}};
   if (node.is("HardSigmoid")) {
-    return UnaryCall{Unary::HardSigmoid, {attributes.real("alpha", 0.2F), attributes.real("beta", 0.5F)}};
+    return UnaryFunction{Unary::HardSigmoid, {attributes.get<float>("alpha"), attributes.get<float>("beta")}};
   }
   return std::nullopt;
 }
@@ -155,10 +152,10 @@ std::optional<Binary> as_binary(const Node& node) {
   return named(node, kFunctions);
 }
 
-void lower_elementwise(Graph& graph, const Machine& machine) {
-  ChainBuilder builder(machine);
+void fuse_elementwise(Graph& graph) {
+  ChainBuilder builder;
   for_each_node(graph, [&](Node& node) { builder.visit(node); });
-  for_each_node(graph, [&](Node& node) { builder.install(node); });
+  for_each_node(graph, [&](Node& node) { builder.turn_into_chain(node); });
   graph.sweep();
 }
 

@@ -4,16 +4,12 @@
 #include <optional>
 
 #include "cpu/lowering.h"
+#include "cpu/operators/functions.h"
 
 namespace ferrule::cpu {
 
-struct UnaryCall {
-  kernels::Unary function;
-  kernels::Parameters parameters{};
-};
-
 // What the node does to its first input, if it is a float32 function of that alone.
-std::optional<UnaryCall> as_unary(const Node& node);
+std::optional<UnaryFunction> as_unary(const Node& node);
 std::optional<kernels::Binary> as_binary(const Node& node);
 
 inline bool is_elementwise(const Node& node) {

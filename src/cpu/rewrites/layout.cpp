@@ -1,25 +1,28 @@
-// A node goes channels-last by getting a Transpose on each side. The next one finds the Transpose that gives its input,
-// and takes what went into it, so that only those at the rim of a convolutional part are left.
+// Each NHWC node has a Transpose on either side. A node that reads the second one moves to NHWC in the same way, taking
+// what went into that Transpose, and Transposes that meet cancel. So they are left only where a convolutional part of
+// the graph begins or ends:
+//
+//   NhwcConv -> Transpose -> Relu -> Transpose -> NhwcConv    becomes    NhwcConv -> Relu -> NhwcConv
 #include <map>
 
+#include "cpu/operators/nhwc.h"
+#include "cpu/rewrites/building.h"
 #include "cpu/rewrites/elementwise.h"
-#include "cpu/rewrites/rewrites.h"
-#include "cpu/steps/steps.h"
-#include "ops/builder.h"
+#include "passes/declines.h"
 
 namespace ferrule::cpu {
 namespace {
 
-// The channels-last value that `edge` is a Transpose of, or null.
-EdgePtr channels_last_source(const EdgePtr& edge, size_t rank) {
+// The NHWC value that `edge` is a Transpose of, or null.
+EdgePtr nhwc_source(const EdgePtr& edge, size_t rank) {
   const Node* transpose = producer_of(edge, "Transpose");
-  if (transpose == nullptr || transpose->attributes.integers("perm") != to_channels_first(rank)) return nullptr;
+  if (transpose == nullptr || transpose->attributes.integers("perm") != to_nchw(rank)) return nullptr;
   return transpose->input(0);
 }
 
 // Where each of `axes` goes, or nothing if one is out of range.
 std::optional<Ints> moved_axes(Ints axes, size_t rank) {
-  const Ints places = to_channels_first(rank);
+  const Ints places = to_nchw(rank);
   for (int64_t& axis : axes) {
     if (axis < -std::ssize(places) || axis >= std::ssize(places)) return std::nullopt;
     axis = places[checked_axis(axis, rank)];
@@ -27,13 +30,13 @@ std::optional<Ints> moved_axes(Ints axes, size_t rank) {
   return axes;
 }
 
-// A constant that holds one or more lists with an entry for each axis, with each list in channels-last order.
+// A constant that holds one or more lists with an entry for each axis, with each list in NHWC order.
 EdgePtr moved_lists(const EdgePtr& edge, size_t rank) {
   if (!edge || edge->constant()->size() % rank != 0) return edge;
   const TensorView from = *edge->constant();
   const Tensor moved = allocate_tensor(from.dtype, from.shape);
   const size_t width = element_size(from.dtype);
-  const Ints perm = to_channels_last(rank);
+  const Ints perm = to_nhwc(rank);
   for (size_t i = 0; i < moved.size(); ++i) {
     const size_t source = i / rank * rank + static_cast<size_t>(perm[i % rank]);
     copy_elements(from.dtype, from.bytes() + source * width, TensorView(moved).bytes() + i * width, 1);
@@ -41,15 +44,15 @@ EdgePtr moved_lists(const EdgePtr& edge, size_t rank) {
   return Edge::constant(moved);
 }
 
-// A node as it would be with its channels last.
-struct Twin {
+// A node as it would be in NHWC.
+struct NhwcForm {
   NodeHeader header;
   std::vector<EdgePtr> inputs;
   size_t image_count = 1;  // the leading inputs that change their layout
   bool keeps_rank = true;  // if not, the output is the same in both layouts
 
-  bool move_axis_attribute(int64_t fallback, size_t rank) {
-    const std::optional<Ints> axis = moved_axes({header.attributes.integer("axis", fallback)}, rank);
+  bool move_axis_attribute(size_t rank) {
+    const std::optional<Ints> axis = moved_axes({header.attributes.get<int64_t>("axis")}, rank);
     if (axis) header.attributes.set("axis", axis->front());
     return axis.has_value();
   }
@@ -69,95 +72,99 @@ struct Twin {
 
   bool move_lists(size_t first, size_t last, size_t rank) {
     for (size_t i = first; i < std::min(last, inputs.size()); ++i) {
-      if (inputs[i] && inputs[i]->constant() == nullptr) return false;
+      if (inputs[i] && !inputs[i]->is_constant()) return false;
       inputs[i] = moved_lists(inputs[i], rank);
     }
     return true;
   }
 };
 
-bool adapt_reduction(const Node& node, Twin& twin, size_t rank) {
+bool adapt_reduction(const Node& node, NhwcForm& form, size_t rank) {
   const std::optional<Ints> axes = list_argument(node, "axes", 1);
-  if (!twin.move_axes(axes, 1, node.input(1) != nullptr, rank)) return false;
-  if (node.attributes.flag("keepdims", true)) return true;
+  if (!form.move_axes(axes, 1, node.input(1) != nullptr, rank)) return false;
+  if (node.attributes.flag("keepdims")) return true;
   // Without keepdims the other axes keep their order if the channels, or all the spatial axes, are gone.
-  twin.keeps_rank = false;
+  form.keeps_rank = false;
   std::vector<bool> is_reduced(rank);
   for (const int64_t axis : *axes) is_reduced[checked_axis(axis, rank)] = true;
   return is_reduced[1] || std::all_of(is_reduced.begin() + 2, is_reduced.end(), std::identity());
 }
 
-bool adapt_resize(const Node& node, Twin& twin, size_t rank) {
-  if (node.attributes.has("axes")) return twin.move_axes(node.attributes.integers("axes"), 0, false, rank);
+bool adapt_resize(const Node& node, NhwcForm& form, size_t rank) {
+  if (node.attributes.has("axes")) return form.move_axes(node.attributes.integers("axes"), 0, false, rank);
   if (node.opset < 10) return false;
   const EdgePtr& sizes = node.input(3);
-  if (!sizes || sizes->constant() != nullptr) return twin.move_lists(1, 4, rank);
+  if (!sizes || sizes->is_constant()) return form.move_lists(1, 4, rank);
   // Sizes that are only known in a run stay as they are, and `axes` says which is which.
   if (!sizes->fact.dims || !surely_equal(*sizes->fact.dims, {static_cast<int64_t>(rank)})) return false;
-  twin.header.opset = std::max<int64_t>(node.opset, 18);
-  twin.header.attributes.set("axes", to_channels_first(rank));
+  form.header.opset = std::max<int64_t>(node.opset, 18);
+  form.header.attributes.set("axes", to_nchw(rank));
   return node.attributes.text("coordinate_transformation_mode", "") != "tf_half_pixel_for_nn";
 }
 
 // Changes what refers to axes. False if the node cannot work on another layout.
-bool adapt(const Node& node, Twin& twin, size_t rank) {
+bool adapt(const Node& node, NhwcForm& form, size_t rank) {
   if (node.is("Concat") || is_elementwise(node)) {
-    twin.image_count = node.is("Clip") ? 1 : node.inputs().size();
-    return !node.is("Concat") || twin.move_axis_attribute(0, rank);
+    form.image_count = node.is("Clip") ? 1 : node.inputs().size();
+    return !node.is("Concat") || form.move_axis_attribute(rank);
   }
-  if (node.is("Split")) return twin.move_axis_attribute(0, rank);
-  if (node.is("Softmax")) return node.opset >= 13 && twin.move_axis_attribute(-1, rank);
-  if (node.is("Slice")) return twin.move_axes(list_argument(node, "axes", 3), 3, node.input(3) != nullptr, rank);
+  if (node.is("Split")) return form.move_axis_attribute(rank);
+  if (node.is("Softmax")) return node.opset >= 13 && form.move_axis_attribute(rank);
+  if (node.is("Slice")) return form.move_axes(list_argument(node, "axes", 3), 3, node.input(3) != nullptr, rank);
   if (node.is("Pad")) {
-    return node.input(3) ? twin.move_axes(integers_of(node.input(3)), 3, true, rank) : twin.move_lists(1, 2, rank);
+    return node.input(3) ? form.move_axes(integers_of(node.input(3)), 3, true, rank) : form.move_lists(1, 2, rank);
   }
   if (is_one_of(node, {"ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "ReduceSumSquare"}))
-    return adapt_reduction(node, twin, rank);
+    return adapt_reduction(node, form, rank);
   return is_one_of(node, {"Resize", "Upsample"}) &&
-         (node.opset == 9 ? twin.move_lists(1, 2, rank) : adapt_resize(node, twin, rank));
+         (node.opset == 9 ? form.move_lists(1, 2, rank) : adapt_resize(node, form, rank));
 }
 
-class LayoutChooser {
+class LayoutPropagator {
  public:
   void visit(Node& node) {
     if (!node.op || node.outputs().empty() || !is_float(node.output())) return;
     if (node.is("Transpose")) return merge_transposes(node);
     if (node.is("Reshape")) return move_shuffle(node);
-    if (const size_t rank = channels_last_rank(node)) {
-      Twin twin{node, node.inputs()};
-      twin.header.domain = kChannelsLast;
-      return replace(node, twin, rank);
-    }
-    // Others follow only where an input is channels-last already.
+    // A node follows only where an input is NHWC already.
     const size_t rank = is_elementwise(node) ? rank_of(node.output()).value_or(0) : rank_of(node.input(0)).value_or(0);
     if (rank < 3) return;
-    const auto has_source = [&](const EdgePtr& edge) { return channels_last_source(edge, rank) != nullptr; };
+    const auto has_source = [&](const EdgePtr& edge) { return nhwc_source(edge, rank) != nullptr; };
     if (std::ranges::none_of(node.inputs(), has_source)) return;
-    Twin twin{node, node.inputs()};
-    if (!adapt(node, twin, rank)) return;
+    NhwcForm form{node, node.inputs()};
+    if (!adapt(node, form, rank))
+      return passes::note_decline("NHWC layout", node, "it has no NHWC form, so its input is transposed back");
     const auto can_move = [&](const EdgePtr& edge) { return rank_of(edge).value_or(SIZE_MAX) <= rank; };
-    const std::span images = std::span(node.inputs()).first(twin.image_count);
-    if (std::ranges::all_of(images, can_move) && std::ranges::any_of(images, has_source)) replace(node, twin, rank);
+    const std::span images = std::span(node.inputs()).first(form.image_count);
+    if (std::ranges::all_of(images, can_move) && std::ranges::any_of(images, has_source)) replace(node, form, rank);
   }
 
  private:
-  static void merge_transposes(Node& node) {
+  void merge_transposes(Node& node) {
     const Node* inner = producer_of(node.input(0), "Transpose");
-    if (inner == nullptr) return;
-    const Ints first = inner->attributes.integers("perm");
+    const Ints first = inner != nullptr ? inner->attributes.integers("perm") : Ints();
     const Ints second = node.attributes.integers("perm");
-    if (first.empty() || first.size() != second.size()) return;
+    if (first.empty() || first.size() != second.size()) {
+      if (second.size() >= 3 && second == to_nhwc(second.size())) share_transpose(node, second.size());
+      return;
+    }
     const Ints both = compose(first, second);
     const EdgePtr source = inner->input(0);
     const bool cancels = std::ranges::is_sorted(both) && rank_of(source) == both.size();
     replace_edge(node.output(), cancels ? source : Builder(node)("Transpose", {source}, {{"perm", both}}));
   }
 
+  void share_transpose(Node& node, size_t rank) {
+    std::weak_ptr<Edge>& known = moved_[{node.input(0), &node.graph(), rank}];
+    if (const EdgePtr moved = known.lock(); moved && !moved->uses().empty()) return replace_edge(node.output(), moved);
+    known = node.output();
+  }
+
   // A shuffle splits the channels into groups, swaps those two axes, and joins them again.
   static void move_shuffle(Node& join) {
     const Node* swap = producer_of(join.input(0), "Transpose");
     const Node* split = swap != nullptr ? producer_of(swap->input(0), "Reshape") : nullptr;
-    const EdgePtr source = split != nullptr ? channels_last_source(split->input(0), 4) : nullptr;
+    const EdgePtr source = split != nullptr ? nhwc_source(split->input(0), 4) : nullptr;
     if (!source || permutation_of(*swap) != Ints{0, 2, 1, 3, 4} || !split->input(0)->fact.has_rank(4)) return;
     const Dims& image = *split->input(0)->fact.dims;
     const Dims& groups = *split->output()->fact.dims;
@@ -171,11 +178,11 @@ class LayoutChooser {
     const EdgePtr parts = add("Reshape", {source, integers_edge({0, 0, 0, groups[1].number(), groups[2].number()})});
     const EdgePtr swapped = add("Transpose", {parts}, {{"perm", Ints{0, 1, 2, 4, 3}}});
     const EdgePtr shuffled = add("Reshape", {swapped, integers_edge({0, 0, 0, image[1].number()})});
-    replace_edge(join.output(), add("Transpose", {shuffled}, {{"perm", to_channels_first(4)}}));
+    replace_edge(join.output(), add("Transpose", {shuffled}, {{"perm", to_nchw(4)}}));
   }
 
-  EdgePtr channels_last(const EdgePtr& edge, size_t rank, Node& user) {
-    if (EdgePtr source = channels_last_source(edge, rank)) return source;
+  EdgePtr in_nhwc(const EdgePtr& edge, size_t rank, Node& user) {
+    if (EdgePtr source = nhwc_source(edge, rank)) return source;
     const bool is_lower = rank_of(edge).value_or(rank) < rank;
     if (is_lower && product(*edge->fact.dims).is(1)) return edge;
     std::weak_ptr<Edge>& known = moved_[{edge, &user.graph(), rank}];
@@ -186,30 +193,25 @@ class LayoutChooser {
     for (size_t axis = 0; is_lower && axis < rank - *rank_of(edge); ++axis)
       leading.push_back(static_cast<int64_t>(axis));
     const EdgePtr full = is_lower ? folded(add("Unsqueeze", {edge, integers_edge(leading)})) : edge;
-    EdgePtr moved = folded(add("Transpose", {full}, {{"perm", to_channels_last(rank)}}));
+    EdgePtr moved = folded(add("Transpose", {full}, {{"perm", to_nhwc(rank)}}));
     known = moved;
     return moved;
   }
 
-  void replace(Node& node, Twin& twin, size_t rank) {
-    for (size_t i = 0; i < twin.image_count; ++i) twin.inputs[i] = channels_last(twin.inputs[i], rank, node);
+  void replace(Node& node, NhwcForm& form, size_t rank) {
+    for (size_t i = 0; i < form.image_count; ++i) form.inputs[i] = in_nhwc(form.inputs[i], rank, node);
     const std::vector<EdgePtr> outputs = node.outputs();
-    Node& added = node.graph().insert(node, twin.header, twin.inputs, outputs.size());
-    if (added.domain == kChannelsLast) {
-      added.spec = node.spec;
-      added.op = node.op;
-    } else {
-      bind(added);
-    }
+    Node& added = node.graph().insert(node, form.header, form.inputs, outputs.size());
+    bind(added);
     std::vector<EdgePtr> results;
     for (size_t i = 0; i < outputs.size(); ++i) {
       EdgePtr result = added.output(i);
       result->name = outputs[i]->name;
       result->fact = outputs[i]->fact;
-      if (twin.keeps_rank) {
+      if (form.keeps_rank) {
         const Dims dims = result->fact.has_rank(rank) ? *result->fact.dims : Dims(rank);
-        result->fact.dims = permuted(dims, to_channels_last(rank));
-        result = Builder(node)("Transpose", {result}, {{"perm", to_channels_first(rank)}});
+        result->fact.dims = permuted(dims, to_nhwc(rank));
+        result = Builder(node)("Transpose", {result}, {{"perm", to_nchw(rank)}});
       }
       results.push_back(result);
     }
@@ -222,9 +224,10 @@ class LayoutChooser {
 
 }  // namespace
 
-void choose_layouts(Graph& graph) {
-  LayoutChooser chooser;
-  for_each_node(graph, [&](Node& node) { chooser.visit(node); });
+void propagate_nhwc(Graph& graph) {
+  LayoutPropagator propagator;
+  for_each_node(graph, [&](Node& node) { propagator.visit(node); });
+  graph.sweep();
 }
 
 }  // namespace ferrule::cpu

@@ -1,123 +1,36 @@
+// Chooses the products that run on quantised weights, and turns the rest of a quantised model into floats.
 #include "cpu/steps/quantized.h"
 
-#include "base/convert.h"
-#include "cpu/rewrites/rewrites.h"
-#include "ops/builder.h"
+#include "cpu/rewrites/building.h"
 
 namespace ferrule::cpu {
 namespace {
 
-// Sums of so many products of bytes cannot overflow 32 bits, so they are the same as integers and as real numbers.
-constexpr int64_t kDeepestExactSum = INT32_MAX / (255 * 255);
+enum : passes::Slot { kInput, kWeights, kTranspose, kScales };
 
-bool is_single(const EdgePtr& edge) {
-  return !edge || (edge->fact.dims && edge->fact.dims->size() <= 1 && product(*edge->fact.dims).is(1));
+// The axis that a DequantizeLinear of constants has its scales along.
+int64_t scale_axis(const Node& dequantize) {
+  const auto axis = dequantize.attributes.get<int64_t>("axis");
+  return axis < 0 ? axis + static_cast<int64_t>(shape_of(dequantize.input(0)).rank()) : axis;
 }
 
-bool is_convolution(const Node& node) {
-  return is_one_of(node, {"Conv", "ConvInteger", "QLinearConv"});
+int64_t block_size_of(const Node& dequantize) {
+  return dequantize.attributes.has("block_size") ? dequantize.attributes.get<int64_t>("block_size") : 0;
 }
 
-// Replaces an integer product with constant weights by a float one of dequantised operands.
-class Speller {
- public:
-  Speller(const Node& product, const EdgePtr& weights, Node& before)
-      : product_(product), weights_(weights), axis_(is_convolution(product) ? 0 : 1), add_(before) {}
-
-  bool has_usable_weights() const {
-    const Tensor* weights = weights_->constant();
-    if (weights == nullptr || weights->size() == 0 || !product_.output()->fact.is_tensor()) return false;
-    const size_t rank = weights->shape().rank();
-    return (axis_ == 0 ? rank >= 3 : rank == 2) &&
-           static_cast<int64_t>(weights->size()) / columns() <= kDeepestExactSum;
-  }
-  int64_t columns() const { return weights_->constant()->shape()[axis_]; }
-
-  // A constant of one value, or one for each column, as a list with one for each column. Null for anything else.
-  EdgePtr per_column(const EdgePtr& edge) const {
-    const Tensor* values = edge->constant();
-    if (values == nullptr || (values->size() != 1 && !std::cmp_equal(values->size(), columns()))) return nullptr;
-    const Tensor list = allocate_tensor(values->dtype(), {columns()});
-    const size_t width = element_size(values->dtype());
-    for (size_t i = 0; i < list.size(); ++i) {
-      copy_elements(list.dtype(), TensorView(*values).bytes() + i % values->size() * width,
-                    TensorView(list).bytes() + i * width, 1);
-    }
-    return Edge::constant(list);
-  }
-
-  // Null where the parameters are not of a kind that DequantizeLinear takes.
-  EdgePtr product(const EdgePtr& input_scale, const EdgePtr& input_zero, const EdgePtr& scale, const EdgePtr& zero,
-                  const EdgePtr& bias = nullptr) const {
-    const EdgePtr scales = per_column(scale);
-    const EdgePtr zeros = zero ? per_column(zero) : nullptr;
-    if (!is_float(input_scale) || !is_single(input_scale) || !is_single(input_zero) || !is_float(scales) ||
-        (zero && !zeros)) {
-      return nullptr;
-    }
-    const EdgePtr input = add_("DequantizeLinear", {product_.input(0), input_scale, input_zero});
-    const EdgePtr weights = add_("DequantizeLinear", {weights_, scales, zeros}, {{"axis", axis_}});
-    return axis_ == 0 ? add_("Conv", {input, weights, bias}, product_.attributes) : add_("MatMul", {input, weights});
-  }
-
- private:
-  const Node& product_;
-  const EdgePtr& weights_;
-  int64_t axis_;
-  Builder add_;
-};
-
-// QLinearConv and QLinearMatMul: (x, its scale, its zero point, the same for the weights, the result's two, bias).
-void spell_out_linear(Node& node) {
-  const Speller speller(node, node.input(3), node);
-  if (!speller.has_usable_weights() || !is_float(node.input(6)) || !is_single(node.input(6)) ||
-      !is_single(node.input(7)))
-    return;
-  if (!types::kBytes.contains(node.input(0)->fact.dtype) || !types::kBytes.contains(node.output()->fact.dtype)) return;
-  EdgePtr bias;
-  if (node.input(8)) {
-    const std::optional<double> input_scale = number_of(node.input(1));
-    const EdgePtr scales = speller.per_column(node.input(4));
-    const EdgePtr integers = speller.per_column(node.input(8));
-    if (!input_scale || !is_float(scales) || !integers) return;
-    Tensor reals = converted(*integers->constant(), DType::Float32);
-    for (size_t i = 0; i < reals.size(); ++i) {
-      reals.data<float>()[i] *= static_cast<float>(*input_scale) * scales->constant()->data<float>()[i];
-    }
-    bias = Edge::constant(reals);
-  }
-  const EdgePtr real = speller.product(node.input(1), node.input(2), node.input(4), node.input(5), bias);
-  if (real && is_float(real))
-    replace_edge(node.output(), Builder(node)("QuantizeLinear", {real, node.input(6), node.input(7)}));
+bool has_constant_operands(const Node& dequantize) {
+  return is_float(dequantize.output()) && is_filled_constant(dequantize.input(0)) &&
+         (!dequantize.input(2) || is_filled_constant(dequantize.input(2)));
 }
 
-// Mul(Cast(MatMulInteger or ConvInteger), Mul(the input's scale, the weights' scales)), as dynamic quantisers write it.
-void spell_out_scaled(Node& node) {
-  Node* cast = node.output()->only_user();
-  Node* scaling =
-      cast != nullptr && cast->is("Cast") && is_float(cast->output()) ? cast->output()->only_user() : nullptr;
-  if (scaling == nullptr || !scaling->is("Mul") || scaling->opset < kOldestOpset) return;
-  const Speller speller(node, node.input(1), *scaling);
-  if (!speller.has_usable_weights()) return;
-
-  const EdgePtr factor = scaling->input(scaling->input(0) == cast->output() ? 1 : 0);
-  EdgePtr input_scale = scalar_edge(1.0F);
-  EdgePtr weight_scales = factor;
-  if (const Node* both = producer_of(factor, "Mul")) {
-    const size_t constant = both->input(0)->constant() != nullptr ? 0 : 1;
-    weight_scales = both->input(constant);
-    input_scale = both->input(1 - constant);
-  }
-  // The scales must run along the columns or the filters, and add no axes.
-  const size_t rank = rank_of(node.output()).value_or(1);
-  const size_t from_end = is_convolution(node) ? rank - 1 : 1;
-  if (weight_scales->constant() == nullptr || rank_of(weight_scales) > rank || rank_of(input_scale) > rank) return;
-  const Dims& dims = *weight_scales->fact.dims;
-  if (!product(dims).is(1) &&
-      (from_end == 0 || dims.size() < from_end || !surely_equal(dims[dims.size() - from_end], product(dims))))
-    return;
-  const EdgePtr real = speller.product(input_scale, node.input(2), weight_scales, node.input(3));
-  if (real && is_float(real)) replace_edge(scaling->output(), real);
+// Whether its scales and its zero points are each one, or one for each place along `axis`.
+bool has_scales_along(const Match& match, int64_t axis) {
+  const Node& dequantize = match.node(kWeights);
+  const auto fits = [&](const EdgePtr& values) {
+    const int64_t count = values ? shape_of(values).element_count() : 1;
+    return count == 1 || (scale_axis(dequantize) == axis && count == shape_of(dequantize.input(0))[axis]);
+  };
+  return block_size_of(dequantize) == 0 && fits(match[kScales]) && fits(dequantize.input(2));
 }
 
 // The float input of the DynamicQuantizeLinear whose three results this dequantises, or null.
@@ -127,85 +40,178 @@ EdgePtr dynamic_source(const Node& dequantize) {
   return is_float(quantize->input(0)) ? quantize->input(0) : nullptr;
 }
 
-void mark_if_integer(Node& node) {
-  const Node* dequantize = producer_of(node.input(0), "DequantizeLinear");
-  if (dequantize == nullptr || !is_float(node.output()) || node.attributes.integer("group", 1) != 1) return;
-  const std::optional<ByteWeights> weights = byte_weights_of(node);
-  if (!weights || std::cmp_greater(weights->bytes.size() / weights->scales.size(), kDeepestExactSum)) return;
-  if (node.is("Conv") &&
-      (rank_of(node.output()).value_or(6) > 5 || (node.input(2) && float_constant(node.input(2)) == nullptr)))
-    return;
-  if (const std::optional<kernels::ByteScale> scale = byte_scale_of(*dequantize)) {
-    node.attributes.set(kInputQuantization, Floats{scale->scale, static_cast<float>(scale->zero_point)});
-  } else if (EdgePtr source = dynamic_source(*dequantize)) {
-    node.attributes.set(kInputQuantization, Floats());
-    node.set_input(0, std::move(source));
+bool suits_int8(Match& match) {
+  const Node& node = *match.root;
+  const Node& dequantize = match.node(kWeights);
+  if (!has_constant_operands(dequantize) || !types::kBytes.contains(dequantize.input(0)->fact.dtype)) {
+    return match.decline("its weights are not constant bytes that dequantise to float32");
   }
+  const Shape shape = shape_of(dequantize.input(0));
+  if (node.is("Conv")) {
+    if (node.attributes.get<int64_t>("group") != 1) return match.decline("it has several groups");
+    if (shape.rank() < 3 || rank_of(node.output()).value_or(6) > 5)
+      return match.decline("it has over three spatial axes");
+    if (node.input(2) && !is_float_constant(node.input(2))) return match.decline("its bias is not a constant");
+  } else if (shape.rank() != 2) {
+    return match.decline("its weights are not one matrix");
+  }
+  const int64_t axis = node.is("Conv") || match[kTranspose] ? 0 : 1;
+  if (!has_scales_along(match, axis)) return match.decline("the weights' scales do not run along their columns");
+  if (shape.element_count() / shape[axis] > kDeepestExactSum) return match.decline("its sums could overflow 32 bits");
+  return (is_float(node.output()) && (byte_scale_of(match.node(kInput)) || dynamic_source(match.node(kInput)))) ||
+         match.decline("its input has neither one constant scale nor that of a DynamicQuantizeLinear");
 }
 
-// Makes a constant of an input that is dequantised from constants, perhaps through a Transpose.
-void fold_input(Node& node, size_t index, std::map<EdgePtr, std::weak_ptr<Edge>>& constants) {
-  Node* transpose = producer_of(node.input(index), "Transpose");
-  if (transpose != nullptr && !node.is("Transpose")) {
-    // An integer product that shares the Transpose needs the bytes, so this node gets one of its own.
-    if (producer_of(transpose->input(0), "DequantizeLinear") == nullptr) return;
-    if (transpose->output()->uses().size() > 1) {
-      transpose = &Builder(node).node("Transpose", transpose->inputs(), transpose->attributes);
-      node.set_input(index, transpose->output());
-    }
-    return fold_input(*transpose, 0, constants);
+EdgePtr add_int8_product(const Match& match, const Builder& add) {
+  const Node& node = *match.root;
+  const Node& weights = match.node(kWeights);
+  Attributes attributes = node.is("Conv") ? attributes_for(kNhwcInt8Conv, node) : Attributes();
+  const std::optional<kernels::ByteScale> scale = byte_scale_of(match.node(kInput));
+  attributes.set("input_quantization", std::string(scale ? "static" : "dynamic"));
+  if (scale) {
+    attributes.set("input_scale", scale->scale);
+    attributes.set("input_zero_point", int64_t{scale->zero_point});
   }
-  Node* dequantize = producer_of(node.input(index), "DequantizeLinear");
-  if (dequantize == nullptr) return;
-  std::weak_ptr<Edge>& known = constants[dequantize->output()];
-  EdgePtr constant = known.lock();
-  if (!constant) known = constant = folded(dequantize->output());
-  node.set_input(index, constant);
-  remove_if_unused(*dequantize);
+  if (match[kTranspose]) attributes.set("transposed_weights", int64_t{1});
+  const std::vector<EdgePtr> inputs{scale ? match[kInput] : dynamic_source(match.node(kInput)),
+                                    weights.input(0),
+                                    node.input(2),
+                                    nullptr,
+                                    match[kScales],
+                                    weights.input(2)};
+  return node.is("Conv") ? add_nhwc(add, node, kNhwcInt8Conv, inputs, attributes)
+                         : add_internal(add, node, kInt8Dense, inputs, attributes);
 }
 
-void merge_round_trip(Node& dequantize) {
-  const Node* quantize = producer_of(dequantize.input(0), "QuantizeLinear");
-  const std::optional<kernels::ByteScale> there = quantize != nullptr ? byte_scale_of(*quantize) : std::nullopt;
-  const std::optional<kernels::ByteScale> back = byte_scale_of(dequantize);
-  if (!there || !back || there->scale != back->scale || there->zero_point != back->zero_point) return;
-  // Integer products quantise their input in just this way.
-  const auto rounds_itself = [](const Use& use) { return is_integer_product(*use.node) && use.input == 0; };
-  if (std::ranges::all_of(dequantize.output()->uses(), rounds_itself))
-    return replace_edge(dequantize.output(), quantize->input(0));
-  const auto zero_point = static_cast<float>(back->zero_point);
-  const Attributes attributes{{"scale", back->scale}, {"low", -zero_point}, {"high", 255 - zero_point}};
-  replace_edge(dequantize.output(),
-               Builder(dequantize).node("FakeQuantize", {quantize->input(0)}, attributes, 1, kInternalDomain).output());
+int64_t bits_of(DType dtype) {
+  return dtype == DType::Int4 || dtype == DType::UInt4 ? 4 : types::kBytes.contains(dtype) ? 8 : 0;
+}
+
+bool suits_blocks(Match& match) {
+  const Node& dequantize = match.node(kWeights);
+  // A known shape shows that the rule has checked the sizes of the scales.
+  if (!has_constant_operands(dequantize) || bits_of(dequantize.input(0)->fact.dtype) == 0 ||
+      !match[kWeights]->fact.has_rank(2) || !is_float(match.root->output())) {
+    return match.decline("its weights are not a constant matrix of 4 or 8 bits that dequantises to float32");
+  }
+  const Shape shape = shape_of(dequantize.input(0));
+  const int64_t depth_axis = match[kTranspose] ? 1 : 0;
+  const int64_t block = block_size_of(dequantize);
+  if (block > 0 ? scale_axis(dequantize) != depth_axis : !has_scales_along(match, 1 - depth_axis)) {
+    return match.decline("its scales are neither for blocks of the depth nor for whole columns");
+  }
+  if (block == 0 && shape.element_count() < kFewestNarrowWeights)
+    return match.decline("so few weights are faster as floats");
+  return kernel_block_depth(shape[depth_axis], block > 0 ? block : shape[depth_axis]) > 0 ||
+         match.decline("its depth or its block size is no multiple of 8");
+}
+
+EdgePtr add_blocked_product(const Match& match, const Builder& add) {
+  const Node& weights = match.node(kWeights);
+  const Shape shape = shape_of(weights.input(0));
+  const int64_t depth = shape[match[kTranspose] ? 1 : 0];
+  return add_internal(add, *match.root, kNBitDense,
+                      {match.root->input(0), weights.input(0), nullptr, nullptr, match[kScales], weights.input(2)},
+                      {{"depth", depth},
+                       {"columns", shape.element_count() / depth},
+                       {"bits", bits_of(weights.input(0)->fact.dtype)},
+                       {"block_size", block_size_of(weights) > 0 ? block_size_of(weights) : depth},
+                       {"layout", std::string(match[kTranspose] ? "columns" : "rows")}});
+}
+
+// The inputs of MatMulNBits.
+enum : size_t { kA, kCodes, kCodeScales, kZeroPoints, kGroups, kBias };
+
+bool is_matmul_nbits(const Node& node) {
+  return node.is("MatMulNBits", kMicrosoftDomain);
+}
+
+bool suits_packed_blocks(Match& match) {
+  const Node& node = *match.root;
+  // A known rank shows that the rule has checked the sizes of the weights.
+  if (!is_float(node.output()) || !rank_of(node.output())) return match.decline("it is not float32 of a known rank");
+  const auto is_fixed = [&](size_t input) { return !node.input(input) || is_filled_constant(node.input(input)); };
+  if (!is_fixed(kCodes) || !is_fixed(kZeroPoints) || !is_fixed(kBias))
+    return match.decline("its weights are not constants");
+  const auto bits = node.attributes.get<int64_t>("bits");
+  if ((bits != 4 && bits != 8) || node.input(kGroups)) return match.decline("it has g_idx, or neither 4 nor 8 bits");
+  return kernel_block_depth(node.attributes.get<int64_t>("K"), node.attributes.get<int64_t>("block_size")) > 0 ||
+         match.decline("its depth is no multiple of 8");
+}
+
+EdgePtr add_packed_product(const Match& match, const Builder& add) {
+  const Node& node = *match.root;
+  return add_internal(
+      add, node, kNBitDense,
+      {node.input(kA), node.input(kCodes), node.input(kBias), nullptr, match[kScales], node.input(kZeroPoints)},
+      {{"depth", node.attributes.get<int64_t>("K")},
+       {"columns", node.attributes.get<int64_t>("N")},
+       {"bits", node.attributes.get<int64_t>("bits")},
+       {"block_size", node.attributes.get<int64_t>("block_size")},
+       {"layout", std::string("packed")}});
+}
+
+bool has_one_scale(Match& match) {
+  const Node& dequantize = match.node(kWeights);
+  return block_size_of(dequantize) == 0 && number_of(dequantize.input(1)) &&
+         (!dequantize.input(2) || number_of(dequantize.input(2)));
+}
+
+// An embedding table stays in bytes if only the rows that are looked up are dequantised.
+EdgePtr gather_first(const Match& match, const Builder& add) {
+  const Node& dequantize = match.node(kWeights);
+  const auto scalar = [](const EdgePtr& edge) {
+    return edge ? Edge::constant(edge->constant()->reshaped({})) : nullptr;
+  };
+  const EdgePtr rows = add.like(*match.root, {dequantize.input(0), match.root->input(1)}, match.root->attributes);
+  return add.like(dequantize, {rows, scalar(dequantize.input(1)), scalar(dequantize.input(2))}, dequantize.attributes);
+}
+
+bool is_round_trip(Match& match) {
+  const std::optional<kernels::ByteScale> there = byte_scale_of(match.node(kInput));
+  const std::optional<kernels::ByteScale> back = byte_scale_of(*match.root);
+  return there && back && there->scale == back->scale && there->zero_point == back->zero_point;
+}
+
+// An int8 product quantises its input in just this way, so it needs no rounding before it.
+bool rounds_itself(const Use& use) {
+  const Node& user = *use.node;
+  if (user.is("Transpose")) {
+    const Node* next = user.output()->only_user();
+    return next != nullptr && is_internal(*next, kNhwcInt8Conv) && next->attributes.has("input_scale");
+  }
+  return is_internal(user, kInt8Dense) && use.input == ProductInput::kInput && user.attributes.has("input_scale");
+}
+
+EdgePtr merge_round_trip(const Match& match, const Builder& add) {
+  const EdgePtr& real = match.node(kInput).input(0);
+  if (std::ranges::all_of(match.root->output()->uses(), rounds_itself)) return real;
+  const kernels::ByteScale scale = byte_scale_of(*match.root).value();
+  const auto zero_point = static_cast<float>(scale.zero_point);
+  const Attributes attributes{{"scale", scale.scale}, {"low", -zero_point}, {"high", 255 - zero_point}};
+  return add.node("FakeQuantize", {real}, attributes, 1, kInternalDomain).output();
 }
 
 }  // namespace
 
-void spell_out_integer_products(Graph& graph) {
-  for_each_node(graph, [](Node& node) {
-    // Only choose_integer_products may say this, not the model.
-    node.attributes.erase(kInputQuantization);
-    if (is_one_of(node, {"QLinearConv", "QLinearMatMul"})) return spell_out_linear(node);
-    if (is_one_of(node, {"ConvInteger", "MatMulInteger"})) spell_out_scaled(node);
-  });
+Rewrites quantized_rewrites() {
+  const Pattern input = op("DequantizeLinear", {}).as(kInput).shared();
+  const Pattern weights = op("DequantizeLinear", {constant(), stored_constant(kScales)}).as(kWeights).shared();
+  return {
+      {op("MatMul", {input, maybe_transposed(weights, kTranspose)}), suits_int8, add_int8_product, "int8 product"},
+      {op("Conv", {input, weights}), suits_int8, add_int8_product, "int8 convolution"},
+      {op("MatMul", {any(), maybe_transposed(weights, kTranspose)}), suits_blocks, add_blocked_product,
+       "n-bit product"},
+      {op_where(is_matmul_nbits, {any(), any(), stored_constant(kScales)}), suits_packed_blocks, add_packed_product,
+       "n-bit product"},
+      {op("Gather", {weights}), has_one_scale, gather_first, "quantised table", "it has more than one scale"},
+  };
 }
 
-void choose_integer_products(Graph& graph) {
-  std::map<EdgePtr, std::weak_ptr<Edge>> constants;
-  for_each_node(graph, [&](Node& node) {
-    const bool is_product = is_one_of(node, {"Conv", "MatMul"});
-    if (node.is("Conv")) fold_input(node, 2, constants);
-    if (is_product) mark_if_integer(node);
-    // The Transpose of a product's weights is for the product to decide on.
-    if (node.is("Transpose")) return;
-    for (size_t i = 0; i < node.inputs().size(); ++i) {
-      if (i != 1 || !is_integer_product(node)) fold_input(node, i, constants);
-    }
-  });
-  for_each_node(graph, [](Node& node) {
-    if (node.is("DequantizeLinear")) merge_round_trip(node);
-  });
-  graph.sweep();
+Rewrites dequantizing_rewrites() {
+  return {{op("DequantizeLinear", {constant()}), passes::always, fold_root, "constant weights", kNotFoldable},
+          {op("DequantizeLinear", {op("QuantizeLinear", {}).as(kInput).shared()}), is_round_trip, merge_round_trip,
+           "quantisation round trip", "the two nodes do not have the same one constant scale and zero point"}};
 }
 
 }  // namespace ferrule::cpu

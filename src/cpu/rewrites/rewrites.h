@@ -1,30 +1,49 @@
-// The CPU backend's rewrites, in the order in which they run. Each covers subgraphs.
+// The CPU backend's rewrites, in the order in which they run.
 #pragma once
 
+#include <vector>
+
 #include "cpu/lowering.h"
+#include "passes/pattern.h"
 
 namespace ferrule::cpu {
 
-// The edge as a constant, if its node has only constant inputs; otherwise the edge itself.
-EdgePtr folded(const EdgePtr& edge);
+using Rewrites = std::vector<passes::Rewrite>;
 
-// Spells the products of quantised models, in all three of their forms, as float ones of dequantised operands.
-void spell_out_integer_products(Graph& graph);
+// Standard operators become fewer standard ones: Gemm becomes MatMul and Add. The integer products of quantised models
+// become float ones of dequantised operands, so that all three forms of such models look alike.
+Rewrites canonical_rewrites();
 
-// Spells float32 operators in terms of the fewer ones that have tuned kernels.
-void canonicalize(Graph& graph);
+// Products of dequantised weights become Int8Dense, NhwcInt8Conv or NBitDense.
+Rewrites quantized_rewrites();
 
-// Marks those of them that the integer kernels can run, dequantises the weights of the rest, and turns each pair of
-// QuantizeLinear and DequantizeLinear into one element-wise function. So tensors between steps are always floats.
-void choose_integer_products(Graph& graph);
+// Weights that are still quantised become floats, and a QuantizeLinear with its DequantizeLinear becomes one function.
+// So the tensors between steps are always floats.
+Rewrites dequantizing_rewrites();
 
-// Moves convolutions and pools to channels-last, with the operators between them, and merges the Transposes that meet.
-void choose_layouts(Graph& graph);
+// Products of constant weights become Dense, NhwcConv or NhwcConvTranspose, and pools their NHWC forms. Each NHWC node
+// gets a Transpose on either side.
+Rewrites float_product_rewrites(const Machine& machine);
 
-// Packs the weights of convolutions and matrix products, and fuses the bias, residual and activation that follow.
-void lower_products(Graph& graph, Lowering& lowering);
+// 16-bit weights that no product took become float32.
+Rewrites widening_rewrites();
 
-// Fuses the remaining element-wise nodes into chains that make one pass over memory.
-void lower_elementwise(Graph& graph, const Machine& machine);
+// Moves the nodes between NHWC ones to that layout, and cancels the Transposes that meet. It is no pattern, since it
+// adapts the axes of any operator that has some, and remembers which values it has transposed.
+void propagate_nhwc(Graph& graph);
+
+// A fused product takes in the scale, bias, residual and activation that follow it, in that order.
+Rewrites epilogue_rewrites();
+
+// A depthwise convolution takes in the pointwise ones beside it.
+Rewrites separable_rewrites();
+
+// The element-wise nodes that are left become ElementwiseChains. It is no pattern, since a chain is a tree of any
+// shape.
+void fuse_elementwise(Graph& graph);
+
+// The parts of canonical_rewrites.
+Rewrites integer_spelling_rewrites();
+Rewrites attention_layout_rewrites();
 
 }  // namespace ferrule::cpu

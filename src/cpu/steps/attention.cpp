@@ -164,7 +164,7 @@ class StandardAttention final : public TunedOperator {
 
 }  // namespace
 
-Tuned tune_attention(Node& node, Lowering& lowering) {
+Tuned tune_attention(const Node& node, const Lowering& lowering) {
   const bool has_narrow_cache = node.is("NarrowCacheAttention", kInternalDomain);
   if (!is_float(node.input(kQuery)) || !(has_narrow_cache || is_float(node.input(kValue)))) return nullptr;
   if (node.is("ScaledAttention", kInternalDomain)) return std::make_shared<ScaledAttention>(node, lowering.machine);

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "cpu/steps/steps.h"
+
 namespace ferrule::cpu {
 namespace {
 
@@ -12,7 +14,7 @@ constexpr int64_t kLoneBlock = 16384;
 
 class ChainPlan final : public Plan {
  public:
-  ChainPlan(const Chain& chain, std::span<const Shape> inputs, const CallShapes& call)
+  ChainPlan(const KernelChain& chain, std::span<const Shape> inputs, const CallShapes& call)
       : Plan("elementwise"),
         input_count_(inputs.size()),
         loops_(chain, inputs, call.output().shape, call.worker_count(), ScratchLayout(*this)) {
@@ -32,15 +34,8 @@ class ChainPlan final : public Plan {
 
 class ChainOperator final : public TunedOperator {
  public:
-  ChainOperator(const Node& node, Chain chain) : TunedOperator(node), chain_(std::move(chain)) {}
-
-  void infer_types(const Inference& node) const override { node.set_dtype(0, node.check_same_dtype(DType::Float32)); }
-
-  void infer_shapes(const Inference& node) const override {
-    Dims dims = node.dims(0);
-    for (size_t i = 1; node.has_input(i); ++i) dims = broadcast(dims, node.dims(i));
-    node.set_dims(0, std::move(dims));
-  }
+  ChainOperator(const Node& node, const Machine& machine)
+      : TunedOperator(node), chain_(with_kernels(chain_of(node.attributes), machine)) {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     std::vector<Shape> inputs;
@@ -49,12 +44,24 @@ class ChainOperator final : public TunedOperator {
   }
 
  private:
-  Chain chain_;
+  KernelChain chain_;
 };
 
 }  // namespace
 
-ChainLoops::ChainLoops(const Chain& chain, std::span<const Shape> inputs, const Shape& output, int workers,
+KernelChain with_kernels(const Chain& chain, const Machine& machine) {
+  KernelChain result;
+  for (const auto& [function, a, b] : chain) {
+    if (const auto* unary = std::get_if<UnaryFunction>(&function)) {
+      result.push_back({.unary = machine.elementwise.unary(unary->kind), .parameters = unary->parameters, .a = a});
+    } else {
+      result.push_back({.binary = machine.elementwise.binary(std::get<kernels::Binary>(function)), .a = a, .b = b});
+    }
+  }
+  return result;
+}
+
+ChainLoops::ChainLoops(const KernelChain& chain, std::span<const Shape> inputs, const Shape& output, int workers,
                        ScratchLayout scratch)
     : chain_(chain), walk_(StridedWalk::broadcasting(inputs, output)) {
   const int64_t block = chain.size() > 1 ? kBlock : kLoneBlock;
@@ -83,7 +90,7 @@ void ChainLoops::run_block(std::span<const float* const> inputs, float* output, 
             step == 0};
   };
   for (size_t index = 0; index < chain_.size(); ++index) {
-    const Instruction& instruction = chain_[index];
+    const KernelInstruction& instruction = chain_[index];
     kernels::Source a = source(instruction.a);
     kernels::Source b = instruction.binary != nullptr ? source(instruction.b) : a;
     const bool is_one_column = a.is_broadcast && b.is_broadcast;
@@ -113,8 +120,8 @@ void ChainLoops::run(std::span<const float* const> inputs, float* output, Worker
   });
 }
 
-Tuned make_chain_operator(const Node& node, Chain chain) {
-  return std::make_shared<ChainOperator>(node, std::move(chain));
+Tuned tune_chain(const Node& node, const Lowering& lowering) {
+  return is_internal(node, kElementwiseChain) ? std::make_shared<ChainOperator>(node, lowering.machine) : nullptr;
 }
 
 }  // namespace ferrule::cpu

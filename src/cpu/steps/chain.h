@@ -4,22 +4,14 @@
 #include <span>
 #include <vector>
 
+#include "cpu/operators/functions.h"
 #include "cpu/steps/step.h"
 #include "ops/broadcast.h"
 
 namespace ferrule::cpu {
 
-constexpr size_t kLongestChain = 12;
-constexpr size_t kMostChainInputs = 8;
-
-// One of the chain's inputs, or an earlier instruction's result.
-struct ChainOperand {
-  bool is_input = false;
-  size_t index = 0;
-};
-
-// One of the two kernels is set.
-struct Instruction {
+// A ChainInstruction with its kernel, which is one of the two.
+struct KernelInstruction {
   kernels::UnaryKernel unary = nullptr;
   kernels::BinaryKernel binary = nullptr;
   kernels::Parameters parameters{};
@@ -27,14 +19,14 @@ struct Instruction {
   ChainOperand b{};
 };
 
-// The last instruction gives the output, and every input and result leads to it.
-using Chain = std::vector<Instruction>;
+using KernelChain = std::vector<KernelInstruction>;
+KernelChain with_kernels(const Chain& chain, const Machine& machine);
 
 // A chain's loops for one set of shapes.
 class ChainLoops {
  public:
   // The chain must outlive it. The output is not empty.
-  ChainLoops(const Chain& chain, std::span<const Shape> inputs, const Shape& output, int workers,
+  ChainLoops(const KernelChain& chain, std::span<const Shape> inputs, const Shape& output, int workers,
              ScratchLayout scratch);
 
   void run(std::span<const float* const> inputs, float* output, Workers& workers, std::byte* scratch) const;
@@ -42,7 +34,7 @@ class ChainLoops {
  private:
   void run_block(std::span<const float* const> inputs, float* output, int64_t block, float* results) const;
 
-  const Chain& chain_;
+  const KernelChain& chain_;
   // Its last two axes are the rows and columns that blocks are cut from.
   StridedWalk walk_;
   int64_t rows_;
@@ -52,7 +44,5 @@ class ChainLoops {
   int64_t column_blocks_;
   ScratchPart<> results_;
 };
-
-Tuned make_chain_operator(const Node& node, Chain chain);
 
 }  // namespace ferrule::cpu

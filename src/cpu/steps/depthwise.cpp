@@ -1,7 +1,5 @@
 #include "cpu/steps/depthwise.h"
 
-#include <bit>
-
 namespace ferrule::cpu {
 namespace {
 
@@ -38,25 +36,13 @@ class DepthwiseLoops final : public ProductLoops {
 
 }  // namespace
 
-bool Depthwise::suits(const Node& node, const Machine& machine) {
-  const Shape weights = node.input(1)->constant()->shape();
-  const int64_t groups = node.attributes.integer("group", 1);
-  const int64_t group_size = weights[1];
-  if (weights.rank() > 4 || groups == 1) return false;
-  if (group_size == 1) return weights[0] <= 8 * groups;
-  const Window window(node.attributes);
-  const size_t last = weights.rank() - 3;
-  return weights[0] == groups * group_size && group_size <= machine.depthwise.widest_group &&
-         std::has_single_bit(static_cast<size_t>(group_size)) && weights.end()[-1] == 3 && window.stride(last) <= 2 &&
-         window.dilation(last) == 1;
-}
-
-Depthwise::Depthwise(Node& node, const Fusion& fusion, Lowering& lowering)
-    : ConvolutionOperator(node, node.input(1)->constant()->shape()[1] == 1 ? "depthwise" : "grouped conv", fusion,
-                          lowering) {
-  const int64_t width = spatial_sizes(node.input(1)->constant()->shape()).back();
+Depthwise::Depthwise(const LayerSpec& spec, const Lowering& lowering)
+    : ConvolutionLayer(shape_of(spec.weights)[1] == 1 ? "depthwise" : "grouped conv", spec, lowering) {
+  const int64_t width = spatial_sizes(shape_of(spec.weights)).back();
   const int64_t size = group_channels() * taps();
-  pack_weights(node, lowering, "depthwise", filters() * size, [&](const float* weights, float* packed) {
+  weights_ = find_or_pack(lowering, {spec.weights}, "depthwise", filters() * size, [&](float* packed) {
+    const Tensor loaded = float_weights(spec.weights);
+    const float* weights = loaded.data<float>();
     for (int64_t row = 0; row < taps(); row += width) {
       for (int64_t member = 0; member < group_channels(); ++member, packed += width * filters()) {
         machine_.rows.transpose(weights + member * taps() + row, size, filters(), width, packed, filters());
@@ -67,7 +53,8 @@ Depthwise::Depthwise(Node& node, const Fusion& fusion, Lowering& lowering)
 
 void Depthwise::run_row(const Geometry& geometry, const kernels::WindowRow& row, int64_t y,
                         const kernels::Epilogue& epilogue) const {
-  const float* weights = packed() + geometry.height.first_tap(y) * group_channels() * row.window_width * row.channels;
+  const float* weights =
+      weights_.get() + geometry.height.first_tap(y) * group_channels() * row.window_width * row.channels;
   if (group_channels() == 1) return machine_.depthwise.depthwise(row, weights, epilogue);
   machine_.depthwise.grouped(row, weights, group_channels(), epilogue);
 }

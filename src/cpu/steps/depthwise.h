@@ -5,11 +5,9 @@
 namespace ferrule::cpu {
 
 // A convolution whose groups are one channel with a few filters, or a few channels with as many filters.
-class Depthwise final : public ConvolutionOperator {
+class Depthwise final : public ConvolutionLayer {
  public:
-  static bool suits(const Node& node, const Machine& machine);
-
-  Depthwise(Node& node, const Fusion& fusion, Lowering& lowering);
+  Depthwise(const LayerSpec& spec, const Lowering& lowering);
 
   int64_t multiplier() const { return filters() / groups() / group_channels(); }
 
@@ -17,9 +15,11 @@ class Depthwise final : public ConvolutionOperator {
   void run_row(const Geometry& geometry, const kernels::WindowRow& row, int64_t y,
                const kernels::Epilogue& epilogue) const;
 
- private:
   std::unique_ptr<ProductLoops> loops(const Shape& input, const Shape& output, int workers,
                                       ScratchLayout scratch) const override;
+
+ private:
+  std::shared_ptr<const float> weights_;
 };
 
 }  // namespace ferrule::cpu

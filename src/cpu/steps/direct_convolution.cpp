@@ -16,7 +16,8 @@ class DirectLoops final : public ProductLoops {
         groups_(groups),
         run_(geometry.channels / groups),
         is_pointwise_(geometry.is_pointwise()),
-        tiling_(geometry.output_pixels(), weights, workers, groups) {
+        tiling_(geometry.output_pixels(), weights, workers, groups),
+        widened_panel_(scratch.add(weights.widened_panel_size(), workers)) {
     if (is_pointwise_) return;
     merge_window_rows(scratch);
     // Following a pointer costs more than copying a short tap does.
@@ -44,12 +45,11 @@ class DirectLoops final : public ProductLoops {
         rows.zeros = zeros_.in(scratch);
         rows.taps = locate_taps(input, rows.zeros, task, taps_.in(scratch, worker));
       }
-      kernels::PackedMatrix weights = weights_;
-      for (int64_t group = 0; group < groups_; ++group, weights.data += weights.size(), rows.offset += run_) {
-        const int64_t column = group * weights.columns;
+      for (int64_t group = 0; group < groups_; ++group, rows.offset += run_) {
+        const int64_t column = group * weights_.columns;
         const int64_t offset = task.first_row * stride + column;
-        machine_.gemm.multiply(
-            {rows, weights, output + offset, stride, epilogue.at(offset, column), task.first_column, task.last_column});
+        machine_.gemm.multiply({rows, weights_.nth(group), output + offset, stride, epilogue.at(offset, column),
+                                task.first_column, task.last_column, nullptr, widened_panel_.in(scratch, worker)});
       }
     });
   }
@@ -134,63 +134,29 @@ class DirectLoops final : public ProductLoops {
   int64_t run_;
   bool is_pointwise_;
   Tiling tiling_;
+  ScratchPart<> widened_panel_;
   std::optional<ScratchPart<>> patches_;
   std::optional<ScratchPart<>> padded_;
   ScratchPart<const float*> taps_;
   ScratchPart<> zeros_;
 };
 
-class DirectConvolution final : public ConvolutionOperator {
- public:
-  DirectConvolution(Node& node, const Fusion& fusion, Lowering& lowering)
-      : ConvolutionOperator(node, "conv", fusion, lowering),
-        weights_(machine_.packed(taps() * group_channels(), filters() / groups())) {
-    pack_weights(node, lowering, "direct", checked_multiply(weights_.size(), groups()),
-                 [&](const float* weights, float* packed) { pack(weights, packed); });
-    weights_.data = packed();
-    const auto is_all = [&](std::string_view name, int64_t value) {
-      return std::ranges::all_of(node.attributes.integers(name), [&](int64_t entry) { return entry == value; });
-    };
-    is_pointwise_ = taps() == 1 && groups() == 1 && is_all("strides", 1) && is_all("pads", 0);
-  }
-
-  const kernels::PackedMatrix* pointwise_weights() const override { return is_pointwise_ ? &weights_ : nullptr; }
-
- private:
-  void pack(const float* weights, float* packed) const {
-    // ONNX has a filter's taps innermost, and the product wants its channels there.
-    const int64_t depth = weights_.depth;
-    const bool reorders = taps() > 1 && group_channels() > 1;
-    Tensor reordered = allocate_tensor(DType::Float32, {reorders ? filters() : 0, depth});
-    for (int64_t filter = 0; reorders && filter < filters(); ++filter) {
-      machine_.rows.transpose(weights + filter * depth, taps(), group_channels(), taps(),
-                              reordered.data<float>() + filter * depth, group_channels());
-    }
-    if (reorders) weights = reordered.data<float>();
-    kernels::PackedMatrix matrix = weights_;
-    for (int64_t group = 0; group < groups(); ++group) {
-      matrix.data = packed + group * matrix.size();
-      machine_.gemm.pack(weights + group * matrix.columns * depth, 1, depth, matrix);
-    }
-  }
-
-  std::unique_ptr<ProductLoops> loops(const Shape& input, const Shape& /*output*/, int workers,
-                                      ScratchLayout scratch) const override {
-    const Geometry windows = geometry(input);
-    if (is_pointwise_) {
-      return std::make_unique<DenseLoops>(machine_, weights_, windows.output_pixels(), workers, scratch);
-    }
-    return std::make_unique<DirectLoops>(machine_, windows, weights_, groups(), workers, scratch);
-  }
-
-  kernels::PackedMatrix weights_;
-  bool is_pointwise_;
-};
-
 }  // namespace
 
-Tuned make_direct_convolution(Node& node, const Fusion& fusion, Lowering& lowering) {
-  return std::make_shared<DirectConvolution>(node, fusion, lowering);
+DirectConvolution::DirectConvolution(const LayerSpec& spec, const Lowering& lowering)
+    : ConvolutionLayer("conv", spec, lowering),
+      weights_(lowering, spec.weights, format_text("direct {}", groups()),
+               machine_.packed(taps() * group_channels(), filters() / groups(), stored_type(spec.weights)), groups(),
+               [&](const kernels::PackedMatrix& to) {
+                 pack_filters(as_stored(spec.weights->weight().load(), to.type), to, lowering);
+               }),
+      is_pointwise_(is_pointwise_convolution(spec.attributes, shape_of(spec.weights))) {}
+
+std::unique_ptr<ProductLoops> DirectConvolution::loops(const Shape& input, const Shape& /*output*/, int workers,
+                                                       ScratchLayout scratch) const {
+  const Geometry windows = geometry(input);
+  if (is_pointwise_) return std::make_unique<DenseLoops>(machine_, weights_, windows.output_pixels(), workers, scratch);
+  return std::make_unique<DirectLoops>(machine_, windows, weights_, groups(), workers, scratch);
 }
 
 }  // namespace ferrule::cpu

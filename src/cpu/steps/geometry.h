@@ -1,4 +1,4 @@
-// Sliding windows over channels-last images.
+// Sliding windows over NHWC images.
 #pragma once
 
 #include <array>

@@ -1,10 +1,9 @@
 // MatMul and Conv on bytes. A MatMul is a convolution with a window of one pixel over an image of one row.
 #include <cstring>
-#include <numeric>
 
+#include "base/convert.h"
 #include "cpu/steps/geometry.h"
-#include "cpu/steps/quantized.h"
-#include "cpu/steps/steps.h"
+#include "cpu/steps/product.h"
 #include "ops/quantize/arithmetic.h"
 
 namespace ferrule::cpu {
@@ -23,7 +22,7 @@ class IntegerLoops final : public ProductLoops {
         scale_(scale),
         // The depth is not cut into blocks, so it decides how many rows fit the second-level cache.
         tiling_(geometry.output_pixels(), machine.packed(weights.depth, weights.columns), workers, 1,
-                std::clamp<int64_t>((256 << 10) / weights.depth, 24, 210)),
+                std::clamp<int64_t>(block_cache_bytes() / 2 / weights.depth, 24, 210)),
         image_(scratch.add<std::uint8_t>(input_size + kernels::kByteRowSlack)),
         windows_(scratch.add<std::uint8_t>(
             geometry.is_pointwise() ? 0 : tiling_.most_rows() * window_size_ + kernels::kByteRowSlack, workers)),
@@ -93,71 +92,115 @@ class IntegerLoops final : public ProductLoops {
   ScratchPart<std::int32_t> row_sums_;
 };
 
-class IntegerProduct final : public ProductOperator {
+// Constant bytes with a scale and a zero point for each column or filter. Unsigned ones are packed as signed ones,
+// with their zero points moved along.
+class ByteWeights {
  public:
-  IntegerProduct(Node& node, const Fusion& fusion, Lowering& lowering)
-      : ProductOperator(node, node.op_type == "Conv" ? "int8 conv" : "int8 matmul", fusion, lowering) {
-    const ByteWeights weights = byte_weights_of(node).value();
-    if (node.op_type == "Conv") {
-      window_.emplace(node.attributes);
-      kernel_ = spatial_sizes(weights.bytes.shape());
+  explicit ByteWeights(const LayerSpec& spec)
+      : shape_(shape_of(spec.weights)),
+        has_columns_first_(shape_.rank() > 2 || spec.attributes.flag("transposed_weights")),
+        columns_(shape_[has_columns_first_ ? 0 : 1]),
+        depth_(shape_.element_count() / columns_),
+        shift_(spec.weights->fact.dtype == DType::UInt8 ? 128 : 0),
+        zero_points_(spec.zero_points ? to_integers(spec.zero_points->weight().load()) : Ints{0}) {
+    zero_points_.resize(static_cast<size_t>(columns_), zero_points_.front());
+  }
+
+  bool has_columns_first() const { return has_columns_first_; }
+
+  // The scales, the sums and the zero points come first, and then the panels.
+  int64_t packed_bytes(int64_t width) const { return round_up(columns_, width) * (12 + padded_depth()); }
+
+  kernels::ByteMatrix matrix_in(const std::byte* packed, int64_t width) const {
+    const int64_t padded = round_up(columns_, width);
+    const bool is_centred = std::ranges::all_of(zero_points_, [&](int64_t point) { return point == shift_; });
+    const auto* sums = reinterpret_cast<const std::int32_t*>(packed) + padded;
+    return {reinterpret_cast<const std::int8_t*>(sums + 2 * padded),
+            padded_depth(),
+            columns_,
+            reinterpret_cast<const float*>(packed),
+            sums,
+            is_centred ? nullptr : sums + padded};
+  }
+
+  // `packed` is zeroed.
+  void pack(const LayerSpec& spec, float factor, const Lowering& lowering, std::byte* packed) const {
+    const int64_t width = lowering.machine.gemm.panel_width;
+    const int64_t padded = round_up(columns_, width);
+    auto* sums = reinterpret_cast<std::int32_t*>(packed) + padded;
+    auto* panels = reinterpret_cast<std::int8_t*>(sums + 2 * padded);
+    const Tensor bytes = spec.weights->weight().load();
+    lowering.workers.for_ranges(padded / width, static_cast<double>(depth_ * width),
+                                [&](int64_t first, int64_t last, int) {
+                                  for (int64_t column = first * width; column < last * width; column += width) {
+                                    pack_panel(static_cast<const std::uint8_t*>(bytes.raw_data()), column, width,
+                                               panels + column * padded_depth(), sums);
+                                  }
+                                });
+    const Tensor scales = float_weights(spec.scales);
+    for (int64_t column = 0; column < columns_; ++column) {
+      reinterpret_cast<float*>(packed)[column] = scales.data<float>()[scales.size() > 1 ? column : 0] * factor;
+      const auto zero_point = static_cast<std::int32_t>(zero_points_[column] - shift_);
+      sums[padded + column] = zero_point;
+      sums[column] -= static_cast<std::int32_t>(depth_) * zero_point;
     }
-    if (const Floats fixed = node.attributes.reals(kInputQuantization); !fixed.empty()) {
-      scale_ = {fixed[0], static_cast<int>(fixed[1])};
-    }
-    pack(weights, fusion.scale, lowering.weights);
-    absorb(node, 1);
-    absorb(node, 2);
   }
 
  private:
-  template <class T>
-  T* zeros(WeightStore& store, int64_t count) {
-    const std::shared_ptr<T> memory = store.allocate<T>(count);
-    memory_.push_back(memory);
-    std::fill_n(memory.get(), count, T{});
-    return memory.get();
-  }
+  int64_t padded_depth() const { return round_up(depth_, kernels::kByteGroup); }
 
-  // Unsigned weights become signed ones, with their zero points moved along.
-  void pack(const ByteWeights& weights, float scale, WeightStore& store) {
-    const int64_t columns = std::ssize(weights.scales);
-    const int64_t depth = static_cast<int64_t>(weights.bytes.size()) / columns;
-    const int64_t taps = std::accumulate(kernel_.begin(), kernel_.end(), int64_t{1}, std::multiplies());
-    const int64_t channels = depth / taps;
-    const int64_t group = kernels::kByteGroup;
-    const int64_t width = machine_.gemm.panel_width;
-    const int64_t padded = round_up(columns, width);
-    const int shift = weights.bytes.dtype() == DType::UInt8 ? 128 : 0;
-    const bool is_centred = std::ranges::all_of(weights.zero_points, [&](int64_t point) { return point == shift; });
-
-    auto* scales = zeros<float>(store, padded);
-    auto* sums = zeros<std::int32_t>(store, padded);
-    auto* zero_points = is_centred ? nullptr : zeros<std::int32_t>(store, padded);
-    auto* data = zeros<std::int8_t>(store, round_up(depth, group) * padded);
-    weights_ = {data, round_up(depth, group), columns, scales, sums, zero_points};
-    const auto* bytes = static_cast<const std::uint8_t*>(weights.bytes.raw_data());
-    const int64_t column_stride = weights.has_columns_first ? depth : 1;
-    const int64_t depth_stride = weights.has_columns_first ? 1 : columns;
-    for (int64_t first = 0; first < columns; first += width) {
-      const int64_t last = std::min(first + width, columns);
-      // ONNX has a filter's taps innermost, and the product wants its channels there.
-      for (int64_t k = 0; k < depth; ++k) {
-        const std::uint8_t* from = bytes + (k % channels * taps + k / channels) * depth_stride;
-        std::int8_t* to = data + first * weights_.depth + k / group * group * width + k % group;
-        for (int64_t column = first; column < last; ++column, to += group) {
-          *to = static_cast<std::int8_t>(from[column * column_stride] ^ shift);
-          sums[column] += *to;
-        }
+  void pack_panel(const std::uint8_t* bytes, int64_t first, int64_t width, std::int8_t* panel,
+                  std::int32_t* sums) const {
+    constexpr int64_t kGroup = kernels::kByteGroup;
+    const int64_t channels = shape_.rank() > 2 ? shape_[1] : depth_;
+    const int64_t taps = depth_ / channels;
+    const int64_t column_stride = has_columns_first_ ? depth_ : 1;
+    const int64_t depth_stride = has_columns_first_ ? 1 : columns_;
+    const int64_t last = std::min(first + width, columns_);
+    const int shift = shift_;
+    // ONNX has a filter's taps innermost, and the product wants its channels there.
+    for (int64_t k = 0; k < depth_; ++k) {
+      const std::uint8_t* from = bytes + (k % channels * taps + k / channels) * depth_stride;
+      std::int8_t* to = panel + k / kGroup * kGroup * width + k % kGroup;
+      for (int64_t column = first; column < last; ++column, to += kGroup) {
+        *to = static_cast<std::int8_t>(from[column * column_stride] ^ shift);
+        sums[column] += *to;
       }
     }
-    for (int64_t column = 0; column < columns; ++column) {
-      scales[column] = weights.scales[column] * scale;
-      if (is_centred) continue;
-      zero_points[column] = static_cast<std::int32_t>(weights.zero_points[column] - shift);
-      sums[column] -= static_cast<std::int32_t>(depth) * zero_points[column];
-    }
   }
+
+  Shape shape_;
+  bool has_columns_first_;
+  int64_t columns_;
+  int64_t depth_;
+  int shift_;
+  Ints zero_points_;
+};
+
+class IntegerProduct final : public ProductLayer {
+ public:
+  IntegerProduct(const LayerSpec& spec, const Lowering& lowering)
+      : ProductLayer(is_convolution(spec) ? "int8 conv" : "int8 matmul", spec, lowering) {
+    const Attributes& attributes = spec.attributes;
+    if (is_convolution(spec)) {
+      window_.emplace(attributes);
+      kernel_ = spatial_sizes(shape_of(spec.weights));
+    }
+    if (attributes.get<std::string>("input_quantization") == "static") {
+      scale_ = {attributes.get<float>("input_scale"), static_cast<int>(attributes.get<int64_t>("input_zero_point"))};
+    }
+    const ByteWeights source(spec);
+    const float factor = is_convolution(spec) ? 1 : attributes.get<float>("scale");
+    const int64_t width = machine_.gemm.panel_width;
+    memory_ = find_or_pack<std::byte>(lowering, {spec.weights, spec.scales, spec.zero_points},
+                                      format_text("int8 {} {}", source.has_columns_first(), factor),
+                                      source.packed_bytes(width),
+                                      [&](std::byte* packed) { source.pack(spec, factor, lowering, packed); });
+    weights_ = source.matrix_in(memory_.get(), width);
+  }
+
+ private:
+  static bool is_convolution(const LayerSpec& spec) { return rank_of(spec.weights) > 2U; }
 
   Geometry geometry(const Shape& input) const {
     if (window_) return {*window_, input, kernel_};
@@ -181,13 +224,13 @@ class IntegerProduct final : public ProductOperator {
   Ints kernel_;
   std::optional<kernels::ByteScale> scale_;  // where it is fixed
   kernels::ByteMatrix weights_;
-  std::vector<std::shared_ptr<void>> memory_;
+  std::shared_ptr<const std::byte> memory_;
 };
 
 }  // namespace
 
-Tuned make_integer_product(Node& node, const Fusion& fusion, Lowering& lowering) {
-  return std::make_shared<IntegerProduct>(node, fusion, lowering);
+std::unique_ptr<ProductLayer> make_integer_product(const LayerSpec& spec, const Lowering& lowering) {
+  return std::make_unique<IntegerProduct>(spec, lowering);
 }
 
 }  // namespace ferrule::cpu

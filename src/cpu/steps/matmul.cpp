@@ -1,43 +1,9 @@
-// MatMul, with weights that are packed at load, and with a second operand that is packed in each run.
-#include "ops/linalg/matmul.h"
+// MatMul with a second operand that is packed in each run.
 #include "cpu/steps/steps.h"
 #include "ops/internal/matrix_stack.h"
 
 namespace ferrule::cpu {
 namespace {
-
-class Dense final : public ProductOperator {
- public:
-  Dense(Node& node, const EdgePtr& weights, bool is_transposed, const Fusion& fusion, Lowering& lowering)
-      : ProductOperator(node, "matmul", fusion, lowering) {
-    const Tensor& tensor = *weights->constant();
-    const int64_t depth = tensor.shape()[is_transposed ? 1 : 0];
-    const int64_t columns = tensor.shape()[is_transposed ? 0 : 1];
-    weights_ = machine_.packed(depth, columns);
-    const std::string form = format_text("dense {} {}", is_transposed, fusion.scale);
-    memory_ = lowering.weights.pack_once(weights, form, weights_.size(), [&](float* packed) {
-      weights_.data = packed;
-      machine_.gemm.pack(tensor.data<float>(), is_transposed ? 1 : columns, is_transposed ? depth : 1, weights_);
-      if (fusion.scale == 1) return;
-      machine_.elementwise.binary(kernels::Binary::Mul)({packed}, {&fusion.scale, 0, true},
-                                                        {packed, 0, 1, weights_.size()});
-    });
-    weights_.data = memory_.get();
-    absorb(node, 1);
-  }
-
- private:
-  Shape product_shape(const Shape& input) const override { return with_columns(input, weights_.columns); }
-
-  std::unique_ptr<ProductLoops> loops(const Shape& /*input*/, const Shape& output, int workers,
-                                      ScratchLayout scratch) const override {
-    return std::make_unique<DenseLoops>(machine_, weights_, output.element_count() / weights_.columns, workers,
-                                        scratch);
-  }
-
-  kernels::PackedMatrix weights_;
-  std::shared_ptr<float> memory_;
-};
 
 class BatchedPlan final : public Plan {
  public:
@@ -86,19 +52,18 @@ class BatchedPlan final : public Plan {
 // Packing reads with any strides, so a Transpose of the second operand costs nothing.
 class BatchedMatMul final : public TunedOperator {
  public:
-  BatchedMatMul(const Node& node, Ints perm, const Machine& machine)
-      : TunedOperator(node), perm_(std::move(perm)), machine_(machine) {}
-
-  void infer_shapes(const Inference& node) const override {
-    node.set_dims(0, matmul_dims(node.dims(0), permuted(node.dims(1), perm_)));
-  }
+  BatchedMatMul(const Node& node, const Machine& machine)
+      : TunedOperator(node),
+        perm_(node.is("MatMul") ? Ints() : node.attributes.get<Ints>("b_perm")),
+        machine_(machine) {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     if (call.input(0).size() == 0) {
       return make_plan("zeros", 0,
                        [](const Call& run) { std::fill_n(floats(run.output()), run.output().size(), 0.0F); });
     }
-    if (call.input(0).rank() < 2 || call.input(1).rank() < 2) return nullptr;
+    if (call.input(0).rank() < 2 || call.input(1).rank() < 2 || call.input(0).shape.end()[-1] > kDeepestProduct)
+      return nullptr;
     return std::make_unique<BatchedPlan>(machine_, call, perm_);
   }
 
@@ -109,18 +74,9 @@ class BatchedMatMul final : public TunedOperator {
 
 }  // namespace
 
-Tuned make_dense(Node& node, const EdgePtr& weights, bool is_transposed, const Fusion& fusion, Lowering& lowering) {
-  return std::make_shared<Dense>(node, weights, is_transposed, fusion, lowering);
-}
-
-Tuned tune_matmul(Node& node, Lowering& lowering) {
-  if (!node.is("MatMul") || !is_float(node.output())) return nullptr;
-  // A vector operand goes to the plain kernel, which needs the Transpose.
-  Node* transpose = rank_of(node.input(0)) >= 2U ? producer_of(node.input(1), "Transpose") : nullptr;
-  const Ints perm = transpose != nullptr ? permutation_of(*transpose).value_or(Ints()) : Ints();
-  if (perm.size() < 2) return std::make_shared<BatchedMatMul>(node, Ints(), lowering.machine);
-  node.set_input(1, transpose->input(0));
-  return std::make_shared<BatchedMatMul>(node, perm, lowering.machine);
+Tuned tune_matmul(const Node& node, const Lowering& lowering) {
+  const bool multiplies = node.is("MatMul") || is_internal(node, kTransposedMatMul);
+  return multiplies && is_float(node.output()) ? std::make_shared<BatchedMatMul>(node, lowering.machine) : nullptr;
 }
 
 }  // namespace ferrule::cpu

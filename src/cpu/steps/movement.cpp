@@ -138,7 +138,7 @@ class Movement final : public TunedOperator {
 
 class Gather final : public TunedOperator {
  public:
-  explicit Gather(const Node& node) : TunedOperator(node), axis_(node.attributes.integer("axis", 0)) {
+  explicit Gather(const Node& node) : TunedOperator(node), axis_(node.attributes.get<int64_t>("axis")) {
     if (node.input(1)->fact.shape() == Shape() || node.input(1)->fact.shape() == Shape{1})
       index_ = integers_of(node.input(1));
   }
@@ -179,13 +179,13 @@ bool is_worth_planning(const Fact& output) {
 
 }  // namespace
 
-Tuned tune_movement(Node& node, Lowering& lowering) {
+Tuned tune_movement(const Node& node, const Lowering& lowering) {
   if (dynamic_cast<const MovementOperator*>(node.op.get()) == nullptr || !is_worth_planning(node.output()->fact))
     return nullptr;
   return std::make_shared<Movement>(node, lowering.machine);
 }
 
-Tuned tune_gather(Node& node, Lowering& /*lowering*/) {
+Tuned tune_gather(const Node& node, const Lowering& /*lowering*/) {
   return node.is("Gather") && is_worth_planning(node.output()->fact) ? std::make_shared<Gather>(node) : nullptr;
 }
 

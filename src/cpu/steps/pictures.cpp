@@ -145,7 +145,7 @@ std::unique_ptr<Plan> plan_picture_resize(const CallShapes& call, const Resizing
   return std::make_unique<PicturePlan>(call, rows, columns, resizing.rounds_halves_up(x.dtype), machine);
 }
 
-Tuned tune_byte_cast(Node& node, Lowering& lowering) {
+Tuned tune_byte_cast(const Node& node, const Lowering& lowering) {
   const bool widens = node.is("Cast") && node.input(0)->fact.dtype == DType::UInt8 && is_float(node.output());
   return widens ? std::make_shared<ByteCast>(node, lowering.machine) : nullptr;
 }

@@ -1,16 +1,17 @@
-// MaxPool, AveragePool and LRN with the channels last.
+// MaxPool, AveragePool and LRN in NHWC.
 #include "cpu/steps/geometry.h"
 #include "cpu/steps/steps.h"
 
 namespace ferrule::cpu {
 namespace {
 
-class Pool final : public PackedOperator {
+class Pool final : public TunedOperator {
  public:
   Pool(const Node& node, const Machine& machine)
-      : PackedOperator(node, machine),
+      : TunedOperator(node),
+        machine_(machine),
         window_(node.attributes),
-        takes_max_(node.op_type == "MaxPool"),
+        takes_max_(is_internal(node, kNhwcMaxPool)),
         counts_padding_(node.attributes.flag("count_include_pad")) {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
@@ -39,6 +40,7 @@ class Pool final : public PackedOperator {
     return 1 / static_cast<float>(std::max<int64_t>(taps, 1));
   }
 
+  Machine machine_;
   Window window_;
   bool takes_max_;
   bool counts_padding_;
@@ -73,30 +75,31 @@ class ResponsePlan final : public Plan {
   ScratchPart<> squares_;
 };
 
-class LocalResponse final : public PackedOperator {
+class LocalResponse final : public TunedOperator {
  public:
   LocalResponse(const Node& node, const Machine& machine)
-      : PackedOperator(node, machine), options_(local_response_of(node)) {}
+      : TunedOperator(node), machine_(machine), options_(options_of(node.attributes)) {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     return std::make_unique<ResponsePlan>(machine_, options_, call);
   }
 
  private:
+  static kernels::LocalResponse options_of(const Attributes& attributes) {
+    const auto size = attributes.get<int64_t>("size");
+    return {size, attributes.get<float>("alpha") / static_cast<float>(size), attributes.get<float>("bias"),
+            attributes.get<float>("beta")};
+  }
+
+  Machine machine_;
   kernels::LocalResponse options_;
 };
 
 }  // namespace
 
-kernels::LocalResponse local_response_of(const Node& node) {
-  const auto size = node.attributes.get<int64_t>("size");
-  return {size, node.attributes.real("alpha", 1e-4F) / static_cast<float>(size), node.attributes.real("bias", 1),
-          node.attributes.real("beta", 0.75F)};
-}
-
-Tuned tune_pool(Node& node, Lowering& lowering) {
-  if (node.is("LRN", kChannelsLast)) return std::make_shared<LocalResponse>(node, lowering.machine);
-  if (!node.is("MaxPool", kChannelsLast) && !node.is("AveragePool", kChannelsLast)) return nullptr;
+Tuned tune_pool(const Node& node, const Lowering& lowering) {
+  if (is_internal(node, kNhwcLrn)) return std::make_shared<LocalResponse>(node, lowering.machine);
+  if (!is_internal(node, kNhwcMaxPool) && !is_internal(node, kNhwcAveragePool)) return nullptr;
   return std::make_shared<Pool>(node, lowering.machine);
 }
 

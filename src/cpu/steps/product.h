@@ -4,21 +4,19 @@
 #include <string>
 #include <vector>
 
+#include "cpu/packing.h"
 #include "cpu/steps/chain.h"
 
 namespace ferrule::cpu {
 
-// It comes after the inputs that any product has itself.
-constexpr size_t kResidualInput = 6;
-
-// The nodes that a product has taken in.
-struct Fusion {
-  float scale = 1;
-  std::vector<float> bias;  // empty, or one for each column
+// What a layer is made from: the attributes and the constants of a fused product.
+struct LayerSpec {
+  const Attributes& attributes;
+  EdgePtr weights;
+  EdgePtr bias;  // may be null
   bool has_residual = false;
-  Instruction activation;  // unary, or empty
-  bool is_clamp = false;
-  std::string activation_name;
+  EdgePtr scales{};
+  EdgePtr zero_points{};
 };
 
 // A product's loops for one set of shapes.
@@ -33,35 +31,41 @@ class ProductLoops {
                    std::byte* scratch) const = 0;
 };
 
-class ProductOperator : public PackedOperator {
+// A product's packed weights and its epilogue. It is immutable, and serves any shapes.
+class ProductLayer {
  public:
-  ProductOperator(const Node& node, std::string_view kernel, const Fusion& fusion, Lowering& lowering);
+  ProductLayer(const ProductLayer&) = delete;
+  ProductLayer& operator=(const ProductLayer&) = delete;
+  virtual ~ProductLayer() = default;
 
-  void infer_shapes(const Inference& node) const final;
-  std::unique_ptr<Plan> plan(const CallShapes& call) const final;
-
+  // For profiles, such as "conv+add+relu".
   const std::string& kernel() const { return kernel_; }
   // It lacks the residual.
   const kernels::Epilogue& epilogue() const { return epilogue_; }
-
- protected:
-  // The product_shape of a matrix product.
-  static Shape with_columns(const Shape& input, int64_t columns);
-
- private:
-  class FusedPlan;
 
   // The shape of the product itself, which a residual that broadcasts may enlarge. The rule has passed.
   virtual Shape product_shape(const Shape& input) const = 0;
   virtual std::unique_ptr<ProductLoops> loops(const Shape& input, const Shape& output, int workers,
                                               ScratchLayout scratch) const = 0;
 
+ protected:
+  ProductLayer(std::string_view kernel, const LayerSpec& spec, const Lowering& lowering);
+
+  // The product_shape of a matrix product.
+  static Shape with_columns(const Shape& input, int64_t columns);
+
+  const Machine machine_;
+
+ private:
   std::string kernel_;
-  std::shared_ptr<float> bias_;
+  std::shared_ptr<const float> bias_;
   kernels::Epilogue epilogue_;
-  // The residual and the activation as a pass of their own, for a residual of another shape than the product.
-  Chain tail_;
 };
+
+std::unique_ptr<ProductLayer> make_dense(const LayerSpec& spec, const Lowering& lowering);
+std::unique_ptr<ProductLayer> make_nbit_dense(const LayerSpec& spec, const Lowering& lowering);
+std::unique_ptr<ProductLayer> make_integer_product(const LayerSpec& spec, const Lowering& lowering);
+std::unique_ptr<ProductLayer> make_transposed_convolution(const LayerSpec& spec, const Lowering& lowering);
 
 // Cuts a matrix product into tasks. Depth is never cut, so results do not depend on the number of threads.
 class Tiling {
@@ -103,6 +107,7 @@ class DenseLoops final : public ProductLoops {
   kernels::PackedMatrix weights_;
   Tiling tiling_;
   std::optional<ScratchPart<>> spread_rows_;
+  ScratchPart<> widened_panel_;
 };
 
 // c = a * b for dense rows, on several threads where that pays. The product's column range is ignored.

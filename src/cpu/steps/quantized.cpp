@@ -1,9 +1,6 @@
 // Reading quantisation parameters, and QuantizeLinear and DequantizeLinear by themselves.
 #include "cpu/steps/quantized.h"
 
-#include <cmath>
-
-#include "base/convert.h"
 #include "cpu/steps/steps.h"
 
 namespace ferrule::cpu {
@@ -51,38 +48,7 @@ std::optional<kernels::ByteScale> byte_scale_of(const Node& node) {
                             is_signed};
 }
 
-std::optional<ByteWeights> byte_weights_of(const Node& product) {
-  const bool is_matrix = product.op_type == "MatMul";
-  const Node* transpose = is_matrix ? producer_of(product.input(1), "Transpose") : nullptr;
-  if (transpose != nullptr && permutation_of(*transpose) != Ints{1, 0}) return std::nullopt;
-  const Node* node = producer_of(transpose != nullptr ? transpose->input(0) : product.input(1), "DequantizeLinear");
-  if (node == nullptr || !is_float(node->output()) || node->attributes.integer("block_size", 0) != 0)
-    return std::nullopt;
-  const Tensor* bytes = node->input(0)->constant();
-  const Tensor* scales = float_constant(node->input(1));
-  const Tensor* zero_points = node->input(2) ? node->input(2)->constant() : nullptr;
-  if (bytes == nullptr || scales == nullptr || (node->input(2) && zero_points == nullptr)) return std::nullopt;
-  const Shape shape = bytes->shape();
-  if (!types::kBytes.contains(bytes->dtype()) || bytes->size() == 0 ||
-      (is_matrix ? shape.rank() != 2 : shape.rank() < 3)) {
-    return std::nullopt;
-  }
-
-  ByteWeights weights{*bytes, !is_matrix || transpose != nullptr, scales->values<float>().to_vector(),
-                      zero_points != nullptr ? to_integers(*zero_points) : Ints{0}};
-  const int64_t axis = weights.has_columns_first ? 0 : 1;
-  const int64_t named_axis = node->attributes.integer("axis", 1);
-  const bool is_along_columns = named_axis == axis || named_axis + static_cast<int64_t>(shape.rank()) == axis;
-  const auto columns = static_cast<size_t>(shape[axis]);
-  const auto spread = [&](auto& values) {
-    if (values.size() != 1) return is_along_columns && values.size() == columns;
-    values.resize(columns, values.front());
-    return true;
-  };
-  return spread(weights.scales) && spread(weights.zero_points) ? std::optional(std::move(weights)) : std::nullopt;
-}
-
-Tuned tune_quantization(Node& node, Lowering& lowering) {
+Tuned tune_quantization(const Node& node, const Lowering& lowering) {
   const std::optional<kernels::ByteScale> scale = byte_scale_of(node);
   return scale ? std::make_shared<Quantization>(node, *scale, lowering.machine) : nullptr;
 }

@@ -1,32 +1,24 @@
-// How a Conv or a MatMul says that it runs on integers.
+// What the quantised steps can take, for the rewrites that choose them.
 #pragma once
 
+#include <numeric>
 #include <optional>
 
-#include "cpu/lowering.h"
+#include "cpu/packing.h"
 
 namespace ferrule::cpu {
 
-// An integer product still takes floats, and quantises them itself. This attribute has the scale and the zero point
-// for unsigned bytes, or is empty where they come from the range of each input, as DynamicQuantizeLinear's do.
-constexpr std::string_view kInputQuantization = "ferrule.input_quantization";
-
-inline bool is_integer_product(const Node& node) {
-  return node.attributes.has(kInputQuantization);
-}
+// Sums of so many products of bytes cannot overflow 32 bits, so they are the same as integers and as real numbers.
+constexpr int64_t kDeepestExactSum = INT32_MAX / (255 * 255);
 
 // The one constant scale and zero point of a QuantizeLinear or DequantizeLinear between float32 and bytes.
 std::optional<kernels::ByteScale> byte_scale_of(const Node& node);
 
-// Constant bytes with a scale and a zero point for each column or filter.
-struct ByteWeights {
-  Tensor bytes;
-  bool has_columns_first;
-  std::vector<float> scales;
-  std::vector<int64_t> zero_points;
-};
-
-// Nothing unless the second input of the Conv or MatMul is such weights, dequantised.
-std::optional<ByteWeights> byte_weights_of(const Node& product);
+// The n-bit kernels need blocks of whole words that divide the depth, so they may repeat a model's scale for several
+// smaller blocks. It is 0 where there are none such.
+inline int64_t kernel_block_depth(int64_t depth, int64_t block_size) {
+  const int64_t block = std::gcd(std::gcd(depth, block_size), 256);
+  return block >= 8 ? block : 0;
+}
 
 }  // namespace ferrule::cpu

@@ -9,11 +9,11 @@ enum Output : size_t { kAllHidden, kLastHidden, kLastCell };
 
 struct Direction {
   bool is_reversed;
-  kernels::PackedMatrix input_weights;
-  kernels::PackedMatrix hidden_weights;
-  const float* bias;
+  PackedWeights input_weights;
+  PackedWeights hidden_weights;
+  std::shared_ptr<const float> bias;
   // A GRU's last gate has these apart. The bias is null unless the reset gate comes after the product.
-  kernels::PackedMatrix candidate_weights{};
+  PackedWeights candidate_weights{};
   const float* candidate_bias = nullptr;
 };
 
@@ -65,7 +65,8 @@ class RecurrentPlan final : public Plan {
     const kernels::Rows inputs{steps_ * batch_, floats(call.input(kX)), direction.input_weights.depth};
     if (steps_ > 0) {
       multiply(machine_, input_tiling_,
-               {inputs, direction.input_weights, gates_.in(scratch), width_, {.bias = direction.bias}}, call.workers());
+               {inputs, direction.input_weights, gates_.in(scratch), width_, {.bias = direction.bias.get()}},
+               call.workers());
     }
     for (int64_t turn = 0; turn < steps_; ++turn) {
       const int64_t step = direction.is_reversed ? steps_ - 1 - turn : turn;
@@ -130,32 +131,35 @@ class RecurrentPlan final : public Plan {
   ScratchPart<> cell_;
 };
 
-class Recurrent final : public PackedOperator {
+class Recurrent final : public TunedOperator {
  public:
-  Recurrent(Node& node, Lowering& lowering) : PackedOperator(node, lowering.machine) {
-    const Shape shape = node.input(kHiddenWeights)->constant()->shape();
+  Recurrent(const Node& node, const Lowering& lowering)
+      : TunedOperator(node, inputs_at(kInputWeights, kHiddenWeights, kBias)), machine_(lowering.machine) {
+    const Shape shape = shape_of(node.input(kHiddenWeights));
     const int64_t gates = shape[1];
     const int64_t size = shape[2];
     const bool is_gru = node.is("GRU");
     const bool resets_late = is_gru && node.attributes.flag("linear_before_reset");
     for (int64_t index = 0; index < shape[0]; ++index) {
       const auto pack = [&](Input input, int64_t first, int64_t count) {
-        return pack_rows(node.input(input), index * gates + first, count, lowering.weights);
+        return pack_rows(node.input(input), index * gates + first, count, lowering);
       };
       // The bias has a half for each product. They are added up front, but for the part that the reset gate scales.
-      float* bias = memory_.emplace_back(lowering.weights.allocate(gates + size)).get();
-      std::fill_n(bias, gates + size, 0.0F);
-      for (int64_t i = 0; node.input(kBias) && i < 2 * gates; ++i) {
-        const bool is_scaled = resets_late && i >= 2 * gates - size;
-        bias[i % gates + (is_scaled ? size : 0)] += node.input(kBias)->constant()->data<float>()[index * 2 * gates + i];
-      }
-      const bool is_reversed = index == 1 || node.attributes.text("direction", "") == "reverse";
+      const auto add_halves = [&](float* bias) {
+        for (int64_t i = 0; node.input(kBias) && i < 2 * gates; ++i) {
+          const bool is_scaled = resets_late && i >= 2 * gates - size;
+          bias[i % gates + (is_scaled ? size : 0)] +=
+              node.input(kBias)->constant()->data<float>()[index * 2 * gates + i];
+        }
+      };
+      const std::shared_ptr<const float> bias = find_or_pack(
+          lowering, {node.input(kBias)}, format_text("gates {} {}", index, resets_late), gates + size, add_halves);
+      const bool is_reversed = index == 1 || node.attributes.get<std::string>("direction") == "reverse";
       directions_.push_back({is_reversed, pack(kInputWeights, 0, gates),
                              pack(kHiddenWeights, 0, is_gru ? 2 * size : gates), bias,
-                             is_gru ? pack(kHiddenWeights, 2 * size, size) : kernels::PackedMatrix(),
-                             resets_late ? bias + gates : nullptr});
+                             is_gru ? pack(kHiddenWeights, 2 * size, size) : PackedWeights(),
+                             resets_late ? bias.get() + gates : nullptr});
     }
-    for (const Input input : {kInputWeights, kHiddenWeights, kBias}) absorb(node, input);
   }
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
@@ -163,18 +167,21 @@ class Recurrent final : public PackedOperator {
   }
 
  private:
-  kernels::PackedMatrix pack_rows(const EdgePtr& edge, int64_t first, int64_t count, WeightStore& store) {
-    const Tensor& weights = *edge->constant();
-    kernels::PackedMatrix matrix = machine_.packed(weights.shape()[2], count);
-    memory_.push_back(store.pack_once(edge, format_text("rows {} {}", first, count), matrix.size(), [&](float* packed) {
-      matrix.data = packed;
-      machine_.gemm.pack(weights.data<float>() + first * matrix.depth, 1, matrix.depth, matrix);
-    }));
-    matrix.data = memory_.back().get();
-    return matrix;
+  PackedWeights pack_rows(const EdgePtr& weights, int64_t first, int64_t count, const Lowering& lowering) const {
+    const int64_t depth = shape_of(weights)[2];
+    return {lowering,
+            weights,
+            format_text("rows {} {}", first, count),
+            machine_.packed(depth, count),
+            1,
+            [&](const kernels::PackedMatrix& to) {
+              const Tensor rows =
+                  weights->weight().reshaped({weights->weight().size() / depth, depth}).rows(first, count);
+              pack_in_parallel(lowering, {rows.raw_data(), 1, depth, 0, depth, 0, count}, to);
+            }};
   }
 
-  std::vector<std::shared_ptr<float>> memory_;
+  Machine machine_;
   std::vector<Direction> directions_;
 };
 
@@ -188,21 +195,20 @@ bool has_default_cell(const Node& node) {
 
 // The rule may not have seen the weights yet, if it could not tell the input's type or rank.
 bool has_packable_weights(const Node& node) {
-  const Tensor* input = float_constant(node.input(kInputWeights));
-  const Tensor* hidden = float_constant(node.input(kHiddenWeights));
+  if (!is_float_constant(node.input(kInputWeights)) || !is_float_constant(node.input(kHiddenWeights))) return false;
+  const Shape input = shape_of(node.input(kInputWeights));
   const int64_t count = node.is("GRU") ? 3 : 4;
-  if (input == nullptr || hidden == nullptr || input->shape().rank() != 3 || input->shape()[1] % count != 0)
-    return false;
-  const int64_t directions = input->shape()[0];
-  const int64_t gates = input->shape()[1];
-  const Tensor* bias = float_constant(node.input(kBias));
-  return directions <= 2 && hidden->shape() == Shape{directions, gates, gates / count} &&
-         (!node.input(kBias) || (bias != nullptr && bias->shape() == Shape{directions, 2 * gates}));
+  if (input.rank() != 3 || input[1] % count != 0) return false;
+  const int64_t directions = input[0];
+  const int64_t gates = input[1];
+  const EdgePtr& bias = node.input(kBias);
+  return directions <= 2 && shape_of(node.input(kHiddenWeights)) == Shape{directions, gates, gates / count} &&
+         (!bias || (is_float_constant(bias) && shape_of(bias) == Shape{directions, 2 * gates}));
 }
 
 }  // namespace
 
-Tuned tune_recurrent(Node& node, Lowering& lowering) {
+Tuned tune_recurrent(const Node& node, const Lowering& lowering) {
   if (!is_one_of(node, {"GRU", "LSTM"}) || node.outputs().empty() || node.attributes.flag("layout")) return nullptr;
   return has_default_cell(node) && has_packable_weights(node) ? std::make_shared<Recurrent>(node, lowering) : nullptr;
 }

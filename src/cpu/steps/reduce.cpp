@@ -84,7 +84,7 @@ class Reduce final : public TunedOperator {
 
 }  // namespace
 
-Tuned tune_reduce(Node& node, Lowering& lowering) {
+Tuned tune_reduce(const Node& node, const Lowering& lowering) {
   static constexpr std::pair<std::string_view, Reduction> kReductions[] = {
       {"ReduceL2", Reduction::SumOfSquares}, {"ReduceMax", Reduction::Max},
       {"ReduceMean", Reduction::Sum},        {"ReduceMin", Reduction::Min},

@@ -1,4 +1,4 @@
-// Resize and Upsample, an axis at a time. With the channels last, every pass blends whole vectors.
+// Resize and Upsample, an axis at a time. In NHWC, every pass blends whole vectors.
 #include "cpu/steps/pictures.h"
 #include "cpu/steps/steps.h"
 
@@ -91,7 +91,7 @@ class Resize final : public TunedOperator {
 
 }  // namespace
 
-Tuned tune_resize(Node& node, Lowering& lowering) {
+Tuned tune_resize(const Node& node, const Lowering& lowering) {
   if (!is_one_of(node, {"Resize", "Upsample"})) return nullptr;
   if (!is_float(node.output()) && node.output()->fact.dtype != DType::UInt8) return nullptr;
   return std::make_shared<Resize>(node, lowering.machine);

@@ -24,7 +24,7 @@ class Softmax final : public TunedOperator {
       : TunedOperator(node),
         rows_(machine.rows),
         flattens_(node.opset < 13),
-        axis_(node.attributes.integer("axis", flattens_ ? 1 : -1)) {}
+        axis_(node.attributes.get<int64_t>("axis")) {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     const TensorInfo& x = call.input(0);
@@ -75,8 +75,8 @@ class Normalization final : public TunedOperator {
   Normalization(const Node& node, const Machine& machine)
       : TunedOperator(node),
         rows_(machine.rows),
-        axis_(node.attributes.integer("axis", -1)),
-        options_{.epsilon = node.attributes.real("epsilon", 1e-5F), .subtracts_mean = node.is("LayerNormalization")} {}
+        axis_(node.attributes.get<int64_t>("axis")),
+        options_{.epsilon = node.attributes.get<float>("epsilon"), .subtracts_mean = node.is("LayerNormalization")} {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     const TensorInfo& x = call.input(0);
@@ -104,7 +104,7 @@ class Normalization final : public TunedOperator {
 class InstanceNormalization final : public TunedOperator {
  public:
   InstanceNormalization(const Node& node, const Machine& machine)
-      : TunedOperator(node), rows_(machine.rows), epsilon_(node.attributes.real("epsilon", 1e-5F)) {}
+      : TunedOperator(node), rows_(machine.rows), epsilon_(node.attributes.get<float>("epsilon")) {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     const int64_t channels = call.input(0).shape[1];
@@ -132,7 +132,7 @@ class GroupNormalization final : public TunedOperator {
       : TunedOperator(node),
         machine_(machine),
         groups_(node.attributes.get<int64_t>("num_groups")),
-        epsilon_(node.attributes.real("epsilon", 1e-5F)) {}
+        epsilon_(node.attributes.get<float>("epsilon")) {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     const int64_t length = call.input(0).extent(1, call.input(0).rank()) / groups_;
@@ -159,25 +159,25 @@ class GroupNormalization final : public TunedOperator {
 
 }  // namespace
 
-Tuned tune_log_softmax(Node& node, Lowering& lowering) {
+Tuned tune_log_softmax(const Node& node, const Lowering& lowering) {
   const size_t rank = rank_of(node.input(0)).value_or(0);
   if (!node.is("LogSoftmax") || !is_float(node.output()) || rank == 0) return nullptr;
-  const int64_t axis = node.attributes.integer("axis", node.opset < 13 ? 1 : -1);
+  const auto axis = node.attributes.get<int64_t>("axis");
   return axis == -1 || std::cmp_equal(axis, rank - 1) ? std::make_shared<LogSoftmax>(node, lowering.machine) : nullptr;
 }
 
-Tuned tune_softmax(Node& node, Lowering& lowering) {
+Tuned tune_softmax(const Node& node, const Lowering& lowering) {
   return node.is("Softmax") && is_float(node.output()) ? std::make_shared<Softmax>(node, lowering.machine) : nullptr;
 }
 
-Tuned tune_normalization(Node& node, Lowering& lowering) {
+Tuned tune_normalization(const Node& node, const Lowering& lowering) {
   if (!is_one_of(node, {"LayerNormalization", "RMSNormalization"}) || node.outputs().size() != 1) return nullptr;
-  if (!is_float(node.input(0)) || !is_float(node.output()) || node.attributes.integer("stash_type", 1) != 1)
+  if (!is_float(node.input(0)) || !is_float(node.output()) || node.attributes.get<int64_t>("stash_type") != 1)
     return nullptr;
   return std::make_shared<Normalization>(node, lowering.machine);
 }
 
-Tuned tune_instance_normalization(Node& node, Lowering& lowering) {
+Tuned tune_instance_normalization(const Node& node, const Lowering& lowering) {
   if (!is_one_of(node, {"GroupNormalization", "InstanceNormalization"}) || !is_float(node.output())) return nullptr;
   if (node.is("GroupNormalization")) return std::make_shared<GroupNormalization>(node, lowering.machine);
   return std::make_shared<InstanceNormalization>(node, lowering.machine);

@@ -9,27 +9,6 @@
 
 namespace ferrule::cpu {
 
-// A float32 operator that has taken constants from its node, or has its channels last. It shows the plain rule the
-// node as the model wrote it, so that there is still one rule, and messages speak of the model's shapes.
-class PackedOperator : public TunedOperator {
- public:
-  PackedOperator(const Node& node, const Machine& machine);
-
-  void infer_types(const Inference& node) const override;
-  void infer_shapes(const Inference& node) const override;
-
- protected:
-  // Takes a constant input from the node, which frees it unless others use it. The rule still sees its shape.
-  void absorb(Node& node, size_t input);
-  std::vector<Fact> plain_outputs(const Inference& node) const;
-
-  const Machine machine_;
-
- private:
-  std::vector<std::optional<Fact>> absorbed_;  // for each of the node's own inputs
-  bool is_channels_last_;
-};
-
 // Lays out a plan's scratch memory.
 class ScratchLayout {
  public:

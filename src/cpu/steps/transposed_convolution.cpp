@@ -1,7 +1,7 @@
-// ConvTranspose with the channels last: one product gives what each input pixel sends through each tap, and each row of
+// ConvTranspose in NHWC: one product gives what each input pixel sends through each tap, and each row of
 // the output then sums its shares.
 #include "cpu/steps/geometry.h"
-#include "cpu/steps/steps.h"
+#include "cpu/steps/product.h"
 #include "ops/nn/transposed_window.h"
 
 namespace ferrule::cpu {
@@ -40,8 +40,8 @@ class TransposedLoops final : public ProductLoops {
     float* shares = shares_.in(scratch);
     std::fill_n(zeros_.in(scratch), filters_, 0.0F);
     for (int64_t image = 0; image < geometry_.images; ++image) {
-      kernels::PackedMatrix weights = weights_;
-      for (int64_t group = 0; group < groups_; ++group, weights.data += weights.size()) {
+      for (int64_t group = 0; group < groups_; ++group) {
+        const kernels::PackedMatrix weights = weights_.nth(group);
         const kernels::Rows rows{pixels_, input + image * pixels_ * channels + group * weights.depth, channels};
         if (is_depthwise_) {
           multiply_channels(rows.data, shares, workers);
@@ -65,7 +65,7 @@ class TransposedLoops final : public ProductLoops {
     workers.for_ranges(pixels_, static_cast<double>(columns) / 4, [&](int64_t first, int64_t last, int /*worker*/) {
       for (int64_t pixel = first; pixel < last; ++pixel) {
         machine_.elementwise.binary(kernels::Binary::Mul)(
-            {input + pixel * filters_}, {weights_.data, filters_},
+            {input + pixel * filters_}, {static_cast<const float*>(weights_.data), filters_},
             {shares + pixel * columns, filters_, columns / filters_, filters_});
       }
     });
@@ -178,37 +178,32 @@ class TiledLoops final : public ProductLoops {
   ScratchPart<> shares_;
 };
 
-class TransposedConvolution final : public ProductOperator {
+class TransposedConvolution final : public ProductLayer {
  public:
-  TransposedConvolution(Node& node, const Fusion& fusion, Lowering& lowering)
-      : ProductOperator(node, "transposed conv", fusion, lowering),
-        window_(node.attributes),
-        shape_(node.input(1)->constant()->shape()),
-        groups_(node.attributes.integer("group", 1)),
+  TransposedConvolution(const LayerSpec& spec, const Lowering& lowering)
+      : ProductLayer("transposed conv", spec, lowering),
+        window_(spec.attributes),
+        shape_(shape_of(spec.weights)),
+        groups_(spec.attributes.get<int64_t>("group")),
         is_depthwise_(groups_ > 1 && groups_ == shape_[0] && shape_[1] == 1),
-        weights_(machine_.packed(shape_[0] / groups_, shape_.element_count() / (is_depthwise_ ? 1 : shape_[0]))) {
-    memory_ =
-        lowering.weights.pack_once(node.input(1), format_text("transposed {}", groups_),
-                                   checked_multiply(weights_.size(), is_depthwise_ ? 1 : groups_),
-                                   [&](float* packed) { pack(node.input(1)->constant()->data<float>(), packed); });
-    weights_.data = memory_.get();
-    absorb(node, 1);
-    absorb(node, 2);
-  }
+        weights_(lowering, spec.weights, format_text("transposed {}", groups_),
+                 machine_.packed(shape_[0] / groups_, shape_.element_count() / (is_depthwise_ ? 1 : shape_[0])),
+                 is_depthwise_ ? 1 : groups_,
+                 [&](const kernels::PackedMatrix& to) { pack(float_weights(spec.weights), to); }) {}
 
  private:
-  void pack(const float* weights, float* packed) const {
-    const int64_t columns = weights_.columns;
+  void pack(const Tensor& loaded, const kernels::PackedMatrix& to) const {
+    const float* weights = loaded.data<float>();
     const int64_t taps = shape_.element_count() / shape_[0] / shape_[1];
-    if (is_depthwise_) return machine_.rows.transpose(weights, taps, groups_, taps, packed, groups_);
-    Tensor reordered = allocate_tensor(DType::Float32, {weights_.depth, columns});
-    kernels::PackedMatrix matrix = weights_;
+    if (is_depthwise_)
+      return machine_.rows.transpose(weights, taps, groups_, taps, static_cast<float*>(to.data), groups_);
+    Tensor reordered = allocate_tensor(DType::Float32, {to.depth, to.columns});
     for (int64_t group = 0; group < groups_; ++group) {
-      for (int64_t channel = 0; channel < matrix.depth; ++channel, weights += columns) {
-        machine_.rows.transpose(weights, taps, shape_[1], taps, reordered.data<float>() + channel * columns, shape_[1]);
+      for (int64_t channel = 0; channel < to.depth; ++channel, weights += to.columns) {
+        machine_.rows.transpose(weights, taps, shape_[1], taps, reordered.data<float>() + channel * to.columns,
+                                shape_[1]);
       }
-      matrix.data = packed + group * matrix.size();
-      machine_.gemm.pack(reordered.data<float>(), columns, 1, matrix);
+      machine_.gemm.pack(reordered.data<float>(), to.columns, 1, to.nth(group));
     }
   }
 
@@ -237,14 +232,13 @@ class TransposedConvolution final : public ProductOperator {
   Shape shape_;  // of the weights: channels, a group's filters, taps
   int64_t groups_;
   bool is_depthwise_;
-  kernels::PackedMatrix weights_;
-  std::shared_ptr<float> memory_;
+  PackedWeights weights_;
 };
 
 }  // namespace
 
-Tuned make_transposed_convolution(Node& node, const Fusion& fusion, Lowering& lowering) {
-  return std::make_shared<TransposedConvolution>(node, fusion, lowering);
+std::unique_ptr<ProductLayer> make_transposed_convolution(const LayerSpec& spec, const Lowering& lowering) {
+  return std::make_unique<TransposedConvolution>(spec, lowering);
 }
 
 }  // namespace ferrule::cpu

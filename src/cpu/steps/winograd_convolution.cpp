@@ -7,11 +7,13 @@ using kernels::kWinogradInput;
 using kernels::kWinogradOutput;
 using kernels::kWinogradPoints;
 
+constexpr int64_t kTaps = 9;
+
 // A batch of tiles at a time: transform their pixels, multiply each of the 36 points by its own weights, and transform
-// the sums back.
+// the sums back. A tile with an infinity or a NaN is summed directly, so that only the windows that hold it see it.
 class WinogradLoops final : public ProductLoops {
  public:
-  // `weights` is the first point's; the others follow it.
+  // `weights` is the first point's. The other points' follow it, and then the 9 taps' as they are.
   WinogradLoops(const Machine& machine, const Geometry& geometry, const kernels::PackedMatrix& weights, int workers,
                 ScratchLayout scratch)
       : machine_(machine),
@@ -20,8 +22,9 @@ class WinogradLoops final : public ProductLoops {
         tiles_down_(ceil_divide(geometry.height.output, kWinogradOutput)),
         tiles_across_(ceil_divide(geometry.width.output, kWinogradOutput)),
         tiles_(geometry.images * tiles_down_ * tiles_across_) {
-    // A batch's points take about 256 KB, but it is large enough to pay for streaming the weights.
-    const int64_t fitting = 65536 / kWinogradPoints / (weights.depth + weights.columns);
+    // A batch's points take half the cache, but it is large enough to pay for streaming the weights.
+    const int64_t fitting =
+        block_cache_bytes() / 2 / int64_t{sizeof(float)} / kWinogradPoints / (weights.depth + weights.columns);
     const int64_t largest = std::max<int64_t>(fitting, weights.size() > 64 * 64 ? 54 : 18);
     batch_ = std::min(tiles_, round_up(ceil_divide(tiles_, ceil_divide(tiles_, largest)), machine.gemm.tile_rows));
     shares_batches_ = ceil_divide(tiles_, batch_) >= 3 * int64_t{workers};
@@ -31,6 +34,7 @@ class WinogradLoops final : public ProductLoops {
     output_stride_ = stride(weights.columns);
     input_points_ = scratch.add(kWinogradPoints * input_stride_, shares_batches_ ? workers : 1);
     output_points_ = scratch.add(kWinogradPoints * output_stride_, shares_batches_ ? workers : 1);
+    is_ordinary_ = scratch.add<bool>(batch_, shares_batches_ ? workers : 1);
     zeros_ = scratch.add(weights.depth);
   }
 
@@ -46,27 +50,36 @@ class WinogradLoops final : public ProductLoops {
       const int64_t count = std::min(batch_, tiles_ - first);
       float* inputs = input_points_.in(scratch, worker);
       float* sums = output_points_.in(scratch, worker);
+      bool* is_ordinary = is_ordinary_.in(scratch, worker);
       const auto each = [&](int64_t items, int64_t cost, const auto& body) {
         inner.for_ranges(items, static_cast<double>(cost), [&](int64_t from, int64_t to, int /*worker*/) {
           for (int64_t item = from; item < to; ++item) body(item);
         });
       };
-      each(count, 32 * weights_.depth,
-           [&](int64_t tile) { load_tile(input, zeros_.in(scratch), first + tile, inputs + tile * weights_.depth); });
+      each(count, 32 * weights_.depth, [&](int64_t tile) {
+        const Pixels pixels = pixels_of(input, zeros_.in(scratch), first + tile);
+        is_ordinary[tile] = machine_.winograd.transform_input(pixels.data(), weights_.depth,
+                                                              inputs + tile * weights_.depth, input_stride_);
+      });
       each(kWinogradPoints, count * weights_.size() / 8, [&](int64_t point) {
-        kernels::PackedMatrix weights = weights_;
-        weights.data += point * weights.size();
+        const kernels::PackedMatrix weights = weights_.nth(point);
         machine_.gemm.multiply({{count, inputs + point * input_stride_, weights.depth},
                                 weights,
                                 sums + point * output_stride_,
                                 weights.columns});
       });
-      each(count, 32 * weights_.columns,
-           [&](int64_t tile) { store_tile(sums + tile * weights_.columns, first + tile, output, epilogue); });
+      each(count, 32 * weights_.columns, [&](int64_t tile) {
+        const kernels::Target target = target_of(output, first + tile);
+        const kernels::Epilogue part = epilogue.at(target.data - output, 0);
+        if (!is_ordinary[tile]) return sum_directly(pixels_of(input, zeros_.in(scratch), first + tile), target, part);
+        machine_.winograd.transform_output(sums + tile * weights_.columns, output_stride_, weights_.columns, target,
+                                           part);
+      });
     });
   }
 
  private:
+  using Pixels = std::array<const float*, kWinogradPoints>;
   struct Corner {
     int64_t image;
     int64_t y;
@@ -78,10 +91,10 @@ class WinogradLoops final : public ProductLoops {
             tile % tiles_across_ * kWinogradOutput};
   }
 
-  void load_tile(const float* input, const float* zeros, int64_t tile, float* points) const {
+  Pixels pixels_of(const float* input, const float* zeros, int64_t tile) const {
     const auto& [images, channels, depth, height, width] = geometry_;
     const Corner corner = corner_of(tile);
-    std::array<const float*, kWinogradPoints> pixels;
+    Pixels pixels;
     for (int64_t i = 0; i < kWinogradInput; ++i) {
       for (int64_t j = 0; j < kWinogradInput; ++j) {
         const int64_t y = corner.y + i - height.pad_begin;
@@ -91,18 +104,31 @@ class WinogradLoops final : public ProductLoops {
             is_inside ? input + ((corner.image * height.input + y) * width.input + x) * channels : zeros;
       }
     }
-    machine_.winograd.transform_input(pixels.data(), channels, points, input_stride_);
+    return pixels;
   }
 
-  void store_tile(const float* sums, int64_t tile, float* output, const kernels::Epilogue& epilogue) const {
+  kernels::Target target_of(float* output, int64_t tile) const {
     const int64_t height = geometry_.height.output;
     const int64_t width = geometry_.width.output;
     const Corner corner = corner_of(tile);
     const int64_t offset = ((corner.image * height + corner.y) * width + corner.x) * weights_.columns;
-    const kernels::Target target{output + offset, width * weights_.columns,
-                                 std::min(kWinogradOutput, height - corner.y),
-                                 std::min(kWinogradOutput, width - corner.x)};
-    machine_.winograd.transform_output(sums, output_stride_, weights_.columns, target, epilogue.at(offset, 0));
+    return {output + offset, width * weights_.columns, std::min(kWinogradOutput, height - corner.y),
+            std::min(kWinogradOutput, width - corner.x)};
+  }
+
+  // A product for each tap of each row of the tile. Each takes the sums so far as its residual.
+  void sum_directly(const Pixels& pixels, const kernels::Target& tile, const kernels::Epilogue& epilogue) const {
+    for (int64_t y = 0; y < tile.rows; ++y) {
+      float* row = tile.data + y * tile.row_stride;
+      for (int64_t tap = 0; tap < kTaps; ++tap) {
+        kernels::Epilogue part = tap + 1 == kTaps ? epilogue : kernels::Epilogue();
+        part.residual = tap > 0 ? row : epilogue.at(y * tile.row_stride, 0).residual;
+        const kernels::Rows rows{.count = tile.columns,
+                                 .taps = pixels.data() + (y + tap / 3) * kWinogradInput + tap % 3,
+                                 .run = weights_.depth};
+        machine_.gemm.multiply({rows, weights_.nth(kWinogradPoints + tap), row, weights_.columns, part});
+      }
+    }
   }
 
   const Machine& machine_;
@@ -117,62 +143,42 @@ class WinogradLoops final : public ProductLoops {
   int64_t output_stride_;
   ScratchPart<> input_points_;
   ScratchPart<> output_points_;
+  ScratchPart<bool> is_ordinary_;  // for each tile of a batch
   ScratchPart<> zeros_;
 };
 
-class WinogradConvolution final : public ConvolutionOperator {
+class WinogradConvolution final : public ConvolutionLayer {
  public:
-  WinogradConvolution(Node& node, const Fusion& fusion, Lowering& lowering)
-      : ConvolutionOperator(node, "winograd", fusion, lowering),
-        weights_(machine_.packed(group_channels(), filters())) {
-    // The transform is the same for every weight, so it can work on taps that are packed already.
-    pack_weights(node, lowering, "winograd", kWinogradPoints * weights_.size(),
-                 [&](const float* weights, float* packed) {
-                   Tensor packed_taps = allocate_tensor(DType::Float32, {taps(), weights_.size()});
-                   kernels::PackedMatrix matrix = weights_;
-                   for (int64_t tap = 0; tap < taps(); ++tap) {
-                     matrix.data = packed_taps.data<float>() + tap * matrix.size();
-                     machine_.gemm.pack(weights + tap, taps(), group_channels() * taps(), matrix);
-                   }
-                   machine_.winograd.transform_weights(packed_taps.data<float>(), matrix.size(), packed);
-                 });
-    weights_.data = packed();
-  }
+  WinogradConvolution(const LayerSpec& spec, const Lowering& lowering)
+      : ConvolutionLayer("winograd", spec, lowering),
+        weights_(lowering, spec.weights, "winograd", machine_.packed(group_channels(), filters()),
+                 kWinogradPoints + kTaps,
+                 [&](const kernels::PackedMatrix& to) { pack(float_weights(spec.weights), to, lowering); }) {}
 
- private:
   std::unique_ptr<ProductLoops> loops(const Shape& input, const Shape& /*output*/, int workers,
                                       ScratchLayout scratch) const override {
     return std::make_unique<WinogradLoops>(machine_, geometry(input), weights_, workers, scratch);
   }
 
-  kernels::PackedMatrix weights_;
+ private:
+  // The transform is the same for every weight, so it can work on taps that are packed already.
+  void pack(const Tensor& weights, const kernels::PackedMatrix& to, const Lowering& lowering) const {
+    const int64_t channels = group_channels();
+    for (int64_t tap = 0; tap < kTaps; ++tap) {
+      pack_in_parallel(lowering, {weights.data<float>() + tap, kTaps, channels * kTaps, 0, channels, 0, filters()},
+                       to.nth(kWinogradPoints + tap));
+    }
+    machine_.winograd.transform_weights(static_cast<const float*>(to.nth(kWinogradPoints).data), to.size(),
+                                        static_cast<float*>(to.data));
+  }
+
+  PackedWeights weights_;
 };
 
 }  // namespace
 
-bool suits_winograd(const Node& node) {
-  const Shape weights = node.input(1)->constant()->shape();
-  if (weights.rank() != 4 || weights[2] != 3 || weights[3] != 3 || node.attributes.integer("group", 1) != 1)
-    return false;
-  const Window window(node.attributes);
-  if (window.stride(0) != 1 || window.stride(1) != 1 || window.dilation(0) != 1 || window.dilation(1) != 1)
-    return false;
-  // With fewer channels the transforms cost more than the products save.
-  if (weights[0] < 16 || weights[1] < 16) return false;
-
-  // Each weight is read once for a batch of tiles, so large weights need many tiles. An image of unknown size counts
-  // as the smallest that is worth it.
-  const Dims& output = *node.output()->fact.dims;
-  const auto tiles_along = [&](size_t axis) {
-    return output[axis].is_number() ? ceil_divide(output[axis].number(), kWinogradOutput) : 4;
-  };
-  const double tiles = static_cast<double>(tiles_along(1)) * static_cast<double>(tiles_along(2));
-  const bool is_thin = output[1].is(1) || output[2].is(1);
-  return !is_thin && tiles >= (weights[0] * weights[1] <= 256 * 256 ? 9 : 36);
-}
-
-Tuned make_winograd_convolution(Node& node, const Fusion& fusion, Lowering& lowering) {
-  return std::make_shared<WinogradConvolution>(node, fusion, lowering);
+std::unique_ptr<ProductLayer> make_winograd_convolution(const LayerSpec& spec, const Lowering& lowering) {
+  return std::make_unique<WinogradConvolution>(spec, lowering);
 }
 
 }  // namespace ferrule::cpu

@@ -1,0 +1,16 @@
+#include "cpu/operators/operators.h"
+
+namespace ferrule::cpu {
+
+OperatorFamily internal_operators() {
+  OperatorFamily all;
+  for (const auto part : {product_operators, nhwc_pool_operators, chain_operators}) {
+    for (OperatorSpec& spec : part()) {
+      spec.domain = kInternalDomain;
+      all.push_back(std::move(spec));
+    }
+  }
+  return all;
+}
+
+}  // namespace ferrule::cpu

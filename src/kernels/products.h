@@ -1,0 +1,42 @@
+// The list of matrix product kernels. A line in it makes a kernel available to the backend, and gives it a test
+// (tests/engine/cpu/product_kernels_test.cpp) and a row in a benchmark (bench/product_kernels.cpp).
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kernels/gemm.h"
+#include "kernels/integer.h"
+#include "kernels/nbits.h"
+
+namespace ferrule::kernels {
+
+// The types of the rows and of the weights. Sums are float32, or int32 for Bytes.
+enum class Operands { Float32, Float16Weights, BFloat16Weights, Bytes, FourBitWeights, EightBitWeights };
+
+enum class ErrorClass {
+  Exact,    // the sums are integers
+  Float32,  // that of float32 multiply-adds on the weights' exact values
+};
+
+struct ProductKernel {
+  Features features;
+  Operands operands;
+  ErrorClass error;
+  // The type of the table tells the packing: PackedMatrix, ByteMatrix or BlockMatrix.
+  std::variant<const GemmKernels*, const IntegerKernels*, const BlockKernels*> table;
+
+  // The tile of sums that stays in registers. All kernels of an instruction set have one panel width.
+  int64_t tile_rows() const { return gemm_kernels(widest_isa(features)).tile_rows; }
+  int64_t panel_width() const { return gemm_kernels(widest_isa(features)).panel_width; }
+  // Such as "avx512_vnni_int8".
+  std::string name() const;
+};
+
+// The kernels that need no more than these features. Of those for the same operands, a later one is faster.
+std::vector<ProductKernel> product_kernels(Features features);
+
+ProductKernel fastest_product_kernel(Features features, Operands operands);
+
+}  // namespace ferrule::kernels
