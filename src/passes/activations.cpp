@@ -6,7 +6,7 @@
 namespace ferrule::passes {
 namespace {
 
-enum : Slot { kX, kGate };
+enum : Capture { kX, kGate };
 
 // x * (1 + curve) / 2
 Pattern gated_by(const Pattern& curve) {

@@ -7,7 +7,7 @@
 namespace ferrule::passes {
 namespace {
 
-enum : Slot { kScores, kSoftmax, kGuard, kMix, kAttention };
+enum : Capture { kScores, kSoftmax, kGuard, kMix, kAttention };
 
 // Bounds the walk up from Q, K and V.
 constexpr int kMostAbsorbed = 6;

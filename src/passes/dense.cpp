@@ -5,7 +5,7 @@
 namespace ferrule::passes {
 namespace {
 
-enum : Slot { kX, kRows, kWeights, kProduct };
+enum : Capture { kX, kRows, kWeights, kProduct };
 
 bool is_plain_product(const Node& node) {
   if (node.is("MatMul")) return true;

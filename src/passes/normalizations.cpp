@@ -7,10 +7,10 @@
 namespace ferrule::passes {
 namespace {
 
-enum : Slot { kX, kMean, kMeanSquare, kEpsilon, kScale, kBias, kNorm };
+enum : Capture { kX, kMean, kMeanSquare, kEpsilon, kScale, kBias, kNorm };
 
 // A mean over the last axes of a tensor of rank 3 and up is a pool in models that come from TensorFlow.
-Pattern mean_of(const Pattern& input, Slot name) {
+Pattern mean_of(const Pattern& input, Capture name) {
   return either({op("ReduceMean", {input}), op("GlobalAveragePool", {input})}).as(name);
 }
 

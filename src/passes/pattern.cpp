@@ -82,8 +82,8 @@ class Matcher {
  private:
   bool value(const Pattern& pattern, const EdgePtr& edge, Rest rest) {
     if (!edge) return false;
-    if (pattern.slot == kNoSlot) return form(pattern, edge, rest);
-    EdgePtr& named = match_.edges.at(pattern.slot);
+    if (pattern.capture == kNoCapture) return form(pattern, edge, rest);
+    EdgePtr& named = match_.edges.at(pattern.capture);
     if (named) return named == edge && form(pattern, edge, rest);
     named = edge;
     if (form(pattern, edge, rest)) return true;
@@ -187,9 +187,9 @@ class Matcher {
 
 }  // namespace
 
-Pattern Pattern::as(Slot name) const {
+Pattern Pattern::as(Capture name) const {
   Pattern named = *this;
-  named.slot = name;
+  named.capture = name;
   return named;
 }
 
@@ -199,12 +199,12 @@ Pattern Pattern::shared() const {
   return marked;
 }
 
-Pattern constant(Slot name) {
-  return {.form = Form::Constant, .slot = name};
+Pattern constant(Capture name) {
+  return {.form = Form::Constant, .capture = name};
 }
 
-Pattern any(Slot name) {
-  return {.slot = name};
+Pattern any(Capture name) {
+  return {.capture = name};
 }
 
 Pattern number(std::optional<double> value) {

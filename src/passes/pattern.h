@@ -18,15 +18,15 @@
 namespace ferrule::passes {
 
 // Names a value of a pattern. All places with one name must be one edge.
-using Slot = size_t;
-constexpr Slot kSlots = 12;
-constexpr Slot kNoSlot = kSlots;
+using Capture = size_t;
+constexpr Capture kCaptures = 12;
+constexpr Capture kNoCapture = kCaptures;
 
 struct Pattern {
   enum class Form { Any, Constant, Number, Operator, Product, Either };
 
   Form form = Form::Any;
-  Slot slot = kNoSlot;
+  Capture capture = kNoCapture;
   std::string_view type{};
   std::vector<Pattern> parts{};
   std::optional<double> number{};               // a Number's value or a Product's coefficient, unless any will do
@@ -34,13 +34,13 @@ struct Pattern {
   bool is_shared = false;
 
   // Also gives the value that this matches a name.
-  Pattern as(Slot name) const;
+  Pattern as(Capture name) const;
   // The same for a node that the replacement only looks through. It may have other users, and lie in an outer graph.
   Pattern shared() const;
 };
 
-Pattern any(Slot name = kNoSlot);
-Pattern constant(Slot name = kNoSlot);
+Pattern any(Capture name = kNoCapture);
+Pattern constant(Capture name = kNoCapture);
 // A constant of one element that does not raise its node's rank: this value, to a float's precision, or any.
 Pattern number(std::optional<double> value = std::nullopt);
 // The first output of a node whose first inputs are these.
@@ -53,7 +53,7 @@ Pattern either(std::vector<Pattern> choices);
 
 struct Match {
   Node* root = nullptr;
-  std::array<EdgePtr, kSlots> edges{};
+  std::array<EdgePtr, kCaptures> edges{};
   double coefficient = 1;
   // The nodes that the replacement stands for, and that nothing else may use. A condition may add some.
   std::vector<Node*> inner{};
@@ -66,8 +66,8 @@ struct Match {
   }
 
   // Null where the name is in a choice that was not taken.
-  const EdgePtr& operator[](Slot name) const { return edges.at(name); }
-  Node& node(Slot name) const { return *edges.at(name)->producer(); }
+  const EdgePtr& operator[](Capture name) const { return edges.at(name); }
+  Node& node(Capture name) const { return *edges.at(name)->producer(); }
 };
 
 struct Rewrite {

@@ -5,7 +5,7 @@
 namespace ferrule::passes {
 namespace {
 
-enum : Slot { kX, kMax, kSum };
+enum : Capture { kX, kMax, kSum };
 
 // The axis of a reduction that has just one, and keeps it.
 std::optional<int64_t> only_axis(const Node& reduction) {

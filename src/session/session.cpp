@@ -119,9 +119,9 @@ NamedValues Session::run(const NamedValues& inputs, const RunOptions& options) c
 }
 
 void Session::run(std::span<const NamedValue> inputs, std::span<NamedValue> outputs, const RunOptions& options) const {
-  // A callback may drop the last other reference to the model. Other runs leave the count alone, which cores share.
-  const std::shared_ptr<Impl> kept = options.on_step || options.should_stop ? impl_ : nullptr;
-  impl_->run(inputs, outputs, options);
+  // A callback, or another thread, may drop the last other reference to the model while it runs.
+  const std::shared_ptr<Impl> impl = impl_;
+  impl->run(inputs, outputs, options);
 }
 
 std::ostream& operator<<(std::ostream& stream, const ValueInfo& info) {

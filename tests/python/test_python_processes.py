@@ -169,16 +169,17 @@ def test_sessions_share_the_global_pool_unless_they_ask_for_threads():
     assert printed.split() == ["2", "2", "2", "3"]
 
 
-def test_sessions_share_one_copy_of_an_initializer():
+@pytest.mark.parametrize("use", ["Gather(w, row)", "MatMul(ones, w)"])
+def test_sessions_share_one_copy_of_an_initializer(use):
     printed = python(
-        code="""
+        code=f"""
         import os, numpy as np, onnx, ferrule
         from tiny_models import parsed
 
         def resident():
             return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-        proto = parsed("g (int64 row) => (float[2048] y) { y = Gather(w, row) }")
+        proto = parsed("g (int64 row, float[2048] ones) => (float[2048] y) {{ y = {use} }}")
         weight = proto.graph.initializer.add(name="w", data_type=1, dims=[2048, 2048], data_location=1)
         weight.external_data.add(key="location", value="never read")
         weights, sessions = np.ones((2048, 2048), np.float32), []
@@ -189,7 +190,8 @@ def test_sessions_share_one_copy_of_an_initializer():
             sessions.append(ferrule.InferenceSession(proto.SerializeToString(), options))
         copies = (resident() - before) / weights.nbytes
         weights[...] = 0
-        print(copies, *{session.run(None, dict(row=7))[0].sum() for session in sessions})
+        feed = dict(row=7, ones=np.ones(2048, np.float32) / 2048)
+        print(copies, *{{session.run(None, feed)[0].sum() for session in sessions}})
         """
     )
     copies, result = map(float, printed.split())

@@ -9,7 +9,7 @@ namespace {
 
 using scaled_attention::Role;
 
-enum : passes::Slot { kOuter, kInner };
+enum : passes::Capture { kOuter, kInner };
 
 bool moves_last_axis(const Node& node, std::string_view attribute) {
   const Ints perm = node.attributes.integers(attribute);

@@ -27,11 +27,11 @@ EdgePtr fold_root(const Match& match, const Builder& /*add*/) {
   return result->is_constant() ? result : nullptr;
 }
 
-Pattern stored_constant(passes::Slot name) {
+Pattern stored_constant(passes::Capture name) {
   return either({constant(name), op_where(widens_halves, {constant(name)}).shared()});
 }
 
-Pattern maybe_transposed(const Pattern& matrix, passes::Slot transpose) {
+Pattern maybe_transposed(const Pattern& matrix, passes::Capture transpose) {
   return either({matrix, op_where(transposes_matrix, {matrix}).as(transpose).shared()});
 }
 

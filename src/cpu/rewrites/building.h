@@ -21,9 +21,9 @@ EdgePtr fold_root(const Match& match, const Builder& add);
 constexpr std::string_view kNotFoldable = "an input is not a constant, or the budget for folding is used up";
 
 // A constant as a model stores it: itself, or a 16-bit one behind its Cast to float32.
-Pattern stored_constant(passes::Slot name);
+Pattern stored_constant(passes::Capture name);
 // `matrix`, or a Transpose of it, which then has the name `transpose`.
-Pattern maybe_transposed(const Pattern& matrix, passes::Slot transpose);
+Pattern maybe_transposed(const Pattern& matrix, passes::Capture transpose);
 
 // Adds an internal node. Messages and profiles call it as they would `origin`.
 EdgePtr add_internal(const Builder& add, const Node& origin, std::string_view type, const std::vector<EdgePtr>& inputs,

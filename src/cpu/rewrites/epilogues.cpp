@@ -8,7 +8,7 @@
 namespace ferrule::cpu {
 namespace {
 
-enum : passes::Slot { kProduct, kTerm };
+enum : passes::Capture { kProduct, kTerm };
 
 bool is_float_add(const Node& node) {
   return as_binary(node) == kernels::Binary::Add;

@@ -10,7 +10,7 @@
 namespace ferrule::cpu {
 namespace {
 
-enum : passes::Slot { kWeights, kTranspose };
+enum : passes::Capture { kWeights, kTranspose };
 
 constexpr std::string_view kTooDeep = "it is so deep that float32 sums would drift";
 

@@ -7,7 +7,7 @@
 namespace ferrule::cpu {
 namespace {
 
-enum : passes::Slot { kSums, kFactor };
+enum : passes::Capture { kSums, kFactor };
 
 constexpr std::string_view kBadParameters =
     "it needs one float32 scale for the input, and constant ones for the weights or for each of their columns";

@@ -99,7 +99,7 @@ bool adapt_resize(const Node& node, NhwcForm& form, size_t rank) {
   if (!sizes->fact.dims || !surely_equal(*sizes->fact.dims, {static_cast<int64_t>(rank)})) return false;
   form.header.opset = std::max<int64_t>(node.opset, 18);
   form.header.attributes.set("axes", to_nchw(rank));
-  return node.attributes.text("coordinate_transformation_mode", "") != "tf_half_pixel_for_nn";
+  return node.attributes.get<std::string>("coordinate_transformation_mode") != "tf_half_pixel_for_nn";
 }
 
 // Changes what refers to axes. False if the node cannot work on another layout.

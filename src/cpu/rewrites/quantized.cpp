@@ -6,7 +6,7 @@
 namespace ferrule::cpu {
 namespace {
 
-enum : passes::Slot { kInput, kWeights, kTranspose, kScales };
+enum : passes::Capture { kInput, kWeights, kTranspose, kScales };
 
 // The axis that a DequantizeLinear of constants has its scales along.
 int64_t scale_axis(const Node& dequantize) {
@@ -15,7 +15,7 @@ int64_t scale_axis(const Node& dequantize) {
 }
 
 int64_t block_size_of(const Node& dequantize) {
-  return dequantize.attributes.has("block_size") ? dequantize.attributes.get<int64_t>("block_size") : 0;
+  return dequantize.attributes.get<int64_t>("block_size");
 }
 
 bool has_constant_operands(const Node& dequantize) {

@@ -6,7 +6,7 @@
 namespace ferrule::cpu {
 namespace {
 
-enum : passes::Slot { kBetween };
+enum : passes::Capture { kBetween };
 
 // In floats. An image that fits a second-level cache of 512 KB gains nothing, and a layer's weights must leave room
 // there for the bands of rows.

@@ -5,9 +5,9 @@
 namespace ferrule::cpu {
 namespace {
 
-class Pool final : public TunedOperator {
+class TunedPool final : public TunedOperator {
  public:
-  Pool(const Node& node, const Machine& machine)
+  TunedPool(const Node& node, const Machine& machine)
       : TunedOperator(node),
         machine_(machine),
         window_(node.attributes),
@@ -100,7 +100,7 @@ class LocalResponse final : public TunedOperator {
 Tuned tune_pool(const Node& node, const Lowering& lowering) {
   if (is_internal(node, kNhwcLrn)) return std::make_shared<LocalResponse>(node, lowering.machine);
   if (!is_internal(node, kNhwcMaxPool) && !is_internal(node, kNhwcAveragePool)) return nullptr;
-  return std::make_shared<Pool>(node, lowering.machine);
+  return std::make_shared<TunedPool>(node, lowering.machine);
 }
 
 }  // namespace ferrule::cpu

@@ -36,7 +36,7 @@ std::optional<kernels::ByteScale> byte_scale_of(const Node& node) {
   if (!quantizes && !node.is("DequantizeLinear")) return std::nullopt;
   const DType bytes = (quantizes ? node.output() : node.input(0))->fact.dtype;
   const bool is_plain = is_float(quantizes ? node.input(0) : node.output()) && is_float(node.input(1)) &&
-                        node.attributes.integer("block_size", 0) == 0 &&
+                        node.attributes.get<int64_t>("block_size") == 0 &&
                         node.attributes.dtype("precision", DType::Float32) == DType::Float32;
   const double scale = number_of(node.input(1)).value_or(0);
   const std::optional<double> zero_point = node.input(2) ? number_of(node.input(2)) : 0;

@@ -15,15 +15,15 @@ namespace {
 
 // A mutex that the child of a fork() finds free, though a thread of its parent held it. A draw is too long for
 // BriefLock.
-class Turn {
+class DrawLock {
  public:
-  explicit Turn(std::atomic<unsigned>& holder) : holder_(holder) {
+  explicit DrawLock(std::atomic<unsigned>& holder) : holder_(holder) {
     const unsigned this_process = os::fork_generation() + 1;
     while (holder_.exchange(this_process) == this_process) holder_.wait(this_process);
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() {
+  DrawLock(const DrawLock&) = delete;
+  DrawLock& operator=(const DrawLock&) = delete;
+  ~DrawLock() {
     holder_ = 0;
     holder_.notify_one();
   }
@@ -41,7 +41,7 @@ class Stream {
 
   // Runs that overlap take turns.
   void draw(FunctionRef<void(Engine&)> body) const {
-    const Turn turn(holder_);
+    const DrawLock lock(holder_);
     body(engine_);
   }
 

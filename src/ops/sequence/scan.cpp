@@ -17,9 +17,9 @@ EdgePtr internal(const Builder& add, std::string_view op_type, const Edges& inpu
 }
 
 // Builds one turn: it is given the body, the turn's number and the carried values, and gives the body's results.
-using Turn = FunctionRef<Edges(Graph& body, const EdgePtr& number, const Edges& carried)>;
+using BodyBuilder = FunctionRef<Edges(Graph& body, const EdgePtr& number, const Edges& carried)>;
 
-Edges add_loop(const Builder& add, const EdgePtr& turns, const Edges& initial, size_t output_count, Turn turn) {
+Edges add_loop(const Builder& add, const EdgePtr& turns, const Edges& initial, size_t output_count, BodyBuilder turn) {
   Edges inputs{turns, nullptr};
   inputs.insert(inputs.end(), initial.begin(), initial.end());
   Node& loop = add.node("Loop", inputs, {}, output_count);
