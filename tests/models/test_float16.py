@@ -28,7 +28,7 @@ def kernels_of(name, feed, folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "inputs"), [("minilm", sentence(16)), ("resnet50", image(64, 64))], ids=["minilm", "resnet50"]
+    ("name", "inputs"), [("minilm", sentence(16)), ("resnet50", image(224, 224))], ids=["minilm", "resnet50"]
 )
 def test_it_runs_on_the_kernels_of_float32(name, inputs, tmp_path):
     feed = inputs(np.random.default_rng(0), 1)
@@ -61,8 +61,7 @@ def test_kokoro_gives_finite_audio():
     random = np.random.default_rng(0)
     ids = np.array([[0, *random.integers(43, 69, 8), 0]])
     feed = {"input_ids": ids, "style": 0.1 * normal(random, 1, 256), "speed": np.ones(1, np.float32)}
-    peers = Peers("kokoro-fp16")
-    (ours,), (theirs,) = peers.ours.run(None, feed), peers.theirs.run(None, feed)
-    assert np.isfinite(ours).all()
-    # Its waveform hangs on rounding noise (see test_kokoro), but its loudness hardly does.
-    assert ours.std() == pytest.approx(theirs.std(), rel=0.5)
+    # ONNX Runtime is no yardstick here: it gives NaN for this input.
+    (audio,) = ferrule.InferenceSession(model_path("kokoro-fp16")).run(None, feed)
+    assert np.isfinite(audio).all()
+    assert audio.std() > 0.01, "it is silent"

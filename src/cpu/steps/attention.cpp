@@ -62,7 +62,7 @@ class ScaledAttention final : public TunedOperator {
   ScaledAttention(const Node& node, const Machine& machine)
       : TunedOperator(node),
         machine_(machine),
-        softmax_{.scale = node.attributes.real("scale", 1), .zero_if_nan = node.attributes.flag("zero_nan_rows")},
+        softmax_{.scale = node.attributes.get<float>("scale"), .zero_if_nan = node.attributes.flag("zero_nan_rows")},
         perms_{node.attributes.integers("q_perm"),
                node.attributes.integers("k_perm"),
                node.attributes.integers("v_perm"),
@@ -139,8 +139,8 @@ class StandardAttention final : public TunedOperator {
   StandardAttention(const Node& node, const Machine& machine)
       : TunedOperator(node),
         machine_(machine),
-        query_heads_(node.attributes.integer("q_num_heads", 0)),
-        key_heads_(node.attributes.integer("kv_num_heads", 0)) {}
+        query_heads_(node.attributes.get<int64_t>("q_num_heads")),
+        key_heads_(node.attributes.get<int64_t>("kv_num_heads")) {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     constexpr size_t kPastKeys = 4;
@@ -170,7 +170,7 @@ Tuned tune_attention(const Node& node, const Lowering& lowering) {
   if (node.is("ScaledAttention", kInternalDomain)) return std::make_shared<ScaledAttention>(node, lowering.machine);
   // The fourth output is the scores themselves.
   if (!(has_narrow_cache || node.is("Attention")) || node.outputs().size() > 3 ||
-      node.attributes.real("softcap", 0) != 0)
+      node.attributes.get<float>("softcap") != 0)
     return nullptr;
   return std::make_shared<StandardAttention>(node, lowering.machine);
 }
