@@ -31,6 +31,7 @@ struct CheckReport {
   bool agrees = true;
   double difference = 0;  // the largest among the model's outputs, measured as the tolerance is
   // Where the paths do not agree: the first node after which they differ, such as "Conv node 'stem'", and how.
+  // Where they agree although `difference` is over the tolerance, `finding` says why.
   std::string node{};
   std::string finding{};
 };

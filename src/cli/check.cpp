@@ -30,6 +30,7 @@ void check_model(const CheckArguments& arguments) {
 
   Table rows;
   if (!report.agrees) rows = {{"first node", report.node}, {"finding", report.finding}};
+  if (report.agrees && !report.finding.empty()) rows = {{"note", report.finding}};
   rows.push_back({"outputs", fmt::format("differ by {:.2g} of their largest element; the tolerance is {}",
                                          report.difference, arguments.tolerance)});
   for (const Input& input : inputs) {

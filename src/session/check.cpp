@@ -1,6 +1,11 @@
 // Asking for every node's result would keep the optimiser from fusing any, and so hide the fault. Instead the graph is
 // cut after some node, the values that cross the cut are compared, and the cut is moved by bisection.
+//
+// A value on the edge of a quantisation step may round either way, and everything after it then differs by far more
+// than a rounding error. So the graph is also cut at each node that quantises. If the paths agree there to within one
+// step, the plain path goes on from the optimised path's values, and the next stretch is judged on its own.
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "exec/thread_pool.h"
@@ -33,6 +38,19 @@ void seed_random_nodes(Graph& graph) {
   });
 }
 
+// Whether its first output is rounded to steps.
+bool quantizes(const Node& node) {
+  const std::string& type = node.op_type;
+  if (type == "Cast") return !(types::kFloats | DType::Bool).contains(node.attributes.dtype("to", DType::Float32));
+  return type.ends_with("QuantizeLinear") || type.starts_with("QLinear") || type == "Round" ||
+         (type == "QGemm" && node.input(7));
+}
+
+// Whether the paths must get the same bits as its input: it quantises that inside, and gives floats.
+bool quantizes_inside(const Node& node) {
+  return node.op_type.starts_with("DynamicQuantize") && !quantizes(node);
+}
+
 class Checker {
  public:
   Checker(Model model, const NamedValues& inputs, const CheckOptions& options)
@@ -45,12 +63,48 @@ class Checker {
   }
 
   CheckReport report() {
-    size_t agreeing = 0;
-    size_t differing = nodes_.size();
-    Values agreed;
-    Difference first = compare(differing, plain_values(differing, agreed));
-    const double of_outputs = first.size;
+    const double of_outputs = compare(nodes_.size(), plain_values(nodes_.size(), {})).size;
     if (of_outputs <= options_.tolerance) return {true, of_outputs};
+    size_t agreeing = 0;
+    Values agreed;
+    for (const size_t cut : quantization_cuts()) {
+      Values plain = plain_values(cut, agreed);
+      Values optimized;
+      if (Difference found = compare(cut, plain, optimized); found.size > options_.tolerance) {
+        return bisect(agreeing, std::move(agreed), cut, std::move(found), of_outputs);
+      }
+      agreeing = cut;
+      const bool needs_same_bits = cut < nodes_.size() && quantizes_inside(*nodes_[cut]);
+      agreed = std::move(needs_same_bits || steps_differ(plain, optimized) ? optimized : plain);
+    }
+    return {true, of_outputs, "", "values on the edge of a quantisation step round either way; all else agrees"};
+  }
+
+ private:
+  // The last is the end of the graph. A Resize may round to bytes.
+  std::set<size_t> quantization_cuts() const {
+    std::set<size_t> cuts{nodes_.size()};
+    for (size_t position = 0; position < nodes_.size(); ++position) {
+      const Node& node = *nodes_[position];
+      if (!node.input(0) || node.input(0)->constant() != nullptr) continue;
+      if (quantizes(node) || node.is("Resize")) cuts.insert(position + 1);
+      if (quantizes_inside(node) && position > 0) cuts.insert(position);
+    }
+    return cuts;
+  }
+
+  bool is_quantized(const Place& place) const { return place.second == 0 && quantizes(*nodes_[place.first]); }
+
+  bool steps_differ(const Values& plain, const Values& optimized) const {
+    return std::ranges::any_of(plain, [&](const auto& entry) {
+      const auto& [place, value] = entry;
+      return value.kind() == Kind::Tensor && (is_quantized(place) || types::kBytes.contains(value.tensor().dtype())) &&
+             !identical(value.tensor(), optimized.at(place).tensor());
+    });
+  }
+
+  // The paths agree after `agreeing` nodes, where the values are `agreed`, and differ after `differing` by `first`.
+  CheckReport bisect(size_t agreeing, Values agreed, size_t differing, Difference first, double of_outputs) {
     while (differing - agreeing > 1) {
       const size_t cut = (agreeing + differing) / 2;
       Values plain = plain_values(cut, agreed);
@@ -65,7 +119,6 @@ class Checker {
     return {false, of_outputs, to_string(*nodes_[differing - 1]), first.description};
   }
 
- private:
   bool is_used_from(const Edge& edge, size_t cut) const {
     return std::ranges::any_of(edge.uses(), [&](const Use& use) {
       const Node* user = use.node;
@@ -125,6 +178,10 @@ class Checker {
 
   Difference compare(size_t cut, const Values& plain) {
     Values optimized;
+    return compare(cut, plain, optimized);
+  }
+
+  Difference compare(size_t cut, const Values& plain, Values& optimized) {
     try {
       optimized = run(cut, {}, true);
     } catch (const Error& error) {
@@ -133,7 +190,7 @@ class Checker {
     }
     Difference worst;
     for (const auto& [place, value] : plain) {
-      const Difference found = difference_between(value, optimized.at(place));
+      const Difference found = difference_between(value, optimized.at(place), is_quantized(place));
       if (found.size <= worst.size) continue;
       worst = {found.size,
                format_text("in {}, {}", quote(nodes_[place.first]->output(place.second)->name), found.description)};

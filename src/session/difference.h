@@ -14,6 +14,7 @@ struct Difference {
   std::string description{};
 };
 
-Difference difference_between(const Value& plain, const Value& optimized);
+// With `is_quantized`, the value was just rounded to steps, and may be off by one of them whatever its type.
+Difference difference_between(const Value& plain, const Value& optimized, bool is_quantized = false);
 
 }  // namespace ferrule
