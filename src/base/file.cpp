@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "os/file.h"
+#include "os/output.h"
 #include "os/system.h"
 
 namespace ferrule {
@@ -65,20 +66,25 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> into) const {
   }
 }
 
-OutputFile::OutputFile(const fs::path& path) : path_(path) {
-  std::error_code ignored;
-  const fs::file_status old = fs::status(path, ignored);
-  if (fs::exists(old)) check_regular(old.type());
+OutputFile::OutputFile(const fs::path& path) : is_stream_(os::is_stream(path)) {
+  if (is_stream_) {
+    descriptor_ = os::open_stream_for_writing(path);
+    if (descriptor_ < 0) fail_access(errno);
+    return;
+  }
+  path_ = os::link_target(path);
+  if (path_.empty()) fail_access(path.empty() ? ENOENT : ELOOP);
+  if (std::error_code absent; fs::is_directory(path_, absent)) check_regular(fs::file_type::directory);
   static std::atomic<unsigned> serial = 0;
   // Not mkstemp: its files ignore the umask, and only their owner can read them.
   while (descriptor_ < 0) {
-    temporary_ = path.parent_path() / format_text(".ferrule-{}-{}.tmp", os::process_id(), serial++);
-    descriptor_ = os::create_file(temporary_);
+    // The command finds the file by this name after a signal; see cli/staging.cpp.
+    temporary_ = path_.parent_path() / format_text(".ferrule-{}-{}.tmp", os::process_id(), serial++);
+    descriptor_ = os::create_successor(temporary_, path_);
     if (descriptor_ >= 0 || errno == EEXIST) continue;
     if (errno == ENOENT) fail(ErrorCode::NoSuchFile, "its folder doesn't exist");
     fail_access(errno);
   }
-  if (fs::exists(old)) fs::permissions(temporary_, old.permissions() & fs::perms::all, ignored);
 }
 
 OutputFile::~OutputFile() {
@@ -89,7 +95,8 @@ OutputFile::~OutputFile() {
 void OutputFile::write(std::string_view bytes) {
   size_ += bytes.size();
   while (!bytes.empty()) {
-    const std::int64_t count = os::write_some(descriptor_, bytes);
+    const std::int64_t count =
+        is_stream_ ? os::write_to_stream(descriptor_, bytes) : os::write_some(descriptor_, bytes);
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail_access(errno);
     bytes.remove_prefix(static_cast<std::size_t>(count));
@@ -98,6 +105,7 @@ void OutputFile::write(std::string_view bytes) {
 
 void OutputFile::commit() {
   if (!os::close_file(std::exchange(descriptor_, -1))) fail_access(errno);
+  if (is_stream_) return;
   std::error_code error;
   fs::rename(temporary_, path_, error);
   if (error) throw_error(ErrorCode::FileAccess, error.message());

@@ -34,7 +34,8 @@ class InputFile {
   std::uint64_t modified_ = 0;
 };
 
-// Writes a temporary file beside `path`. commit() puts it in place; without that it is removed.
+// Writes a temporary file beside `path`. commit() puts it in place; without that it is removed. A link is
+// followed, and a file that is replaced keeps its permissions. A pipe or a device is written directly.
 class OutputFile {
  public:
   explicit OutputFile(const std::filesystem::path& path);
@@ -43,10 +44,12 @@ class OutputFile {
   ~OutputFile();
 
   std::uint64_t size() const { return size_; }
+  bool is_stream() const { return is_stream_; }
   void write(std::string_view bytes);
   void commit();
 
  private:
+  bool is_stream_;
   std::filesystem::path path_;
   std::filesystem::path temporary_;
   int descriptor_ = -1;

@@ -7,7 +7,6 @@
 
 #include "cli/npy/message.h"
 #include "os/file.h"
-#include "os/system.h"
 
 namespace ferrule::cli {
 namespace {
@@ -60,39 +59,6 @@ std::string lowercase_extension(const fs::path& path) {
   std::string extension = path.extension().string();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return extension;
-}
-
-StagedFiles::StagedFiles(const fs::path& folder) : folder_(folder.empty() ? "." : folder) {
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  if (error) throw_file_error("create the folder", folder_, error);
-  for (int serial = 0;; ++serial) {
-    staging_ = folder_ / fmt::format(".ferrule-{}-{}", os::process_id(), serial);
-    if (fs::create_directory(staging_, error)) return;
-    if (error) throw_file_error("write in", folder_, error);
-  }
-}
-
-StagedFiles::~StagedFiles() {
-  std::error_code ignored;
-  fs::remove_all(staging_, ignored);
-}
-
-fs::path StagedFiles::add(const fs::path& name) {
-  // Found out now, as commit() should not stop halfway.
-  if (std::error_code absent; fs::is_directory(fs::symlink_status(folder_ / name, absent))) {
-    throw_file_error("write", folder_ / name, std::make_error_code(std::errc::is_a_directory));
-  }
-  names_.push_back(name);
-  return staging_ / name;
-}
-
-void StagedFiles::commit() {
-  for (const fs::path& name : names_) {
-    std::error_code error;
-    fs::rename(staging_ / name, folder_ / name, error);
-    if (error) throw_file_error("write", folder_ / name, error);
-  }
 }
 
 }  // namespace ferrule::cli

@@ -3,9 +3,11 @@
 #include <cstring>
 
 #include "cli/command.h"
+#include "cli/staging.h"
 #include "cli/terminal.h"
 #include "ferrule/session.h"
 #include "os/console.h"
+#include "os/output.h"
 
 namespace ferrule::cli {
 namespace {
@@ -59,6 +61,7 @@ void add_option(CLI::App& parser, const Option& option, T& target) {
 }
 
 int fail(ExitCode code, std::string_view message) {
+  os::end_if_pipe_closed();
   print_error(message);
   return code;
 }
@@ -123,5 +126,6 @@ int run_and_report(int argc, char** argv) try {
 }  // namespace ferrule::cli
 
 int main(int argc, char** argv) {
+  ferrule::os::clean_up_on_signal(ferrule::cli::remove_unfinished_files);
   return ferrule::cli::run_and_report(argc, argv);
 }

@@ -1,5 +1,6 @@
 #include "cli/outputs.h"
 
+#include "cli/files.h"
 #include "cli/inputs.h"
 #include "cli/npy/npy.h"
 #include "cli/npz.h"
@@ -8,11 +9,16 @@
 #include "cli/terminal.h"
 #include "ferrule/value_file.h"
 #include "os/file.h"
+#include "os/output.h"
 
 namespace ferrule::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+bool is_known(const std::string& extension) {
+  return extension == ".npz" || extension == ".npy" || extension == ".pb" || extension == ".png";
+}
 
 // A name that stays inside a folder, also when an archive is unpacked.
 std::string safe_name(const std::string& wanted) {
@@ -47,10 +53,15 @@ Tensor numpy_array(const NamedValue& output) {
 OutputWriter::OutputWriter(fs::path target, const std::string& format, List<ValueInfo> outputs,
                            const std::vector<fs::path>& pictures)
     : target_(std::move(target)), outputs_(std::move(outputs)), extension_(lowercase_extension(target_)) {
-  if (!format.empty() && format != "npy" && format != "pb" && format != "png")
-    refuse("expected --format npy, pb or png, found {}", quote(format));
-  is_folder_ = extension_ != ".npz" && extension_ != ".npy" && extension_ != ".pb" && extension_ != ".png";
+  if (!format.empty() && !is_known("." + format))
+    refuse("expected --format npy, npz, pb or png, found {}", quote(format));
+  // A name such as /dev/stdout does not tell the format.
+  if (!is_known(extension_) && os::is_stream(target_)) {
+    extension_ = !format.empty() ? "." + format : outputs_.size() == 1 && pictures.empty() ? ".npy" : ".npz";
+  }
+  is_folder_ = !is_known(extension_);
   if (is_folder_) {
+    if (format == "npz") refuse("--format npz is for a file, a pipe or a device; a folder takes npy, pb or png");
     // `--output scores.csv` asks for a format, not for a folder of that name.
     if (std::error_code absent; !extension_.empty() && !fs::is_directory(target_, absent)) {
       refuse("cannot save as {}: expected .npz, .npy, .pb, .png or a folder (end its name with '/')",

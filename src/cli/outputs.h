@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/files.h"
+#include "cli/staging.h"
 #include "ferrule/model_info.h"
 #include "ferrule/value.h"
 
@@ -15,7 +15,8 @@ namespace ferrule::cli {
 
 class OutputWriter {
  public:
-  // `target` is a .npz, .npy, .pb or .png file, or else a folder, whose files have the given `format` ("npy" if empty).
+  // `target` is a .npz, .npy, .pb or .png file, a pipe or a device, or else a folder. `format` is that of the last
+  // three ("npy" if empty).
   // Outputs that do not fit the target are refused here, before the run has taken its time. `pictures` are the inputs
   // of many runs, and are never written over.
   OutputWriter(std::filesystem::path target, const std::string& format, List<ValueInfo> outputs,

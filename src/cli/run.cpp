@@ -4,11 +4,13 @@
 #include <optional>
 
 #include "cli/album.h"
+#include "cli/files.h"
 #include "cli/model_arguments.h"
 #include "cli/outputs.h"
 #include "cli/pictures.h"
 #include "cli/summary.h"
 #include "cli/terminal.h"
+#include "os/output.h"
 
 namespace ferrule::cli {
 namespace {
@@ -47,10 +49,12 @@ std::vector<NamedValue> run_once(const Session& session, const NamedValues& inpu
   return outputs;
 }
 
-void print_outputs(const std::vector<NamedValue>& outputs, const std::vector<std::string>& places, int shown,
-                   const std::string& prefix = "") {
+void print_outputs(const std::vector<NamedValue>& outputs, const std::vector<std::string>& places,
+                   const RunArguments& arguments, const std::string& prefix = "") {
+  // A summary would damage the file.
+  if (os::is_standard_output(arguments.output)) return;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    Table rows = summarize(outputs[i].value, shown);
+    Table rows = summarize(outputs[i].value, arguments.shown);
     if (!places.empty()) rows.push_back({"saved to", places[i]});
     print_table(fmt::format("{}{}: {}", prefix, outputs[i].name, to_string(outputs[i].value)), rows);
   }
@@ -69,7 +73,7 @@ void run_single(const Session& session, const List<ValueInfo>& wanted, const Run
     writer->commit();
   }
   progress.reset();
-  print_outputs(outputs, places, arguments.shown);
+  print_outputs(outputs, places, arguments);
 }
 
 // One bad file must not cost the others' results, so it is reported and the rest go on.
@@ -99,7 +103,7 @@ void run_album(const Session& session, const List<ValueInfo>& wanted, const RunA
     }
     const std::vector<std::string> places = writer ? writer->add(outputs, picture) : std::vector<std::string>();
     bar.reset();
-    print_outputs(outputs, places, arguments.shown, picture.string() + ": ");
+    print_outputs(outputs, places, arguments, picture.string() + ": ");
   }
   if (writer) writer->commit();
   if (failures > 0) refuse("{} of {} pictures failed", failures, album.pictures.size());
@@ -123,8 +127,8 @@ Command run_command() {
   const auto arguments = std::make_shared<RunArguments>();
   return {"run", "Run a model once, then summarise or save its outputs", fmt::format("{}{}", kInputHelp, kDetails),
           arguments->model.options_with({
-              {"-o,--output", "PATH", &arguments->output, "Save to a .npz, .npy, .pb or .png file, or to a folder"},
-              {"--format", "npy|pb|png", &arguments->format, "The kind of files in that folder (default: npy)"},
+              {"-o,--output", "PATH", &arguments->output, "Save to a .npz, .npy, .pb or .png file, a folder or a pipe"},
+              {"--format", "npy|npz|pb|png", &arguments->format, "The format for a folder or a pipe (default: npy)"},
               {"--select", "NAME", &arguments->selected, "Give only this output; may be repeated"},
               {"--values", "N", &arguments->shown, "Print the first N elements of each output (default: 8)"},
           }),

@@ -1,9 +1,11 @@
 // ferrule wrap
 
 #include "ferrule/wrap.h"
+#include "os/output.h"
 
 #include "cli/command.h"
 #include "cli/files.h"
+#include "cli/staging.h"
 #include "cli/terminal.h"
 #include "ferrule/model_info.h"
 
@@ -54,10 +56,14 @@ void wrap_model(WrapArguments arguments) {
   }
   if (arguments.destination.empty()) refuse("say where to write the model, with -o FILE");
   if (!arguments.output.empty()) arguments.options.output = arguments.output;
+  expect_temporary_files(arguments.destination);
+  expect_temporary_files(arguments.destination + ".data");
   {
     const Progress progress("Wrapping the model");
     wrap(arguments.model, arguments.destination, arguments.options);
   }
+  // A stream cannot be read back.
+  if (os::is_stream(arguments.destination)) return;
   const ModelInfo wrapped = inspect(arguments.destination);
   print_values("Inputs", wrapped.inputs);
   print_values("Outputs", wrapped.outputs);

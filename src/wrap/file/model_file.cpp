@@ -126,6 +126,9 @@ void write_proto(Proto& model, const fs::path& origin, const fs::path& path) {
   const auto context = [&] { return "cannot write " + quote_path(path); };
   with_context(context, [&] {
     OutputFile file(path);
+    if (file.is_stream() && !tensors.empty()) {
+      fail(ErrorCode::InvalidArgument, "it is a pipe or a device, but the model's external data needs a second file");
+    }
     // Not an optional: an OutputFile cannot move.
     const std::unique_ptr<DataFile> data(tensors.empty() || data_stays ? nullptr
                                                                        : new DataFile(DataFile::beside(path)));

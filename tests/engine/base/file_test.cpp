@@ -1,6 +1,9 @@
 #include "base/file.h"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "ferrule/error.h"
 #include "support/temporary_folder.h"
@@ -25,6 +28,29 @@ TEST(File, ReplacingKeepsPermissions) {
   write_file(folder / "a", "newer");
   EXPECT_EQ(fs::file_size(folder / "a"), 5U);
   EXPECT_EQ(fs::status(folder / "a").permissions(), fs::perms::owner_read | fs::perms::owner_write);
+}
+
+TEST(File, WritesThroughALinkEvenToAnAbsentFile) {
+  const testing::TemporaryFolder folder;
+  fs::create_symlink("real", folder / "link");
+  for (const std::string text : {"first", "the second"}) {
+    write_file(folder / "link", text);
+    EXPECT_TRUE(fs::is_symlink(folder / "link"));
+    EXPECT_EQ(fs::file_size(folder / "real"), text.size());
+  }
+}
+
+TEST(File, APipeWithoutAReaderIsAnErrorAndNoSignal) {
+  const testing::TemporaryFolder folder;
+  ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
+  const int reader = open((folder / "pipe").c_str(), O_RDONLY | O_NONBLOCK);
+  OutputFile file(folder / "pipe");
+  file.write("abc");
+  std::string received(8, ' ');
+  EXPECT_EQ(read(reader, received.data(), received.size()), 3);
+  EXPECT_EQ(received, "abc     ");
+  close(reader);
+  EXPECT_THROW(file.write("more"), FileError);
 }
 
 TEST(File, WritingNeedsAFolderAndReplacesNone) {
