@@ -36,7 +36,9 @@ namespace ferrule {
 namespace {
 
 void expect_steady(const std::filesystem::path& path, std::int64_t samples, const Shape& state) {
-  if (!exists(path)) GTEST_SKIP() << path << " is not there";
+  // Where models are required, a missing one fails to load.
+  const char* required = std::getenv("FERRULE_REQUIRE_MODELS");
+  if (!exists(path) && (required == nullptr || *required == '\0')) GTEST_SKIP() << path << " is not there";
   const Session session(path, {.threads = 1});
   std::vector<NamedValue> inputs{{"input", Tensor(DType::Float32, {1, samples})},
                                  {"sr", Tensor::scalar<std::int64_t>(16000)}};

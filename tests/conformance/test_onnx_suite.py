@@ -33,9 +33,20 @@ def test_exceptions_name_real_tests():
             assert any(fnmatchcase(name, pattern) for name in TESTS), pattern
 
 
+def passes(name):
+    test = onnx_tests.load(TESTS[name])
+    try:
+        check(test, run(test, ferrule.SessionOptions()), None, ferrule.errors.Error)
+    except (AssertionError, ferrule.errors.Error):
+        return False
+    return True
+
+
 def test_an_optimised_session_passes_99_percent_of_the_node_tests():
     names = [name for name in TESTS if name.startswith("node-")]
-    assert sum(exception_for(name, is_plain=False) is None for name in names) >= 0.99 * len(names)
+    failed = [name for name in names if not passes(name)]
+    print(f"{len(names) - len(failed)} of {len(names)} pass")
+    assert len(names) > 2000 and len(failed) <= 0.01 * len(names), failed
 
 
 @pytest.mark.parametrize(

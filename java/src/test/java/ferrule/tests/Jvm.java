@@ -44,7 +44,9 @@ final class Jvm {
   /** Silero VAD, where `make test` or `make demo` has fetched it. */
   static String silero() {
     String path = System.getProperty("silero", "../build/silero/silero_vad/data/silero_vad.onnx");
-    assumeTrue(new File(path).exists(), path + " is missing");
+    // Where models are required, a missing one fails to load.
+    boolean isRequired = !System.getenv().getOrDefault("FERRULE_REQUIRE_MODELS", "").isEmpty();
+    assumeTrue(isRequired || new File(path).exists(), path + " is missing");
     return path;
   }
 
