@@ -5,6 +5,7 @@ PREFIX ?= /usr/local
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 SECONDS ?= 60
+SEED ?=
 SILERO_VERSION := 6.3
 
 VENV := build/venv
@@ -25,7 +26,7 @@ cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
 # Ninja does the parallel work, and apt-get cannot run twice at once.
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: build demo install test bench sanitize fuzz lint format clean help release-tree dev-tree dev java jdk bench-java
+.PHONY: build demo install test bench sanitize fuzz fuzz-graphs lint format clean help release-tree dev-tree dev java jdk bench-java
 .PHONY: dist aarch64 windows test-aarch64 test-windows test-sse2 test-clang test-dist
 
 build: release-tree ## Build the libraries, the command and the examples in build/release
@@ -55,9 +56,10 @@ bench-java: java $(SILERO) ## Compare the jar with ONNX Runtime's, in JMH
 	java -cp '$(JMH)' org.openjdk.jmh.Main Silero
 	java -cp 'build/release/java/ferrule.jar:$(JMH)' org.openjdk.jmh.Main
 
-sanitize: $(ORT_HEADERS) ## Run the C++ tests under AddressSanitizer and UBSan, and the threading tests under ThreadSanitizer
+sanitize: $(ORT_HEADERS) ## Run the C++ tests and a minute of fuzz-graphs under AddressSanitizer and UBSan, and the threading tests under ThreadSanitizer
 	@$(PACKAGES) build test
 	$(IN_VENV) cmake --preset asan && $(call cmake_build,asan) && ctest --preset asan --parallel $(JOBS)
+	$(MAKE) fuzz-graphs SECONDS=60 SEED=1
 	$(IN_VENV) cmake --preset tsan && $(call cmake_build,tsan) && ctest --preset tsan --parallel $(JOBS)
 
 fuzz: $(VENV)/requirements ## Fuzz the model loader and the .npy reader, each for SECONDS (by default 60)
@@ -69,6 +71,13 @@ fuzz: $(VENV)/requirements ## Fuzz the model loader and the .npy reader, each fo
 	  build/fuzz/bin/fuzz_$$target -max_total_time=$(SECONDS) -max_len=8192 -timeout=60 -artifact_prefix=build/fuzz/ \
 	    build/fuzz/corpus/$$target || exit; \
 	done
+
+# The fuzzer takes its cases from tests/operators, which import the Python package.
+fuzz-graphs: dev-tree ## Compare optimised with plain on random graphs under AddressSanitizer, for SECONDS, from SEED
+	$(call cmake_build,dev) --target ferrule_python
+	$(IN_VENV) cmake --preset asan && $(call cmake_build,asan) --target fuzz_runner
+	$(IN_VENV) PYTHONPATH=build/dev/python python tests/fuzz/fuzz_graphs.py build/asan/bin/fuzz_runner \
+	  --seconds $(SECONDS) $(if $(SEED),--seed $(SEED)) $(ARGS)
 
 dist: jdk build/libraries/native/complete $(VENV)/requirements ## Make the tarball, the wheel and the jar in build/packages
 	$(IN_VENV) scripts/make_packages.sh

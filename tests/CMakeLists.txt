@@ -9,11 +9,23 @@ endif()
 
 find_package(GTest REQUIRED)
 
+# What the engine's tests and the graph fuzzer share.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp engine/random/*.cpp)
+list(FILTER support_sources EXCLUDE REGEX "_test\\.cpp$")
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC ferrule_base protozero_headers)
+target_compile_options(test_support PRIVATE -O0)
+
+add_executable(fuzz_runner fuzz/judge.cpp fuzz/noise.cpp fuzz/runner.cpp)
+target_link_libraries(fuzz_runner PRIVATE test_support ferrule_engine)
+target_compile_options(fuzz_runner PRIVATE -O0)
+
 # Tests of the layers and of the C++ API. They link the engine's objects, so they can reach its inner parts.
-file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS engine/*.cpp support/*.cpp)
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS engine/*.cpp)
+list(REMOVE_ITEM engine_sources ${support_sources})
 add_executable(engine_tests ${engine_sources})
-target_include_directories(engine_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(engine_tests PRIVATE ferrule_engine GTest::gmock_main)
+target_link_libraries(engine_tests PRIVATE test_support ferrule_engine GTest::gmock_main)
 # Optimising test code costs more build time than it saves.
 target_compile_options(engine_tests PRIVATE -O0)
 add_test(NAME engine COMMAND engine_tests --gtest_brief=1)

@@ -33,6 +33,8 @@ NEWEST_OPSET = 29
 HALVES = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
 # Relative and absolute. For halves it is two units in the last place; the others allow for a short chain of roundings.
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 2**-9, "bfloat16": 2**-6}
+# By domain and operator.
+DRAWERS = {}
 
 onnxruntime.set_default_logger_severity(4)
 
@@ -276,10 +278,23 @@ def check(case, draw=None):
     return bool(answers)
 
 
-def fuzz(*ops, domain="", cases=CASES):
-    """Turns a function from a Draw to a Case into a test of each operator."""
+def draws(*ops, domain=""):
+    """Offers a function from a Draw to a Case to the graph fuzzer in tests/fuzz."""
 
     def decorate(generate):
+        for op in ops:
+            DRAWERS.setdefault((domain, op), []).append(generate)
+        return generate
+
+    return decorate
+
+
+def fuzz(*ops, domain="", cases=CASES):
+    """The same, and turns the function into a test of each operator."""
+
+    def decorate(generate):
+        draws(*ops, domain=domain)(generate)
+
         @pytest.mark.parametrize("op", ops)
         def test(op):
             judged = 0
