@@ -4,7 +4,10 @@
 #include <cstdlib>
 
 #include "base/convert.h"
+#include "engine/cpu/input_roles.h"
 #include "ferrule/session.h"
+#include "support/direct_session.h"
+#include "support/splitting.h"
 
 namespace ferrule::testing {
 namespace {
@@ -20,6 +23,35 @@ void expect_close(const Tensor& found, const Tensor& expected, double tolerance)
     ASSERT_NEAR(got[i], wanted[i], tolerance * largest) << "element " << i << " of " << to_string(found);
   }
 }
+
+// Comparing three threads with one says nothing of a kernel that never got more than one task.
+class SplitRecord final : public ::testing::Environment {
+ public:
+  // "conv+relu" counts as "conv".
+  void note(std::string_view kernel, bool was_split) {
+    std::string name;
+    bool is_epilogue = false;
+    for (const char letter : kernel) {
+      is_epilogue = letter == '+' || (is_epilogue && letter != ',');
+      if (!is_epilogue) name += letter;
+    }
+    split_steps_[name] += was_split ? 1 : 0;
+  }
+
+  void TearDown() override {
+    // A few of the tests alone need not split every kernel.
+    if (GTEST_FLAG_GET(filter) != "*") return;
+    for (const auto& [kernel, steps] : split_steps_) {
+      EXPECT_TRUE(steps > 0 || kernel == "plain") << "no case ran the kernel '" << kernel << "' on several threads";
+    }
+  }
+
+ private:
+  std::map<std::string, int> split_steps_;
+};
+
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it is how GoogleTest takes an environment
+SplitRecord* const split_record = dynamic_cast<SplitRecord*>(::testing::AddGlobalTestEnvironment(new SplitRecord));
 
 }  // namespace
 
@@ -66,14 +98,32 @@ void TunedTest::expect_tuned(std::string_view kernel, const std::vector<EdgePtr>
   }};
   const NamedValues plain = Session::from_bytes(bytes, {.threads = 1, .optimize = false}).run(inputs_);
   const NamedValues tuned = Session::from_bytes(bytes, {.threads = 1}).run(inputs_, profile);
-  const NamedValues threaded = Session::from_bytes(bytes, {.threads = 3}).run(inputs_);
 
   SCOPED_TRACE(kernels_ + " on " + to_string(inputs_.front().value));
   EXPECT_NE(kernels_.find(format_text("|{}", kernel)), std::string::npos);
   EXPECT_EQ(kernels_.find("|plain|"), std::string::npos);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    expect_close(tuned[i].tensor(), plain[i].tensor(), tolerance);
-    EXPECT_TRUE(identical(tuned[i].tensor(), threaded[i].tensor()));
+  for (size_t i = 0; i < outputs.size(); ++i) expect_close(tuned[i].tensor(), plain[i].tensor(), tolerance);
+  expect_same_on_three_threads(bytes, tuned);
+
+  // Where a step gets its inputs does not depend on the instruction set.
+  if (GetParam() != std::ranges::max(kernels::supported_isas())) return;
+  sweep_input_roles(*model_, inputs_, swept_[std::string(kernel)],
+                    [&](const Tensor& found, const Tensor& expected) { expect_close(found, expected, tolerance); });
+}
+
+void TunedTest::expect_same_on_three_threads(const std::vector<std::byte>& bytes, const NamedValues& expected) {
+  const AlwaysSplit always_split;
+  ThreeThreads threads;
+  DirectSession session(bytes, threads);
+  // Loading and preparing may split work too, so only the second run counts.
+  session.run(inputs_);
+  int jobs = threads.split_jobs();
+  const NamedValues found = session.run(inputs_, {.on_step = [&](const StepTiming& step) {
+                                          split_record->note(step.kernel, threads.split_jobs() > jobs);
+                                          jobs = threads.split_jobs();
+                                        }});
+  for (size_t i = 0; i < found.size(); ++i) {
+    EXPECT_TRUE(identical(found[i].tensor(), expected[i].tensor())) << "three threads change output " << i;
   }
 }
 

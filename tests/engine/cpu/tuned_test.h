@@ -3,7 +3,9 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
 #include <random>
+#include <set>
 
 #include "kernels/isa.h"
 #include "support/test_model.h"
@@ -34,15 +36,19 @@ class TunedTest : public ::testing::TestWithParam<kernels::Isa> {
   EdgePtr input(const Shape& shape) { return input(noise(shape)); }
 
   // Checks that each output is within `tolerance` times its largest element of the plain path's, that three threads
-  // give the same bits as one, and that a step ran on `kernel` and none on a plain one.
+  // give the same bits as one, and that a step ran on `kernel` and none on a plain one. The threads split work of any
+  // size, and a run of all the tests fails if they never did for some kernel. It also calls sweep_input_roles.
   void expect_tuned(std::string_view kernel, const std::vector<EdgePtr>& outputs, double tolerance = 2e-6);
 
   // Those of the last check, each between bars.
   const std::string& kernels_run() const { return kernels_; }
 
  private:
+  void expect_same_on_three_threads(const std::vector<std::byte>& bytes, const NamedValues& expected);
+
   std::string kernels_;
-  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed)
+  std::map<std::string, std::set<std::string>> swept_;  // by the kernel that was expected
+  std::mt19937 random_{1};                              // NOLINT(bugprone-random-generator-seed)
   std::unique_ptr<TestModel> model_;
   std::vector<NamedValue> inputs_;
 };
