@@ -59,7 +59,7 @@ class Campaign:
         return (
             f"{self.graphs} graphs, {len(self.findings)} findings; runs: {runs}\n"
             f"{len(self.reached)} operators reached; never reached: {', '.join(self.never_reached()) or 'none'}\n"
-            f"kernels: {', '.join(sorted(self.kernels))}"
+            f"kernels: {' | '.join(sorted(self.kernels))}"
         )
 
 

@@ -135,7 +135,8 @@ class GraphGenerator:
         node = make_node(case.op, inputs, outputs, case.attributes, case.domain)
         builder.graph.node.append(self.maybe_nested(node, values))
         self.operators.append(operator)
-        if operator.is_random and (case.op != "Dropout" or len(inputs) > 2):
+        # Dropout draws only if it has a training_mode.
+        if len(inputs) > 2 if case.op == "Dropout" else operator.is_random:
             # Each session draws other numbers, so only the shapes can be compared.
             builder.expose(builder.add("Shape", outputs[0]))
         else:

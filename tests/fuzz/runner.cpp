@@ -82,7 +82,7 @@ Strings evaluate(const fs::path& folder) try {
 
 Strings compare(const fs::path& folder) {
   const Verdict verdict = judge(read_model_bytes(folder), read_runs(folder));
-  return {joined(verdict.runs, ' '), joined(verdict.kernels, ','), escape(verdict.finding)};
+  return {joined(verdict.runs, ' '), joined(verdict.kernels, '|'), escape(verdict.finding)};
 }
 
 Strings answer(const std::string& request) {

@@ -74,7 +74,7 @@ class RunnerProcess:
     def compare(self, model: onnx.ModelProto, feeds: list[dict[str, Any]]) -> Verdict:
         self._write(model, feeds)
         runs, kernels, finding = self._ask(f"compare {self.folder}")
-        return Verdict(runs.split(), kernels.split(",") if kernels else [], finding)
+        return Verdict(runs.split(), kernels.split("|") if kernels else [], finding)
 
     def _write(self, model, feeds):
         shutil.rmtree(self.folder, ignore_errors=True)
