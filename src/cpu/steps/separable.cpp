@@ -28,7 +28,7 @@ class SeparablePlan final : public Plan {
     band_rows_ = std::clamp<int64_t>(static_cast<int64_t>(band_floats / row_size) - reach / 2, 1, height.output);
     ring_rows_ = std::clamp<int64_t>(height.input, 1, (band_rows_ - 1) * height.stride + reach);
     // Each part expands again the rows that it shares with the one before.
-    parts_ = std::clamp<int64_t>(images * height.output / (2 * reach), 1, workers);
+    parts_ = std::clamp<int64_t>(images * height.output / (Workers::always_split ? 1 : 2 * reach), 1, workers);
     ScratchLayout scratch(*this);
     ring_ = scratch.add(layers.expand ? checked_multiply(ring_rows_, input_row_) : 0, workers);
     band_ = scratch.add(layers.project ? band_rows_ * output_row_ : 0, workers);

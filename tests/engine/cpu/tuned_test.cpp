@@ -42,7 +42,9 @@ class SplitRecord final : public ::testing::Environment {
     // A few of the tests alone need not split every kernel.
     if (GTEST_FLAG_GET(filter) != "*") return;
     for (const auto& [kernel, steps] : split_steps_) {
-      EXPECT_TRUE(steps > 0 || kernel == "plain") << "no case ran the kernel '" << kernel << "' on several threads";
+      // A gather always runs on the caller, and the plain kernels are not these tests' subject.
+      if (kernel == "gather" || kernel == "plain") continue;
+      EXPECT_GT(steps, 0) << "no case ran the kernel '" << kernel << "' on several threads";
     }
   }
 
