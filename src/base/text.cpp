@@ -6,6 +6,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 namespace ferrule {
 
 std::string to_string(const std::vector<std::int64_t>& numbers) {
@@ -14,6 +16,9 @@ std::string to_string(const std::vector<std::int64_t>& numbers) {
 
 std::string escape(std::string_view text) {
   constexpr std::size_t kLongest = 200;
+  // A load quotes the name of every node, and nearly all of those need no escapes.
+  const auto is_plain = [](char letter) { return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\'; };
+  if (text.size() <= kLongest && std::ranges::all_of(text, is_plain)) return std::string(text);
   const std::string quoted = fmt::format("{:?}", text.substr(0, kLongest));
   return quoted.substr(1, quoted.size() - 2) + (text.size() > kLongest ? "..." : "");
 }

@@ -39,7 +39,8 @@ void CpuBackend::lower(Graph& graph, Workers& workers) const {
   const Machine machine(features_);
   rewrite(graph, machine);
   WeightStore weights(graph);
-  const Lowering lowering{machine, weights, workers};
+  WeightReader reader;
+  const Lowering lowering{machine, weights, reader, workers};
   for_each_node(graph, [&](Node& node) {
     if (Tuned op = node.op ? tuned_operator(node, lowering) : nullptr) install(node, std::move(op));
   });

@@ -3,6 +3,7 @@
 
 #include "cpu/machine.h"
 #include "cpu/operators/operators.h"
+#include "cpu/weight_reader.h"
 #include "exec/backend.h"
 #include "graph/weight_store.h"
 
@@ -11,6 +12,7 @@ namespace ferrule::cpu {
 struct Lowering {
   Machine machine;
   WeightStore& weights;
+  WeightReader& reader;
   Workers& workers;  // for packing
 };
 

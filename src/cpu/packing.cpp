@@ -7,17 +7,13 @@ namespace ferrule::cpu {
 using kernels::WeightType;
 
 Tensor float_weights(const EdgePtr& constant) {
-  return as_stored(constant->weight().load(), WeightType::Float32);
+  const Tensor weights = constant->weight().load();
+  return is_float(constant) ? weights : converted(weights, DType::Float32);
 }
 
 WeightType stored_type(const EdgePtr& constant) {
   if (is_float(constant) || shape_of(constant).element_count() < kFewestNarrowWeights) return WeightType::Float32;
   return constant->fact.dtype == DType::Float16 ? WeightType::Float16 : WeightType::BFloat16;
-}
-
-Tensor as_stored(const Tensor& weights, WeightType type) {
-  return type == WeightType::Float32 && weights.dtype() != DType::Float32 ? converted(weights, DType::Float32)
-                                                                          : weights;
 }
 
 PackedWeights::PackedWeights(const Lowering& lowering, const EdgePtr& constant, std::string_view form,

@@ -13,8 +13,6 @@ Tensor float_weights(const EdgePtr& constant);
 
 // The type that a product keeps such a constant in.
 kernels::WeightType stored_type(const EdgePtr& constant);
-// Elements of the constant, in that type.
-Tensor as_stored(const Tensor& weights, kernels::WeightType type);
 
 // Gives what `fill` makes of these constants, some of which may be null. It is not called if any session of the process
 // holds the same already. `form` must name everything else that the result depends on, but for the panel width.

@@ -27,7 +27,7 @@ class ConvolutionLayer : public ProductLayer {
   int64_t groups() const { return groups_; }
 
   // Packs a matrix for each group, with a column for each filter and a row for each channel of each tap.
-  void pack_filters(const Tensor& weights, const kernels::PackedMatrix& to, const Lowering& lowering) const;
+  void pack_filters(const TensorView& weights, const kernels::PackedMatrix& to, const Lowering& lowering) const;
 
  private:
   Window window_;

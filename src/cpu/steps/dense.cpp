@@ -31,15 +31,15 @@ class Dense final : public ProductLayer {
   // A band of rows at a time, so that a large matrix is never in memory twice, and is packed from the cache.
   static void pack(const Weight& weights, bool is_transposed, const kernels::PackedMatrix& to,
                    const Lowering& lowering) {
-    constexpr int64_t kBandElements = 256 << 10;
+    constexpr int64_t kBandElements = 128 << 10;
     const int64_t length = weights.shape()[1];
     const int64_t band_rows = round_up(ceil_divide(kBandElements, length), is_transposed ? to.panel_width : 1);
     for (int64_t first = 0; first < weights.shape()[0]; first += band_rows) {
       const int64_t rows = std::min(band_rows, weights.shape()[0] - first);
-      const Tensor band = as_stored(weights.rows(first, rows), to.type);
+      const TensorView band = lowering.reader.rows(weights, first, rows, to.type);
       pack_in_parallel(lowering,
-                       is_transposed ? kernels::MatrixPart{band.raw_data(), 1, length, 0, length, first, rows}
-                                     : kernels::MatrixPart{band.raw_data(), length, 1, first, rows, 0, length},
+                       is_transposed ? kernels::MatrixPart{band.memory, 1, length, 0, length, first, rows}
+                                     : kernels::MatrixPart{band.memory, length, 1, first, rows, 0, length},
                        to);
     }
   }

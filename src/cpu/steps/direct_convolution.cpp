@@ -148,7 +148,7 @@ DirectConvolution::DirectConvolution(const LayerSpec& spec, const Lowering& lowe
       weights_(lowering, spec.weights, format_text("direct {}", groups()),
                machine_.packed(taps() * group_channels(), filters() / groups(), stored_type(spec.weights)), groups(),
                [&](const kernels::PackedMatrix& to) {
-                 pack_filters(as_stored(spec.weights->weight().load(), to.type), to, lowering);
+                 pack_filters(lowering.reader.whole(spec.weights->weight(), to.type), to, lowering);
                }),
       is_pointwise_(is_pointwise_convolution(spec.attributes, shape_of(spec.weights))) {}
 

@@ -129,11 +129,11 @@ class ByteWeights {
     const int64_t padded = round_up(columns_, width);
     auto* sums = reinterpret_cast<std::int32_t*>(packed) + padded;
     auto* panels = reinterpret_cast<std::int8_t*>(sums + 2 * padded);
-    const Tensor bytes = spec.weights->weight().load();
+    const TensorView bytes = lowering.reader.whole(spec.weights->weight());
     lowering.workers.for_ranges(padded / width, static_cast<double>(depth_ * width),
                                 [&](int64_t first, int64_t last, int) {
                                   for (int64_t column = first * width; column < last * width; column += width) {
-                                    pack_panel(static_cast<const std::uint8_t*>(bytes.raw_data()), column, width,
+                                    pack_panel(static_cast<const std::uint8_t*>(bytes.memory), column, width,
                                                panels + column * padded_depth(), sums);
                                   }
                                 });

@@ -72,6 +72,7 @@ class QuantizedWeights {
     zero_points_ = spec.zero_points->weight().load();
     has_packed_zero_points_ = layout_ == Layout::Packed && zero_points_->dtype() == DType::UInt8;
     if (!has_packed_zero_points_) zero_points_ = converted(*zero_points_, DType::Float32);
+    zero_point_view_ = *zero_points_;
   }
 
   kernels::BlockMatrix layout() const {
@@ -79,44 +80,49 @@ class QuantizedWeights {
   }
 
   // Writes a column of a panel, whose rows are `width` words apart.
-  void pack_column(const Tensor& codes, const Tensor& scales, const kernels::BlockMatrix& matrix, int64_t column,
-                   int64_t width, std::uint32_t* to) const {
-    for (int64_t first = 0; first < depth_; first += matrix.block_depth) {
-      const int64_t block = first / block_size_;
+  void pack_column(const TensorView& codes, const TensorView& scales, const kernels::BlockMatrix& matrix,
+                   int64_t column, int64_t width, std::uint32_t* to) const {
+    const int64_t stride = layout_ == Layout::Rows ? columns_ : 1;
+    const int64_t column_stride = layout_ == Layout::Packed ? blocks_ * block_size_ * bits_ / 8
+                                  : layout_ == Layout::Rows ? 1
+                                                            : depth_;
+    const std::uint8_t* from = static_cast<const std::uint8_t*>(codes.memory) + column * column_stride;
+    const int64_t words = matrix.block_depth * bits_ / 32;
+    const int64_t word_stride = layout_ == Layout::Packed ? 4 : 32 / bits_ * stride;
+    for (int64_t first = 0, block = 0; first < depth_; first += matrix.block_depth) {
+      if (first == (block + 1) * block_size_) ++block;
       *std::exchange(to, to + width) = std::bit_cast<std::uint32_t>(parameter(scales, column, block));
-      if (matrix.has_zero_points)
+      if (matrix.has_zero_points) {
         *std::exchange(to, to + width) = std::bit_cast<std::uint32_t>(zero_point(column, block));
-      for (int64_t k = first; k < first + matrix.block_depth; k += 32 / bits_, to += width) {
-        *to = word(static_cast<const std::uint8_t*>(codes.raw_data()), column, k);
       }
+      for (int64_t i = 0; i < words; ++i, from += word_stride, to += width) *to = word(from, stride);
     }
   }
 
  private:
   enum class Layout { Packed, Rows, Columns };
 
-  // The codes from depth `k` on that fill 32 bits.
-  std::uint32_t word(const std::uint8_t* codes, int64_t column, int64_t k) const {
+  // The codes that fill 32 bits. Unless they are packed, they are an element each, `stride` apart.
+  std::uint32_t word(const std::uint8_t* codes, int64_t stride) const {
     std::uint32_t result = 0;
     if (layout_ == Layout::Packed) {
-      std::memcpy(&result, codes + (column * blocks_ * block_size_ + k) * bits_ / 8, sizeof(result));
+      std::memcpy(&result, codes, sizeof(result));
       return result;
     }
-    const int64_t stride = layout_ == Layout::Rows ? columns_ : 1;
-    codes += k * stride + column * (layout_ == Layout::Rows ? 1 : depth_);
-    for (int64_t bit = 0; bit < 32; bit += bits_, codes += stride)
+    for (int64_t bit = 0; bit < 32; bit += bits_, codes += stride) {
       result |= ((*codes + offset_) & (2 * middle_ - 1)) << bit;
+    }
     return result;
   }
 
-  float parameter(const Tensor& values, int64_t column, int64_t block) const {
+  float parameter(const TensorView& values, int64_t column, int64_t block) const {
     const int64_t index = layout_ == Layout::Rows ? block * columns_ + column : column * blocks_ + block;
-    return static_cast<const float*>(values.raw_data())[values.size() > 1 ? index : 0];
+    return floats(values)[values.size() > 1 ? index : 0];
   }
 
   float zero_point(int64_t column, int64_t block) const {
     if (!zero_points_) return static_cast<float>(layout_ == Layout::Packed ? middle_ : offset_);
-    if (!has_packed_zero_points_) return parameter(*zero_points_, column, block) + static_cast<float>(offset_);
+    if (!has_packed_zero_points_) return parameter(zero_point_view_, column, block) + static_cast<float>(offset_);
     // They are packed as the weights are, with each column starting on a byte.
     const int64_t bit = block * bits_;
     const unsigned byte = zero_points_->data<std::uint8_t>()[column * ceil_divide(blocks_ * bits_, 8) + bit / 8];
@@ -140,6 +146,7 @@ class QuantizedWeights {
   unsigned middle_;
   unsigned offset_;  // makes a signed code unsigned
   std::optional<Tensor> zero_points_;
+  TensorView zero_point_view_;
   bool has_packed_zero_points_ = false;
 };
 
@@ -155,8 +162,9 @@ class NBitDense final : public ProductLayer {
         format_text("{} bits, {} x {} in {}, blocks of {}", weights_.bits, weights_.depth, weights_.columns,
                     spec.attributes.get<std::string>("layout"), spec.attributes.get<int64_t>("block_size"));
     const auto pack = [&](std::uint32_t* packed) {
-      const Tensor codes = spec.weights->weight().load();
-      const Tensor scales = float_weights(spec.scales);
+      const TensorView codes = lowering.reader.whole(spec.weights->weight());
+      const Tensor loaded_scales = float_weights(spec.scales);
+      const TensorView scales = loaded_scales;
       lowering.workers.for_ranges(panels, static_cast<double>(panel_size), [&](int64_t first, int64_t last, int) {
         for (int64_t column = first * width; column < std::min(last * width, weights_.columns); ++column) {
           source.pack_column(codes, scales, weights_, column, width,

@@ -152,8 +152,9 @@ class WinogradConvolution final : public ConvolutionLayer {
   WinogradConvolution(const LayerSpec& spec, const Lowering& lowering)
       : ConvolutionLayer("winograd", spec, lowering),
         weights_(lowering, spec.weights, "winograd", machine_.packed(group_channels(), filters()),
-                 kWinogradPoints + kTaps,
-                 [&](const kernels::PackedMatrix& to) { pack(float_weights(spec.weights), to, lowering); }) {}
+                 kWinogradPoints + kTaps, [&](const kernels::PackedMatrix& to) {
+                   pack(lowering.reader.whole(spec.weights->weight(), to.type), to, lowering);
+                 }) {}
 
   std::unique_ptr<ProductLoops> loops(const Shape& input, const Shape& /*output*/, int workers,
                                       ScratchLayout scratch) const override {
@@ -162,7 +163,7 @@ class WinogradConvolution final : public ConvolutionLayer {
 
  private:
   // The transform is the same for every weight, so it can work on taps that are packed already.
-  void pack(const Tensor& weights, const kernels::PackedMatrix& to, const Lowering& lowering) const {
+  void pack(const TensorView& weights, const kernels::PackedMatrix& to, const Lowering& lowering) const {
     const int64_t channels = group_channels();
     for (int64_t tap = 0; tap < kTaps; ++tap) {
       pack_in_parallel(lowering, {weights.data<float>() + tap, kTaps, channels * kTaps, 0, channels, 0, filters()},
