@@ -102,7 +102,8 @@ RECIPES: dict[str, Recipe] = {
     "minilm-fp16": made_by("converted", "float16", source="minilm"),
     "resnet50-fp16": made_by("converted", "float16", source="resnet50"),
     "feed-forward": made_by("blocks", "feed_forward"),
-    "feed-forward-fp16": made_by("converted", "float16", source="feed-forward"),
+    # With float16 inputs, since ONNX Runtime would skip the rounding of a Cast from float32.
+    "feed-forward-half": made_by("converted", "float16", source="feed-forward", keep_io_types=False),
     "minilm-fused": made_by("converted", "fused_transformer", source="minilm"),
     "minilm-int8-saved": made_by("converted", "saved_by_session", source="minilm-int8"),
     "mobilenetv2": made_by("vision", "mobilenetv2"),

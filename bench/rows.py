@@ -44,6 +44,10 @@ def hidden_states(random: np.random.Generator, batch: int) -> Feed:
     return {"x": normal(random, batch, 256, 192)}
 
 
+def half_hidden_states(random: np.random.Generator, batch: int) -> Feed:
+    return {name: array.astype(np.float16) for name, array in hidden_states(random, batch).items()}
+
+
 def next_token(layers: int, heads: int, past: int = 128) -> Inputs:
     def make(random: np.random.Generator, batch: int) -> Feed:
         names = [f"past.{layer}.{part}" for layer in range(layers) for part in ("key", "value")]
@@ -86,7 +90,7 @@ ROWS = [
     Row("minilm-fp16", "minilm-fp16", sentence(128), quantized_from="minilm"),
     Row("resnet50-fp16", "resnet50-fp16", image(224, 224), quantized_from="resnet50"),
     Row("feed-forward", "feed-forward", hidden_states),
-    Row("feed-forward-fp16", "feed-forward-fp16", hidden_states, quantized_from="feed-forward"),
+    Row("feed-forward-fp16", "feed-forward-half", half_hidden_states, tolerance=1e-3),
     Row("mobilenetv2", "mobilenetv2", image(224, 224), tolerance=1e-3),
     Row("bert-base", "bert-base", sentence(128)),
     Row("vit-b16", "vit-b16", image(224, 224)),

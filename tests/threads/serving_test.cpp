@@ -88,7 +88,9 @@ TEST(Serving, ACallbackMayRunASessionWhileEveryCpuIsTaken) {
   int depth = 0;
   RunOptions options;
   options.on_step = [&](const StepTiming& /*step*/) {
-    if (++depth <= std::min(Environment::process().threads() + 1, 8)) EXPECT_EQ(run_hungry(session, 5, options), 5);
+    if (++depth <= std::min(Environment::process().threads() + 1, 8)) {
+      EXPECT_EQ(run_hungry(session, 5, options), 5);
+    }
   };
   EXPECT_EQ(run_hungry(session, 5, options), 5);
 }
