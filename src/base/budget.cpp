@@ -34,9 +34,9 @@ void MemoryBudget::add_array(const void* first, std::size_t bytes) {
 void MemoryBudget::charge_element(const void* element, std::size_t bytes) {
   charge(bytes);
   const std::scoped_lock lock(mutex_);
-  auto array = arrays_.upper_bound(element);
-  if (array == arrays_.begin() || !std::less<>()(element, (--array)->second.end)) return refund(bytes);
-  array->second.charged += bytes;
+  const auto after = arrays_.upper_bound(element);
+  if (after == arrays_.begin() || !std::less<>()(element, std::prev(after)->second.end)) return refund(bytes);
+  std::prev(after)->second.charged += bytes;
 }
 
 void MemoryBudget::remove_array(const void* first) noexcept {

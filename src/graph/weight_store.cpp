@@ -153,12 +153,12 @@ std::shared_ptr<const void> WeightStore::find_or_pack_bytes(const WeightKey& key
     if (entry->wait_until_ready() && entry->digest == digest)
       return {lease(entry, budget_, bytes), entry->memory.get()};
   }
-  const std::shared_ptr<const void> keeper = lease(entry, budget_, bytes);
+  std::shared_ptr<const void> keeper = lease(entry, budget_, bytes);
   entry->memory = slabs_.allocate(bytes);
   fill(entry->memory.get());
   entry->digest = digest_of_key(key, bytes, &Weight::digest);
   entry->is_ready = true;
-  return {keeper, entry->memory.get()};
+  return {std::move(keeper), entry->memory.get()};
 }
 
 Tensor shared_tensor(const Weight& weight) {

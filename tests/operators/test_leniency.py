@@ -47,7 +47,7 @@ def test_a_scalar_has_no_second_axis():
         run(ferrule, model_of("g (float x) => (y) { y = ReduceSum <axes = [1]> (x) }", 11), {"x": np.ones((), "f")})
 
 
-@pytest.mark.parametrize(("across", "divides", "rank"), itertools.product([0, 1], [0, 1], [3, 4]))
+@pytest.mark.parametrize(("across", "divides", "rank"), list(itertools.product([0, 1], [0, 1], [3, 4])))
 def test_mean_variance_normalization_before_opset_9(across, divides, rank, seeded):
     node = f"MeanVarianceNormalization <across_channels = {across}, normalize_variance = {divides}>"
     agree(f"g (float[] x) => (float[] y) {{ y = {node} (x) }}", {"x": seeded.floats(*[2, 3, 4, 5][:rank])}, 8)

@@ -39,7 +39,7 @@ EdgePtr split_gemm(const Match& match, const Builder& add) {
   const auto scaled = [&](const EdgePtr& edge, float factor) {
     return factor == 1 ? edge : add("Mul", {edge, scalar_edge(factor)});
   };
-  const EdgePtr product =
+  EdgePtr product =
       scaled(add("MatMul", {operand(0, "transA"), operand(1, "transB")}), node.attributes.get<float>("alpha"));
   const float beta = node.attributes.get<float>("beta");
   if (!node.input(2) || beta == 0) return product;

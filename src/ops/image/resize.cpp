@@ -101,10 +101,11 @@ class Resize final : public Operator {
 }  // namespace
 
 OperatorFamily resize_operators() {
-  const AttributeSpecs resize_attributes{
-      "antialias:flag=0@18+ axes:ints@18+",
+  constexpr std::string_view kCoordinates =
       "coordinate_transformation_mode:half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|"
-      "tf_crop_and_resize|tf_half_pixel_for_nn@11+",
+      "tf_crop_and_resize|tf_half_pixel_for_nn@11+";
+  const AttributeSpecs resize_attributes{
+      "antialias:flag=0@18+ axes:ints@18+", kCoordinates,
       "cubic_coeff_a:float=-0.75@11+ exclude_outside:flag=0@11+ extrapolation_value:float=0@11+",
       "keep_aspect_ratio_policy:stretch|not_larger|not_smaller@18+ mode:nearest|linear|cubic",
       "nearest_mode:round_prefer_floor|round_prefer_ceil|floor|ceil@11+"};

@@ -64,8 +64,14 @@ EdgePtr norm(Generator& g, const EdgePtr& x) {
     const EdgePtr factor = g("Mul", {inverse, parameter()});
     return g("Add", {g("Mul", {x, factor}), g("Sub", {parameter(), g("Mul", {center, factor})})});
   }
-  y = g.chance(0.5) ? g("Div", {y, deviation})
-                    : g("Mul", {y, g.chance(0.8) ? inverse : g("Mul", {inverse, parameter()})});
+  // Not one expression: when nested conditionals throw, g++ 12 destroys their temporaries after their scope has ended.
+  if (g.chance(0.5)) {
+    y = g("Div", {y, deviation});
+  } else {
+    EdgePtr factor = inverse;
+    if (!g.chance(0.8)) factor = g("Mul", {inverse, parameter()});
+    y = g("Mul", {y, factor});
+  }
   if (g.chance(0.8)) y = g("Mul", {y, parameter()});
   return g.chance(0.7) ? g("Add", {y, parameter()}) : y;
 }
