@@ -14,6 +14,7 @@
 
 #include "ferrule/environment.h"
 #include "ferrule/model_info.h"
+#include "ferrule/precision.h"
 #include "ferrule/value.h"
 
 namespace ferrule {
@@ -48,6 +49,8 @@ struct SessionOptions {
   std::size_t optimized_model_data_threshold = 1024;
   // Unset, it is Environment::process().
   std::optional<Environment> environment{};
+  // Unset, it is what the environment variable FERRULE_PRECISION names, or else Precision::Default.
+  std::optional<Precision> precision{};
 };
 
 // One step of a run, as a profile sees it.

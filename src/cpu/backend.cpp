@@ -36,7 +36,7 @@ OperatorFamily CpuBackend::operators() const {
 }
 
 void CpuBackend::lower(Graph& graph, Workers& workers) const {
-  const Machine machine(features_);
+  const Machine machine(features_, precision_);
   rewrite(graph, machine);
   WeightStore weights(graph);
   WeightReader reader;

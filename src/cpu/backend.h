@@ -1,19 +1,21 @@
 #pragma once
 
 #include "exec/backend.h"
+#include "ferrule/precision.h"
 #include "kernels/isa.h"
 
 namespace ferrule::cpu {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(kernels::Features features = kernels::allowed_features()) : features_(features) {}
+  explicit CpuBackend(Precision precision = Precision::Default) : precision_(precision) {}
 
   OperatorFamily operators() const override;
   void lower(Graph& graph, Workers& workers) const override;
 
  private:
-  kernels::Features features_;
+  Precision precision_;
+  kernels::Features features_ = kernels::allowed_features();
 };
 
 // The name of the instruction set that a CpuBackend takes by default.

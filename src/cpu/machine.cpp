@@ -2,6 +2,13 @@
 
 #include <algorithm>
 
+#include "kernels/depthwise.h"
+#include "kernels/pictures.h"
+#include "kernels/pools.h"
+#include "kernels/products.h"
+#include "kernels/reductions.h"
+#include "kernels/rows.h"
+#include "kernels/winograd.h"
 #include "os/system.h"
 
 namespace ferrule::cpu {
@@ -14,17 +21,20 @@ const Table& fastest(kernels::Features features, kernels::Operands operands) {
 
 }  // namespace
 
-Machine::Machine(kernels::Features features)
-    : gemm(fastest<kernels::GemmKernels>(features, kernels::Operands::Float32)),
+Machine::Machine(kernels::Features allowed, Precision wanted)
+    : features(allowed),
+      isa(kernels::widest_isa(allowed)),
+      precision(wanted),
+      gemm(fastest<kernels::GemmKernels>(features, kernels::Operands::Float32)),
       integer(fastest<kernels::IntegerKernels>(features, kernels::Operands::Bytes)),
       nbits(fastest<kernels::BlockKernels>(features, kernels::Operands::FourBitWeights)),
-      depthwise(kernels::depthwise_kernels(kernels::widest_isa(features))),
-      elementwise(kernels::elementwise_kernels(kernels::widest_isa(features))),
-      pictures(kernels::picture_kernels(kernels::widest_isa(features))),
-      pools(kernels::pool_kernels(kernels::widest_isa(features))),
-      reductions(kernels::reduction_kernels(kernels::widest_isa(features))),
-      rows(kernels::rows_kernels(kernels::widest_isa(features))),
-      winograd(kernels::winograd_kernels(kernels::widest_isa(features))) {}
+      depthwise(kernels::depthwise_kernels(isa)),
+      elementwise(kernels::elementwise_kernels(isa)),
+      pictures(kernels::picture_kernels(isa)),
+      pools(kernels::pool_kernels(isa)),
+      reductions(kernels::reduction_kernels(isa)),
+      rows(kernels::rows_kernels(isa)),
+      winograd(kernels::winograd_kernels(isa)) {}
 
 int64_t block_cache_bytes() {
   // Larger caches are often shared by several cores, and blocks of this size already pay for loading their weights.

@@ -1,19 +1,29 @@
 #pragma once
 
-#include "kernels/depthwise.h"
-#include "kernels/elementwise.h"
-#include "kernels/pictures.h"
-#include "kernels/pools.h"
-#include "kernels/products.h"
-#include "kernels/reductions.h"
-#include "kernels/rows.h"
-#include "kernels/winograd.h"
+#include "ferrule/precision.h"
+#include "kernels/gemm.h"
+
+// Only declared, so that a change to one family of kernels does not rebuild every step.
+namespace ferrule::kernels {
+struct BlockKernels;
+struct DepthwiseKernels;
+struct IntegerKernels;
+struct PictureKernels;
+struct PoolKernels;
+struct ReductionKernels;
+struct RowKernels;
+struct WinogradKernels;
+}  // namespace ferrule::kernels
 
 namespace ferrule::cpu {
 
-// The fastest kernels that a set of processor features allows.
+// The fastest kernels that a set of processor features and a precision allow.
 struct Machine {
-  explicit Machine(kernels::Features features);
+  Machine(kernels::Features allowed, Precision wanted);
+
+  kernels::Features features;
+  kernels::Isa isa;
+  Precision precision;
 
   const kernels::GemmKernels& gemm;
   const kernels::IntegerKernels& integer;

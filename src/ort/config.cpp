@@ -42,6 +42,8 @@ struct Setter {
 constexpr std::array kSetters{
     Setter{"ferrule.memory_limit",
            [](SessionSettings& to, const Entry& entry) { to.engine.memory_limit = entry.bytes(); }},
+    Setter{"ferrule.precision",
+           [](SessionSettings& to, const Entry& entry) { to.engine.precision = parse_precision(entry.value); }},
     Setter{kWriteInPlace, [](SessionSettings& to, const Entry& entry) { to.writes_in_place = entry.flag(); }},
     // ONNX Runtime takes every other text for 0.
     Setter{"session.set_denormal_as_zero",

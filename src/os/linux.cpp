@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -111,9 +112,21 @@ CacheSizes cache_sizes() {
   return sizes;
 }
 
-bool has_arm_dot_product() {
+ArmFeatures arm_features() {
 #ifdef __aarch64__
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  const auto more = getauxval(AT_HWCAP2);
+  return {(getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, (more & HWCAP2_I8MM) != 0, (more & HWCAP2_BF16) != 0};
+#else
+  return {};
+#endif
+}
+
+bool request_amx() {
+#ifdef __x86_64__
+  // ARCH_REQ_XCOMP_PERM and XFEATURE_XTILEDATA, which headers before Linux 5.16 lack.
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 #else
   return false;
 #endif

@@ -60,8 +60,13 @@ CacheSizes cache_sizes() {
           size("hw.perflevel0.l3cachesize", "hw.l3cachesize", kUsual.l3)};
 }
 
-bool has_arm_dot_product() {
-  return setting("hw.optional.arm.FEAT_DotProd", 0) != 0;
+ArmFeatures arm_features() {
+  return {setting("hw.optional.arm.FEAT_DotProd", 0) != 0, setting("hw.optional.arm.FEAT_I8MM", 0) != 0,
+          setting("hw.optional.arm.FEAT_BF16", 0) != 0};
+}
+
+bool request_amx() {
+  return false;
 }
 
 int thread_id() {

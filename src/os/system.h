@@ -49,8 +49,16 @@ struct CacheSizes {
 };
 CacheSizes cache_sizes();
 
-// Whether this is an Arm processor with SDOT, which only the system can tell.
-bool has_arm_dot_product();
+// On Arm only the system can tell these. Other processors have none of them.
+struct ArmFeatures {
+  bool dot_product = false;
+  bool i8mm = false;
+  bool bfloat16 = false;
+};
+ArmFeatures arm_features();
+
+// Asks for the use of Intel's matrix unit, for the whole process. Without that leave its instructions fault.
+bool request_amx();
 
 // Calls `before` ahead of each fork(), and `after` in both processes.
 bool around_fork(void (*before)(), void (*after)());

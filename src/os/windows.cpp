@@ -106,7 +106,11 @@ CacheSizes cache_sizes() {
   return sizes;
 }
 
-bool has_arm_dot_product() {
+ArmFeatures arm_features() {
+  return {};
+}
+
+bool request_amx() {
   return false;
 }
 

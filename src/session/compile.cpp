@@ -8,6 +8,7 @@
 #include "os/system.h"
 #include "passes/passes.h"
 #include "session/loading.h"
+#include "session/precision.h"
 
 namespace ferrule {
 namespace {
@@ -50,7 +51,7 @@ void optimize(Graph& graph, const SessionOptions& options, Workers& workers) {
   passes::recognize(graph);
   passes::simplify(graph, kNewestOpset);
   check_load_stop(options.stop);
-  cpu::CpuBackend().lower(graph, workers);
+  cpu::CpuBackend(chosen_precision(options.precision)).lower(graph, workers);
 }
 
 Model optimized_model(const std::filesystem::path& path) {

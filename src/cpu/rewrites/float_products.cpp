@@ -5,6 +5,7 @@
 #include "base/convert.h"
 #include "cpu/packing.h"
 #include "cpu/rewrites/building.h"
+#include "kernels/depthwise.h"
 #include "ops/window.h"
 
 namespace ferrule::cpu {

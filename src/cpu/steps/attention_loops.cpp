@@ -1,4 +1,6 @@
 #include "cpu/steps/attention_loops.h"
+#include "kernels/reductions.h"
+#include "kernels/rows.h"
 
 #include <cmath>
 #include <cstring>

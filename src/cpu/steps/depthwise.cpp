@@ -1,4 +1,7 @@
 #include "cpu/steps/depthwise.h"
+#include "kernels/depthwise.h"
+#include "kernels/rows.h"
+#include "kernels/window.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/steps/convolution.h"
+#include "kernels/window.h"
 
 namespace ferrule::cpu {
 

@@ -1,4 +1,5 @@
 #include "cpu/steps/convolution.h"
+#include "kernels/rows.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -1,4 +1,5 @@
 #include "cpu/steps/geometry.h"
+#include "kernels/window.h"
 
 namespace ferrule::cpu {
 

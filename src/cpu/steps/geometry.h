@@ -4,6 +4,7 @@
 #include <array>
 
 #include "cpu/steps/step.h"
+#include "kernels/window.h"
 #include "ops/window.h"
 
 namespace ferrule::cpu {

@@ -4,6 +4,8 @@
 #include "base/convert.h"
 #include "cpu/steps/geometry.h"
 #include "cpu/steps/product.h"
+#include "kernels/integer.h"
+#include "kernels/reductions.h"
 #include "ops/quantize/arithmetic.h"
 
 namespace ferrule::cpu {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cpu/steps/steps.h"
+#include "kernels/rows.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -5,6 +5,7 @@
 #include "base/convert.h"
 #include "cpu/steps/product.h"
 #include "cpu/steps/quantized.h"
+#include "kernels/nbits.h"
 
 namespace ferrule::cpu {
 namespace {

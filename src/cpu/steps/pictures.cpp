@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "cpu/steps/steps.h"
+#include "kernels/pictures.h"
+#include "kernels/rows.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -1,6 +1,8 @@
 // MaxPool, AveragePool and LRN in NHWC.
 #include "cpu/steps/geometry.h"
 #include "cpu/steps/steps.h"
+#include "kernels/pools.h"
+#include "kernels/window.h"
 
 namespace ferrule::cpu {
 namespace {

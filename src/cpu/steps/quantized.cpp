@@ -2,6 +2,7 @@
 #include "cpu/steps/quantized.h"
 
 #include "cpu/steps/steps.h"
+#include "kernels/integer.h"
 
 namespace ferrule::cpu {
 namespace {

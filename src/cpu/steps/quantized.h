@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cpu/packing.h"
+#include "kernels/integer.h"
 
 namespace ferrule::cpu {
 

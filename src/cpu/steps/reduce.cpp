@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "cpu/steps/steps.h"
+#include "kernels/reductions.h"
 
 namespace ferrule::cpu {
 namespace {

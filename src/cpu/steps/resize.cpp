@@ -1,6 +1,7 @@
 // Resize and Upsample, an axis at a time. In NHWC, every pass blends whole vectors.
 #include "cpu/steps/pictures.h"
 #include "cpu/steps/steps.h"
+#include "kernels/rows.h"
 
 namespace ferrule::cpu {
 namespace {

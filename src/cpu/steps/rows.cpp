@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "cpu/steps/steps.h"
+#include "kernels/reductions.h"
+#include "kernels/rows.h"
 
 namespace ferrule::cpu {
 namespace {

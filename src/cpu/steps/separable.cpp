@@ -2,6 +2,7 @@
 // them are the largest in a mobile network, and this way they never leave the second-level cache.
 #include "cpu/steps/depthwise.h"
 #include "cpu/steps/steps.h"
+#include "kernels/window.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -2,6 +2,7 @@
 // the output then sums its shares.
 #include "cpu/steps/geometry.h"
 #include "cpu/steps/product.h"
+#include "kernels/rows.h"
 #include "ops/nn/transposed_window.h"
 
 namespace ferrule::cpu {
