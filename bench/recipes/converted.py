@@ -28,9 +28,9 @@ class CalibrationImages:
         return next(self.feeds, None)
 
 
-def static(target: Path, source: str, form: str) -> None:
-    # Each form with the activation type that ONNX Runtime runs best on x86.
-    activations = quantization.QuantType["QInt8" if form == "QDQ" else "QUInt8"]
+def static(target: Path, source: str, form: str, signed: bool = False) -> None:
+    """Signed activations are the quantiser's default, but ONNX Runtime runs unsigned ones faster on x86."""
+    activations = quantization.QuantType["QInt8" if signed else "QUInt8"]
     options = {"quant_format": quantization.QuantFormat[form], "activation_type": activations, "per_channel": True}
     quantization.quantize_static(onnx.load(fetch(source)), target, CalibrationImages(), **options)
 
