@@ -6,6 +6,7 @@
 #include "cpu/packing.h"
 #include "cpu/rewrites/building.h"
 #include "kernels/depthwise.h"
+#include "kernels/winograd.h"
 #include "ops/window.h"
 
 namespace ferrule::cpu {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/steps/step.h"
+#include "kernels/rows.h"
 #include "ops/nn/attend.h"
 
 namespace ferrule::cpu {
