@@ -14,9 +14,8 @@ std::string ProductKernel::name() const {
 }
 
 std::vector<ProductKernel> product_kernels(Features features) {
-  std::vector<ProductKernel> kernels;
-  for (const auto& [vectors, byte_products] :
-       {std::array<Features, 2>{0, kDotProduct}, {kAvx2, kAvxVnni}, {kAvx2 | kAvx512, kAvx512Vnni}}) {
+  std::vector<ProductKernel> kernels = byte_product_kernels();
+  for (const Features vectors : {Features{0}, kAvx2, kAvx2 | kAvx512}) {
     const Isa isa = widest_isa(vectors);
     kernels.insert(kernels.end(),
                    {
@@ -25,8 +24,6 @@ std::vector<ProductKernel> product_kernels(Features features) {
                        {vectors, Operands::BFloat16Weights, ErrorClass::Float32, &gemm_kernels(isa)},
                        {vectors, Operands::FourBitWeights, ErrorClass::Float32, &nbits_kernels(isa)},
                        {vectors, Operands::EightBitWeights, ErrorClass::Float32, &nbits_kernels(isa)},
-                       {vectors, Operands::Bytes, ErrorClass::Exact, &widening_integer_kernels(isa)},
-                       {vectors | byte_products, Operands::Bytes, ErrorClass::Exact, &dot_integer_kernels(isa)},
                    });
   }
   std::erase_if(kernels, [&](const ProductKernel& kernel) { return (kernel.features & ~features) != 0; });

@@ -37,6 +37,9 @@ struct ProductKernel {
 // The kernels that need no more than these features. Of those for the same operands, a later one is faster.
 std::vector<ProductKernel> product_kernels(Features features);
 
+// Those for bytes, whatever features they need.
+std::vector<ProductKernel> byte_product_kernels();
+
 ProductKernel fastest_product_kernel(Features features, Operands operands);
 
 }  // namespace ferrule::kernels
