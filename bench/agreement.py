@@ -32,6 +32,11 @@ def relative_error(found: Sequence[Array], expected: Sequence[Array]) -> float:
     return _worst(found, expected, lambda array: np.abs(array).max())
 
 
+def mean_error(found: Sequence[Array], expected: Sequence[Array]) -> float:
+    """The root mean square of the differences over that of the expected values, in the worst output."""
+    return _worst(found, expected, np.linalg.norm)
+
+
 def quantized_error(found: Sequence[Array], model: Path, float_model: Path, feed: Feed) -> tuple[float, float]:
     """The distance from ONNX Runtime's result, and that result's from the float model's: the quantisation noise.
 
@@ -39,4 +44,4 @@ def quantized_error(found: Sequence[Array], model: Path, float_model: Path, feed
     """
     expected = reference_session(model).run(None, feed)
     exact = reference_session(float_model).run(None, feed)
-    return _worst(found, expected, np.linalg.norm), _worst(expected, exact, np.linalg.norm)
+    return mean_error(found, expected), mean_error(expected, exact)

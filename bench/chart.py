@@ -11,12 +11,15 @@ PEERS = {"libonnxruntime": "ONNX Runtime", "libopenvino_c": "OpenVINO"}
 
 
 def read_speeds(paths: list[Path]) -> dict[str, dict[str, float]]:
-    """For each peer, the speed in each row that it ran."""
+    """For each peer and precision, the speed in each row that it ran."""
     speeds: dict[str, dict[str, float]] = {}
     for report in (json.loads(path.read_text()) for path in paths):
         library = Path(report["baseline"]).name.split(".")[0]
-        rows = {row["row"]: row["seconds"]["ratio"] for row in report["rows"] if "seconds" in row}
-        speeds.setdefault(PEERS.get(library, library), {}).update(rows)
+        for row in report["rows"]:
+            if "seconds" in row:
+                peer = PEERS.get(library, library) + ("" if row["precision"] == "default" else f", {row['precision']}")
+                name = row["row"] + ("" if row["batch"] == 1 else f", batch {row['batch']}")
+                speeds.setdefault(peer, {})[name] = row["seconds"]["ratio"]
     return speeds
 
 

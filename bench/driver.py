@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 
 from bench.models import ROOT
 from bench.rows import Array, Feed
@@ -31,18 +32,25 @@ def is_openvino(library: Path) -> bool:
     return library.name.startswith("libopenvino_c.")
 
 
+def is_onnxruntime(library: Path) -> bool:
+    """Whether it is that of the installed package."""
+    return library.parent == Path(onnxruntime.__file__).parent / "capi"
+
+
 class DriverError(Exception):
     """The runtime refused the model or ended. The driver has printed the cause."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """What both sides are given."""
+    """What a side is given."""
 
     program: Path
     model: Path
     feed: Feed
     threads: int
+    # One of ferrule's. OpenVINO takes "exact" for float32, and the others for its own default.
+    precision: str = "default"
 
 
 @dataclass(frozen=True)
@@ -142,7 +150,8 @@ def start(library: Path, job: Job, profile_prefix: Path | None = None) -> Iterat
     if is_openvino(library):
         program = [sys.executable, Path(__file__).with_name("openvino_driver.py")]
     command: list[str | Path] = [*program, library, job.model, str(job.threads), profile_prefix or ""]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    environment = os.environ | {"FERRULE_PRECISION": job.precision}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as process:
         try:
             yield Driver(library, process)
         finally:

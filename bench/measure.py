@@ -1,5 +1,6 @@
-"""Measures one row on two libraries. docs/performance.md gives the reasons for the method."""
+"""Times libraries side by side. docs/performance.md gives the reasons for the method."""
 
+import math
 import os
 import tempfile
 from collections.abc import Callable
@@ -8,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import agreement, driver, models
+from bench import driver
 from bench.driver import Driver, Job
-from bench.rows import Row
 
 BURST_SECONDS = 0.05
 STARTUP_ROUNDS = 5
@@ -32,13 +32,6 @@ class Paired:
         return Paired(float(np.median(baseline)), float(np.median(candidate)), median, (low, high))
 
 
-@dataclass(frozen=True)
-class Comparison:
-    seconds: Paired
-    error: float
-    tolerance: float
-
-
 def pin_to_cores(count: int) -> list[int]:
     """Pins this process, and so the drivers, to the last CPUs allowed. Hyperthreads of one core come last."""
 
@@ -51,38 +44,29 @@ def pin_to_cores(count: int) -> list[int]:
     return cpus
 
 
-def alternate(rounds: int, sample: Callable[[int], float]) -> list[list[float]]:
-    """Samples sides 0 and 1 in each round. They take turns to go first."""
-    samples = [[0.0, 0.0] for _ in range(rounds)]
-    for index, pair in enumerate(samples):
-        for side in (index % 2, 1 - index % 2):
-            pair[side] = sample(side)
+def alternate(rounds: int, sample: Callable[[int], float], sides: int = 2) -> list[list[float]]:
+    """Samples each side in each round. They take turns to go first."""
+    samples = [[0.0] * sides for _ in range(rounds)]
+    for index, values in enumerate(samples):
+        for turn in range(sides):
+            side = (index + turn) % sides
+            values[side] = sample(side)
     return samples
 
 
-def time_bursts(sides: list[Driver], rounds: int) -> Paired:
-    # The other side's burst has emptied the caches, which matters only to runs that are shorter than a burst.
-    warm_up = min(side.burst(BURST_SECONDS) for side in sides) < BURST_SECONDS
+def time_bursts(sides: list[Driver], rounds: int, most_seconds: float = math.inf) -> list[list[float]]:
+    """The seconds of a run, for each round and side. There are fewer rounds if they would take too long."""
+    first = [side.burst(BURST_SECONDS) for side in sides]
+    rounds = max(1, int(min(rounds, most_seconds / sum(max(seconds, BURST_SECONDS) for seconds in first))))
+    # Another side's burst has emptied the caches, which matters only to runs that are shorter than a burst.
+    warm_up = min(first) < BURST_SECONDS
 
     def sample(side: int) -> float:
         if warm_up:
             sides[side].burst(BURST_SECONDS / 10)
         return sides[side].burst(BURST_SECONDS)
 
-    return Paired.of(alternate(rounds, sample))
-
-
-def compare(row: Row, libraries: list[Path], job: Job, rounds: int) -> Comparison:
-    with driver.start(libraries[0], job) as baseline, driver.start(libraries[1], job) as candidate:
-        baseline.load(job.feed)
-        candidate.load(job.feed)
-        seconds = time_bursts([baseline, candidate], rounds)
-        expected, found = baseline.outputs(), candidate.outputs()
-    if row.quantized_from:
-        return Comparison(
-            seconds, *agreement.quantized_error(found, job.model, models.fetch(row.quantized_from), job.feed)
-        )
-    return Comparison(seconds, agreement.relative_error(found, expected), row.tolerance)
+    return alternate(rounds, sample, len(sides))
 
 
 def start_once(library: Path, job: Job) -> tuple[float, int]:

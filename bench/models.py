@@ -89,6 +89,8 @@ def by_both_exporters(model: str, module: str, function: str, **arguments: objec
     }
 
 
+PIPELINES = ("logistic", "ridge", "forest", "boosting", "svm", "mlp", "text")
+
 RECIPES: dict[str, Recipe] = {
     "silero-v4": silero_v4,
     "silero-v6": silero_v6,
@@ -108,6 +110,20 @@ RECIPES: dict[str, Recipe] = {
     "feed-forward-half": made_by("converted", "float16", source="feed-forward", keep_io_types=False),
     "minilm-fused": made_by("converted", "fused_transformer", source="minilm"),
     "minilm-int8-saved": made_by("converted", "saved_by_session", source="minilm-int8"),
+    "minilm-fused-int8": made_by("converted", "dynamic", source="minilm-fused", operators=("MatMul", "Attention")),
+    "minilm-4bit": made_by("converted", "four_bits", source="minilm"),
+    "minilm-4bit-level4": made_by("converted", "with_byte_activations", source="minilm-4bit"),
+    "resnet50-int8": made_by("converted", "dynamic", source="resnet50", operators=("Conv", "MatMul")),
+    "resnet50-4bit": made_by("converted", "static", source="resnet50", form="QDQ", weight_bits=4),
+    "resnet50-saved": made_by("converted", "saved_by_session", source="resnet50"),
+    "bert-base-fused": made_by("converted", "fused_transformer", source="bert-base"),
+    "vit-b16-fused": made_by("converted", "fused_transformer", source="vit-b16", kind="vit"),
+    "whisper-encoder-fused": made_by("converted", "fused_transformer", source="whisper-encoder", kind="bart"),
+    "gpt2-fused": made_by("converted", "fused_transformer", source="gpt2", kind="gpt2"),
+    "smollm2-genai": made_by("converted", "generator_in_four_bits", name="HuggingFaceTB/SmolLM2-135M-Instruct"),
+    "smollm2-genai-level4": made_by("converted", "with_byte_activations", source="smollm2-genai"),
+    "detector": made_by("detector", "detector"),
+    **{f"pipeline-{name}": made_by("pipelines", "pipeline", name=name) for name in PIPELINES},
     "mobilenetv2": made_by("vision", "mobilenetv2"),
     "bert-base": made_by("text", "bert"),
     "vit-b16": made_by("vision", "vit"),

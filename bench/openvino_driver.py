@@ -1,9 +1,11 @@
-"""Serves the requests of driver.cpp with OpenVINO, at float32, with the model's shapes fixed to the inputs'.
+"""Serves the requests of driver.cpp with OpenVINO, with the model's shapes fixed to the inputs'.
 
 It calls the C library in the `openvino` package, whose Python layer would add to each run and reports usage on import.
+It computes at its default precision, which is bfloat16 where the processor has that, unless FERRULE_PRECISION is exact.
 """
 
 import ctypes
+import os
 import signal
 import sys
 import time
@@ -39,7 +41,9 @@ class Runtime:
                     name,
                     self._make("shape_to_partial_shape", shape, kind=PartialShape),
                 )
-        settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+        settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+        if os.environ.get("FERRULE_PRECISION") == "exact":
+            settings["INFERENCE_PRECISION_HINT"] = "f32"
         words = [word.encode() for pair in settings.items() for word in pair]
         self._compiled = c_void_p()
         self._call("core_compile_model", core, model, b"CPU", c_size_t(len(words)), byref(self._compiled), *words)

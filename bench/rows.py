@@ -1,6 +1,6 @@
 """The benchmark's rows: a model, its inputs, and how closely its outputs must agree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,9 +48,9 @@ def half_hidden_states(random: np.random.Generator, batch: int) -> Feed:
     return {name: array.astype(np.float16) for name, array in hidden_states(random, batch).items()}
 
 
-def next_token(layers: int, heads: int, past: int = 128) -> Inputs:
+def next_token(layers: int, heads: int, past: int = 128, prefix: str = "past") -> Inputs:
     def make(random: np.random.Generator, batch: int) -> Feed:
-        names = [f"past.{layer}.{part}" for layer in range(layers) for part in ("key", "value")]
+        names = [f"{prefix}.{layer}.{part}" for layer in range(layers) for part in ("key", "value")]
         return {
             "input_ids": random.integers(1000, 30000, (batch, 1)),
             "attention_mask": np.ones((batch, past + 1), np.int64),
@@ -58,6 +58,21 @@ def next_token(layers: int, heads: int, past: int = 128) -> Inputs:
         }
 
     return make
+
+
+def phonemes(random: np.random.Generator, _batch: int) -> Feed:
+    ids = np.array([[0, *random.integers(43, 69, 30), 0]])
+    return {"input_ids": ids, "style": 0.1 * normal(random, 1, 256), "speed": np.ones(1, np.float32)}
+
+
+def loudness(outputs: Sequence[Array]) -> list[Array]:
+    """Of each sixteenth of a waveform. A last-bit change to Kokoro's input moves its samples by 40%, but not this."""
+    return [np.array([np.sqrt(np.mean(part**2)) for part in np.array_split(outputs[0].ravel(), 16)])]
+
+
+def in_order(outputs: Sequence[Array]) -> list[Array]:
+    """Detections whose scores are nearly equal may change places."""
+    return [np.sort(output, axis=0) for output in outputs]
 
 
 @dataclass(frozen=True)
@@ -71,6 +86,12 @@ class Row:
     tolerance: float = 1e-4
     # For an integer or float16 model, the model that it was made from. The gap between the two replaces `tolerance`.
     quantized_from: str | None = None
+    # The model whose result is expected, where ONNX Runtime's for `model` is less exact.
+    reference: str | None = None
+    # Other forms of the model, with the same inputs. ONNX Runtime gets whichever it runs fastest.
+    peer_forms: tuple[str, ...] = ()
+    # What is compared of the outputs.
+    summary: Callable[[Sequence[Array]], list[Array]] = list
 
 
 OTHER_IMAGE_MODELS = (
@@ -78,28 +99,57 @@ OTHER_IMAGE_MODELS = (
     "shufflenet-v1 shufflenet-v2 squeezenet swin"
 )
 
-ROWS = [
+PICTURE, TEXT = image(224, 224), sentence(128)
+FUSED_MINILM = ("minilm-fused",)
+
+
+def whisper_input(_random: np.random.Generator, batch: int) -> Feed:
+    return {"features": whisper_features().repeat(batch, 0)}
+
+
+DENSE = [
+    Row("minilm-128", "minilm", TEXT, default=True, peer_forms=FUSED_MINILM),
+    Row("bert-base", "bert-base", TEXT, peer_forms=("bert-base-fused",)),
+    Row("vit-b16", "vit-b16", PICTURE, peer_forms=("vit-b16-fused",)),
+    Row("whisper-encoder", "whisper-encoder", whisper_input, peer_forms=("whisper-encoder-fused",)),
+    Row("resnet50", "resnet50", PICTURE, default=True),
+    Row("sam-float", "sam", image(1024, 1024), has_batch=False),
+]
+INT8 = [
+    Row("resnet50-qdq-u8", "resnet50-qdq-u8", PICTURE, quantized_from="resnet50"),
+    Row("mobilenetv2-qdq-u8", "mobilenetv2-qdq-u8", PICTURE, quantized_from="mobilenetv2"),
+    Row("minilm-int8", "minilm-int8", TEXT, default=True, quantized_from="minilm", peer_forms=("minilm-fused-int8",)),
+]
+# Both sides run the same file.
+FORMS = [
+    Row("minilm-fp16", "minilm-fp16", TEXT, quantized_from="minilm"),
+    Row("minilm-4bit", "minilm-4bit-level4", TEXT, reference="minilm-4bit"),
+    Row("minilm-fused", "minilm-fused", TEXT),
+    Row("minilm-fused-int8", "minilm-fused-int8", TEXT, quantized_from="minilm"),
+    Row("resnet50-fp16", "resnet50-fp16", PICTURE, quantized_from="resnet50"),
+    Row("resnet50-int8", "resnet50-int8", PICTURE, quantized_from="resnet50"),
+    Row("resnet50-qdq", "resnet50-qdq", PICTURE, quantized_from="resnet50"),
+    Row("resnet50-qoperator", "resnet50-qoperator", PICTURE, quantized_from="resnet50"),
+    Row("resnet50-4bit", "resnet50-4bit", PICTURE, quantized_from="resnet50"),
+    Row("resnet50-saved", "resnet50-saved", PICTURE),
+    Row("kokoro", "kokoro", phonemes, has_batch=False, summary=loudness, tolerance=5e-2),
+    Row("kokoro-int8", "kokoro-int8", phonemes, has_batch=False, summary=loudness, quantized_from="kokoro"),
+]
+ASSORTED = [
     # A last-bit change to the audio moves ONNX Runtime's own result for Silero v4 by 3e-4.
     Row("silero-v4", "silero-v4", speech(512, ["h", "c"], 64), default=True, tolerance=5e-3),
     Row("silero-v6", "silero-v6", speech(576, ["state"], 128), default=True),
-    Row("minilm-16", "minilm", sentence(16), default=True),
-    Row("minilm-128", "minilm", sentence(128), default=True),
-    Row("minilm-int8", "minilm-int8", sentence(128), default=True, quantized_from="minilm"),
-    Row("resnet50", "resnet50", image(224, 224), default=True),
-    Row("resnet50-qdq", "resnet50-qdq", image(224, 224), quantized_from="resnet50"),
-    Row("minilm-fp16", "minilm-fp16", sentence(128), quantized_from="minilm"),
-    Row("resnet50-fp16", "resnet50-fp16", image(224, 224), quantized_from="resnet50"),
+    Row("minilm-16", "minilm", sentence(16), default=True, peer_forms=FUSED_MINILM),
     Row("feed-forward", "feed-forward", hidden_states),
     Row("feed-forward-fp16", "feed-forward-half", half_hidden_states, tolerance=1e-3),
-    Row("mobilenetv2", "mobilenetv2", image(224, 224), tolerance=1e-3),
-    Row("bert-base", "bert-base", sentence(128)),
-    Row("vit-b16", "vit-b16", image(224, 224)),
-    Row("whisper-encoder", "whisper-encoder", lambda _random, batch: {"features": whisper_features().repeat(batch, 0)}),
-    Row("gpt2-decode", "gpt2", next_token(layers=12, heads=12)),
-    Row("smollm2-4bit", "smollm2-4bit", next_token(layers=30, heads=3)),
+    Row("mobilenetv2", "mobilenetv2", PICTURE, tolerance=1e-3),
+    Row("detector", "detector", image(416, 416), has_batch=False, tolerance=1e-3, summary=in_order),
+    Row("gpt2-decode", "gpt2", next_token(layers=12, heads=12), peer_forms=("gpt2-fused",)),
+    Row("smollm2-4bit", "smollm2-genai-level4", next_token(30, 3, prefix="past_key_values"), reference="smollm2-genai"),
     Row("trees", "trees", lambda random, batch: {"X": random.random((batch, 30), np.float32)}),
-    Row("sam-float", "sam", image(1024, 1024), has_batch=False),
     Row("sam-int8", "sam-int8", image(1024, 1024), has_batch=False, quantized_from="sam"),
+]
+OTHERS = [
     *(
         Row(f"other-{name}", name, image(224, 224), has_batch=False, tolerance=1e-3)
         for name in OTHER_IMAGE_MODELS.split()
@@ -109,3 +159,7 @@ ROWS = [
     Row("other-ocr-direction", "ocr-direction", image(48, 192, "x")),
     Row("other-ocr-reader", "ocr-reader", image(48, 320, "x")),
 ]
+
+# Each group has a geometric mean of its own.
+GROUPS = {"dense": DENSE, "int8": INT8, "forms": FORMS, "assorted": ASSORTED, "others": OTHERS}
+ROWS = [row for rows in GROUPS.values() for row in rows]
