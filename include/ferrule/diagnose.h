@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 
+#include "ferrule/precision.h"
 #include "ferrule/value.h"
 
 namespace ferrule {
@@ -21,10 +22,22 @@ struct DeclinedRewrite {
 // Optimises the model as a Session does, and lists those.
 FERRULE_API List<DeclinedRewrite> declined_rewrites(const std::filesystem::path& model);
 
+// A node that is left without a tuned kernel.
+struct PlainNode {
+  std::string node;  // its name, which may be empty
+  std::string op;    // such as "Conv"
+};
+
+// Optimises the model as a Session does, and lists those that compute on a run's data. A tuned kernel may still leave
+// an unusual shape to the plain one, which only a profile shows.
+FERRULE_API List<PlainNode> plain_nodes(const std::filesystem::path& model);
+
 struct CheckOptions {
   // How far a value may lie from the plain path's, as a share of the largest in its tensor.
   double tolerance = 1e-3;
   int threads = 0;  // as for a Session
+  // Of the optimised path. FERRULE_PRECISION does not count here, and Precision::Fast needs a wider tolerance.
+  Precision precision = Precision::Default;
 };
 
 struct CheckReport {

@@ -6,6 +6,7 @@
 #include "ferrule/error.h"
 #include "ferrule/model_info.h"
 #include "ferrule/picture.h"
+#include "ferrule/precision.h"
 #include "ferrule/session.h"
 #include "ferrule/tensor.h"
 #include "ferrule/value.h"

@@ -51,6 +51,8 @@ struct SessionOptions {
   std::optional<Environment> environment{};
   // Unset, it is what the environment variable FERRULE_PRECISION names, or else Precision::Default.
   std::optional<Precision> precision{};
+  // Off, nodes are not simplified, recognised or chained, but keep their tuned kernels, as with ORT_DISABLE_ALL.
+  bool rewrite = true;
 };
 
 // One step of a run, as a profile sees it.

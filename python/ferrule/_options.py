@@ -4,14 +4,14 @@ import enum
 import operator
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from ferrule import _core, errors
 from ferrule._ort_value import OrtValue
 
 
 class GraphOptimizationLevel(enum.IntEnum):
-    """ferrule either optimises or does not: every level above the first means all."""
+    """The first turns off the rewrites, and keeps the tuned kernels. Every other level means all."""
 
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
@@ -101,6 +101,8 @@ class SessionOptions:
     profile_file_prefix: str = "onnxruntime_profile_"
     #: Bytes that weights, intermediate tensors and live outputs may take together. 0 sets no ceiling.
     memory_limit: int = 0
+    #: How float32 products may be computed. None takes what FERRULE_PRECISION names, or else "default".
+    precision: Literal["exact", "default", "fast"] | None = None
     #: False puts the session on the pool of `set_global_thread_pool_sizes`, whatever its own count.
     use_per_session_threads: bool = True
     #: -1 takes the level of `set_default_logger_severity`.
@@ -156,9 +158,9 @@ class SessionOptions:
         raise errors.NotImplemented._because(f"ferrule does not load libraries of custom operators, such as {path!r}")
 
     def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
-        """The first part has a subclass's attributes. Older pickles lack the names of external initializers."""
+        """The first part has a subclass's attributes. Older pickles lack the newer fields."""
         added, fields = state
-        for name, value in {"_external_initializers": set(), **fields, **(added or {})}.items():
+        for name, value in {"_external_initializers": set(), "precision": None, **fields, **(added or {})}.items():
             setattr(self, name, value)
 
     def _copy(self) -> "SessionOptions":
@@ -175,11 +177,13 @@ class SessionOptions:
         entries = {key: _text(value) for key, value in self._entries.items()}
         if self.memory_limit:
             entries["ferrule.memory_limit"] = str(operator.index(self.memory_limit))
-        is_plain = self.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
+        if self.precision is not None:
+            entries["ferrule.precision"] = str(self.precision)
+        is_off = self.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
         return {
             "threads": threads,
             "shares_threads": threads <= 0 or not self.use_per_session_threads,
-            "level": int(GraphOptimizationLevel.ORT_DISABLE_ALL if is_plain else GraphOptimizationLevel.ORT_ENABLE_ALL),
+            "level": int(GraphOptimizationLevel.ORT_DISABLE_ALL if is_off else GraphOptimizationLevel.ORT_ENABLE_ALL),
             "optimized_model_path": os.fsencode(self.optimized_model_filepath),
             "profile_prefix": os.fsencode(self.profile_file_prefix) if self.enable_profiling else None,
             "log_id": str(self.logid),

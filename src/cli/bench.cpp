@@ -111,6 +111,7 @@ Json results_json(const BenchArguments& arguments, const Results& results) {
       {"instruction_set", instruction_set()},
       {"threads", arguments.model.threads},
       {"optimize", !arguments.model.no_optimize},
+      {"precision", to_string(arguments.model.chosen_precision())},
       {"inputs", inputs},
       {"load_ms", kMilli * results.load},
       {"first_run_ms", kMilli * results.first_run},
@@ -120,11 +121,6 @@ Json results_json(const BenchArguments& arguments, const Results& results) {
       {"plain_share", results.plain_share()},
       {"steps", steps},
   };
-}
-
-std::string time_text(double seconds) {
-  if (seconds < 1e-3) return fmt::format("{:6.2f} us", seconds * 1e6);
-  return seconds < 1 ? fmt::format("{:6.2f} ms", seconds * 1e3) : fmt::format("{:6.2f} s", seconds);
 }
 
 void print_steps(const Results& results, std::size_t shown) {
@@ -152,6 +148,7 @@ void print_results(const BenchArguments& arguments, const Results& results) {
   const ModelArguments& model = arguments.model;
   print_table("Set-up", {{"model", model.path},
                          {"kernels", model.no_optimize ? "plain" : instruction_set()},
+                         {"precision", to_string(model.chosen_precision())},
                          {"threads", model.threads > 0 ? std::to_string(model.threads) : "one for each usable CPU"}});
   Table inputs;
   for (const Input& input : results.inputs) inputs.push_back({input.name, to_string(input.value), input.origin});

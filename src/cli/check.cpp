@@ -1,6 +1,7 @@
 // ferrule check
 
 #include "cli/model_arguments.h"
+#include "cli/precision_cost.h"
 #include "cli/terminal.h"
 #include "ferrule/diagnose.h"
 
@@ -11,9 +12,13 @@ constexpr std::string_view kDetails = R"(
 Inputs that are not given are made up, as for `ferrule bench`. Where the outputs differ, it names the
 first node after which the two paths do, and exits with 8.
 
+With --precision fast it does that at the default precision, and then shows what `fast` costs and gains
+against `exact`. That error is expected, and does not change the exit code.
+
 Examples:
   ferrule check model.onnx image.npy
-  ferrule check bert.onnx --dim sequence_length=128 --tolerance 1e-5)";
+  ferrule check bert.onnx --dim sequence_length=128 --tolerance 1e-5
+  ferrule check bert.onnx tokens.npz --precision fast)";
 
 struct CheckArguments {
   ModelArguments model;
@@ -23,9 +28,13 @@ struct CheckArguments {
 void check_model(const CheckArguments& arguments) {
   const ModelArguments& model = arguments.model;
   const std::vector<Input> inputs = gather_inputs(inspect(model.path), model.inputs, MissingInputs::MakeUp);
+  const Precision precision = model.chosen_precision();
+  const CheckOptions options{.tolerance = arguments.tolerance,
+                             .threads = model.threads,
+                             .precision = precision == Precision::Fast ? Precision::Default : precision};
   const CheckReport report = [&] {
     const Progress progress("Running both paths");
-    return check(model.path, named_values(inputs), {.tolerance = arguments.tolerance, .threads = model.threads});
+    return check(model.path, named_values(inputs), options);
   }();
 
   Table rows;
@@ -39,6 +48,7 @@ void check_model(const CheckArguments& arguments) {
   rows.push_back({"ferrule", fmt::format("{} ({})", version(), instruction_set())});
   print_table(fmt::format("The optimised and the plain path {}", report.agrees ? "agree" : "part"), rows);
   if (!report.agrees) throw PathsPart(fmt::format("the paths part at {}", report.node));
+  if (precision == Precision::Fast) print_cost_of_fast(model, named_values(inputs));
 }
 
 }  // namespace

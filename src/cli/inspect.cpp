@@ -1,6 +1,7 @@
 // ferrule inspect
 
 #include <algorithm>
+#include <map>
 
 #include "cli/command.h"
 #include "cli/json.h"
@@ -18,6 +19,7 @@ Examples:
   ferrule inspect model.onnx --json | jq '.inputs[].name'
   ferrule inspect model.onnx --dot --optimized | dot -Tsvg > model.svg
   ferrule inspect model.onnx --declined
+  ferrule inspect model.onnx --plain
   ferrule inspect model.onnx --check > /dev/null && echo supported)";
 
 struct InspectArguments {
@@ -25,6 +27,7 @@ struct InspectArguments {
   bool json = false;
   bool check = false;
   bool declined = false;
+  bool plain = false;
   bool dot = false;
   bool optimized = false;
 };
@@ -146,26 +149,63 @@ void print_declined(const List<DeclinedRewrite>& declined, bool as_json) {
   print_table("Rewrites that declined", rows);
 }
 
+void print_plain(const List<PlainNode>& nodes, bool as_json) {
+  Json list = Json::array();
+  Table rows;
+  for (const auto& [node, op] : nodes) {
+    list.push_back({{"node", node}, {"op", op}});
+    rows.push_back({op, node});
+  }
+  if (as_json) return print_json(list);
+  if (rows.empty()) fmt::print("No node runs on a plain kernel\n");
+  print_table("Nodes on plain kernels", rows);
+}
+
+// It takes a load, which may fail for a model that can still be described.
+Table plain_summary(const std::string& path) try {
+  constexpr std::size_t kNamed = 3;
+  const Progress progress("Choosing kernels");
+  std::map<std::string, std::vector<std::string>> by_operator;
+  for (const auto& [node, op] : plain_nodes(path)) by_operator[op].push_back(node);
+  Table rows;
+  for (const auto& [op, nodes] : by_operator) {
+    std::string names;
+    for (std::size_t i = 0; i < std::min(nodes.size(), kNamed); ++i) names += (names.empty() ? "" : ", ") + nodes[i];
+    if (nodes.size() > kNamed && !names.empty()) names += ", ...";
+    rows.push_back({op, std::to_string(nodes.size()), shortened(names)});
+  }
+  return rows.empty() ? Table{{"none"}} : rows;
+} catch (const Error& error) {
+  return {{fmt::format("unknown, since the model does not load: {}", error.what())}};
+}
+
 void inspect_model(const InspectArguments& arguments) {
   if (arguments.dot && arguments.json) refuse("--dot and --json do not go together");
   if (arguments.optimized && !arguments.dot) refuse("--optimized needs --dot");
   if (arguments.dot && arguments.declined) refuse("--dot and --declined do not go together");
+  if (arguments.plain && (arguments.dot || arguments.declined))
+    refuse("--plain goes with neither --dot nor --declined");
   std::string drawing;
+  List<PlainNode> plain;
   List<DeclinedRewrite> declined;
   const ModelInfo model = [&] {
     const Progress progress("Reading the model");
     if (arguments.dot) drawing = to_dot(arguments.path, arguments.optimized);
     if (arguments.declined) declined = declined_rewrites(arguments.path);
+    if (arguments.plain) plain = plain_nodes(arguments.path);
     return inspect(arguments.path);
   }();
   if (arguments.dot) {
     fmt::print("{}", drawing);
   } else if (arguments.declined) {
     print_declined(declined, arguments.json);
+  } else if (arguments.plain) {
+    print_plain(plain, arguments.json);
   } else if (arguments.json) {
     print_json(model_json(model));
   } else {
     print_model(model);
+    if (model.unsupported.empty()) print_table("Nodes on plain kernels", plain_summary(arguments.path));
   }
   if (arguments.check && !model.unsupported.empty()) {
     throw UnsupportedError(ErrorCode::Unsupported, fmt::format("ferrule cannot run {}", quote(arguments.path)));
@@ -185,6 +225,7 @@ Command inspect_command() {
               {"--dot", "", &arguments->dot, "Print the graph in Graphviz's DOT language"},
               {"--optimized,--optimised,--optimize", "", &arguments->optimized, "With --dot: the graph as it runs"},
               {"--declined", "", &arguments->declined, "List the rewrites that were not applied, and why"},
+              {"--plain", "", &arguments->plain, "List every node that will run on a plain kernel"},
               {"--check", "", &arguments->check, "Exit with 5 if anything is unsupported"},
           },
           [arguments] { inspect_model(*arguments); }};

@@ -41,6 +41,11 @@ double percentile(const std::vector<double>& ascending, std::size_t percent) {
   return ascending[std::max<std::size_t>(rank, 1) - 1];
 }
 
+std::string time_text(double seconds) {
+  if (seconds < 1e-3) return fmt::format("{:6.2f} us", seconds * 1e6);
+  return seconds < 1 ? fmt::format("{:6.2f} ms", seconds * 1e3) : fmt::format("{:6.2f} s", seconds);
+}
+
 std::vector<StepCost> profile_steps(const Session& session, const NamedValues& inputs, const Budget& budget) {
   std::map<std::tuple<std::string, std::string, std::string>, StepCost> costs;
   RunOptions options;

@@ -31,6 +31,9 @@ std::vector<double> time_runs(const Session& session, const NamedValues& inputs,
 // By nearest rank, so that it is a time that was measured.
 double percentile(const std::vector<double>& ascending, std::size_t percent);
 
+// Padded to one width, such as " 12.50 ms".
+std::string time_text(double seconds);
+
 struct StepCost {
   std::string node;
   std::string op;

@@ -23,10 +23,14 @@ struct ModelArguments {
   InputArguments inputs;
   int threads = 0;
   bool no_optimize = false;
+  std::string precision;
 
   // These arguments' options, then the subcommand's own.
   std::vector<Option> options_with(const std::vector<Option>& others);
-  Session load() const;
+  // The option, or else what the environment names.
+  Precision chosen_precision() const;
+  Session load(Precision chosen) const;
+  Session load() const { return load(chosen_precision()); }
 };
 
 }  // namespace ferrule::cli

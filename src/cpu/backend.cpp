@@ -7,7 +7,7 @@ namespace ferrule::cpu {
 namespace {
 
 // docs/architecture.md says which kind of rewrite belongs in which stage.
-void rewrite(Graph& graph, const Machine& machine) {
+void rewrite(Graph& graph, const Machine& machine, bool joins_nodes) {
   passes::apply_everywhere(graph, canonical_rewrites());
   passes::apply_everywhere(graph, quantized_rewrites());
   passes::apply_everywhere(graph, dequantizing_rewrites());
@@ -16,8 +16,8 @@ void rewrite(Graph& graph, const Machine& machine) {
   propagate_nhwc(graph);
   // Before the chains, which would otherwise take the element-wise nodes that epilogues can run for free.
   passes::apply_everywhere(graph, epilogue_rewrites());
-  passes::apply_everywhere(graph, separable_rewrites());
-  fuse_elementwise(graph);
+  if (joins_nodes) passes::apply_everywhere(graph, separable_rewrites());
+  fuse_elementwise(graph, joins_nodes);
 }
 
 Tuned tuned_operator(const Node& node, const Lowering& lowering) {
@@ -37,7 +37,7 @@ OperatorFamily CpuBackend::operators() const {
 
 void CpuBackend::lower(Graph& graph, Workers& workers) const {
   const Machine machine(features_, precision_);
-  rewrite(graph, machine);
+  rewrite(graph, machine, joins_nodes_);
   WeightStore weights(graph);
   WeightReader reader;
   const Lowering lowering{machine, weights, reader, workers};

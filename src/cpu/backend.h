@@ -8,13 +8,16 @@ namespace ferrule::cpu {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(Precision precision = Precision::Default) : precision_(precision) {}
+  // Without `joins_nodes` each node stays a step of its own, but for those that become a product's epilogue.
+  explicit CpuBackend(Precision precision = Precision::Default, bool joins_nodes = true)
+      : precision_(precision), joins_nodes_(joins_nodes) {}
 
   OperatorFamily operators() const override;
   void lower(Graph& graph, Workers& workers) const override;
 
  private:
   Precision precision_;
+  bool joins_nodes_;
   kernels::Features features_ = kernels::allowed_features();
 };
 

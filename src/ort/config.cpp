@@ -42,6 +42,7 @@ struct Setter {
 constexpr std::array kSetters{
     Setter{"ferrule.memory_limit",
            [](SessionSettings& to, const Entry& entry) { to.engine.memory_limit = entry.bytes(); }},
+    Setter{"ferrule.plain", [](SessionSettings& to, const Entry& entry) { to.engine.optimize = !entry.flag(); }},
     Setter{"ferrule.precision",
            [](SessionSettings& to, const Entry& entry) { to.engine.precision = parse_precision(entry.value); }},
     Setter{kWriteInPlace, [](SessionSettings& to, const Entry& entry) { to.writes_in_place = entry.flag(); }},

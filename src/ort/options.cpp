@@ -114,7 +114,7 @@ void DisablePerSessionThreads(OrtSessionOptions* options) {
 void SetSessionGraphOptimizationLevel(OrtSessionOptions* options, GraphOptimizationLevel level) {
   using enum GraphOptimizationLevel;
   if (level != All && (level < None || level > Layout)) refuse("graph_optimization_level is not valid");
-  Options(options)->engine.optimize = level != None;
+  Options(options)->engine.rewrite = level != None;
 }
 
 void SetOptimizedModelFilePath(OrtSessionOptions* options, const PathChar* path) {

@@ -26,6 +26,9 @@ void widen_halves(Graph& graph, const ModelCasts& model_casts);
 // What it adds is standard ONNX of opset `opset`, so that the result can be saved.
 void simplify(Graph& graph, int64_t opset);
 
+// The part of simplify that changes no node which a run computes: it folds constants, shapes and known conditions.
+void fold_only(Graph& graph, int64_t opset);
+
 // Replaces spelled-out norms, activations and attention by single operators, of any opset.
 void recognize(Graph& graph);
 

@@ -18,7 +18,7 @@ void inline_branch(Node& node, Graph& branch) {
 // One walk, which infers each node again, since what came before it may have become better known.
 class Simplifier {
  public:
-  explicit Simplifier(int64_t opset) : opset_(opset) {}
+  Simplifier(int64_t opset, bool rewrites) : opset_(opset), rewrites_(rewrites) {}
 
   void simplify(Graph& graph) {
     Repeats repeats;
@@ -29,7 +29,7 @@ class Simplifier {
       infer_node(node, OnFailure::Forget);
       if (node.is("Loop")) simplify(node.subgraph("body"));
       if (!node.op) return false;
-      return fold_constants(node) || rewrite(node) || repeats.reuse_earlier(node);
+      return fold_constants(node) || (rewrites_ && (rewrite(node) || repeats.reuse_earlier(node)));
     });
   }
 
@@ -55,13 +55,20 @@ class Simplifier {
   }
 
   int64_t opset_;
+  bool rewrites_;
 };
 
 }  // namespace
 
 void simplify(Graph& graph, int64_t opset) {
   graph.sweep();
-  Simplifier(opset).simplify(graph);
+  Simplifier(opset, true).simplify(graph);
+  graph.sweep();
+}
+
+void fold_only(Graph& graph, int64_t opset) {
+  graph.sweep();
+  Simplifier(opset, false).simplify(graph);
   graph.sweep();
 }
 

@@ -166,7 +166,7 @@ class Checker {
     graph.sweep();
     seed_random_nodes(graph);
     analyze(graph);
-    if (optimizes) optimize(graph, {}, workers_);
+    if (optimizes) optimize(graph, {.precision = options_.precision}, workers_);
 
     const Signature inputs(all_inputs(model_.info), "input");
     const Signature outputs(wanted, "output");

@@ -47,11 +47,16 @@ void analyze(Graph& graph) {
 
 void optimize(Graph& graph, const SessionOptions& options, Workers& workers) {
   graph.load_budget().stop = options.stop;
-  passes::simplify(graph, kNewestOpset);
-  passes::recognize(graph);
-  passes::simplify(graph, kNewestOpset);
+  if (options.rewrite) {
+    passes::simplify(graph, kNewestOpset);
+    passes::recognize(graph);
+    passes::simplify(graph, kNewestOpset);
+  } else {
+    // Weights that are computed from constants could not be packed otherwise.
+    passes::fold_only(graph, kNewestOpset);
+  }
   check_load_stop(options.stop);
-  cpu::CpuBackend(chosen_precision(options.precision)).lower(graph, workers);
+  cpu::CpuBackend(chosen_precision(options.precision), options.rewrite).lower(graph, workers);
 }
 
 Model optimized_model(const std::filesystem::path& path) {
@@ -76,7 +81,7 @@ void save_simplified(const Model& model, const SessionOptions& options) {
   copy.graph->load_budget().stop = options.stop;
   passes::infer(*copy.graph);
   for (const Opset& opset : model.info.opsets) {
-    if (options.optimize && opset.domain == "ai.onnx") passes::simplify(*copy.graph, opset.version);
+    if (options.optimize && options.rewrite && opset.domain == "ai.onnx") passes::simplify(*copy.graph, opset.version);
   }
   if (options.optimized_model_data_file.empty()) return onnx::write_model(copy, options.optimized_model_path);
   onnx::write_model_and_data(copy, options.optimized_model_path, options.optimized_model_data_file,

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "session/compile.h"
+#include "session/precision.h"
 
 namespace ferrule {
 namespace {
@@ -55,7 +56,11 @@ Model copy_of_model(const Model& model) {
 
 Variants::Variants(Model model, const SessionOptions& options, const Signature& inputs, const Signature& outputs,
                    Workers& workers)
-    : inputs_(inputs), outputs_(outputs), workers_(workers), optimizes_(options.optimize) {
+    : inputs_(inputs),
+      outputs_(outputs),
+      workers_(workers),
+      optimizes_(options.optimize),
+      later_options_{.precision = chosen_precision(options.precision), .rewrite = options.rewrite} {
   for (size_t index = 0; index < inputs.size(); ++index) {
     const EdgePtr& input = model.graph->inputs()[index];
     if (!input->fact.has_rank(0)) continue;
@@ -152,7 +157,7 @@ void Variants::compile(Variant& variant) {
       while (dims->size() < rank) dims->push_back(has_one_element ? Dim(1) : Dim::fresh_symbol());
     }
     analyze(*model.graph);
-    variant.own_runner = make_runner(model, variant.overrides_defaults, {});
+    variant.own_runner = make_runner(model, variant.overrides_defaults, later_options_);
     variant.runner = variant.own_runner.get();
   };
   try {

@@ -56,6 +56,8 @@ class Variants {
   const Signature& outputs_;
   Workers& workers_;
   const bool optimizes_;
+  // Those of the options that still count when a run compiles a variant.
+  const SessionOptions later_options_;
   List<ValueInfo> described_outputs_;
   std::unique_ptr<Runner> usual_;
 

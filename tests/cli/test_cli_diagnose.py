@@ -124,3 +124,45 @@ def test_dot_of_an_unsupported_model(ferrule):
     save_model("m.onnx", nodes, [tensor("x", FLOAT, [4])], [tensor("y", FLOAT, [4])], opsets={"": 21, "org.example": 1})
     assert arrows(ferrule("inspect", "m.onnx", "--dot").stdout) == {("x", "Secret"), ("Secret", "Relu"), ("Relu", "y")}
     ferrule("inspect", "m.onnx", "--dot", "--optimized", code=5)
+
+
+def test_check_shows_what_fast_costs_and_calls_it_no_fault(ferrule):
+    text = ferrule("check", convolution(0, 0), "--precision", "fast").stdout
+    assert_mentions(text, "agree", "What fast costs", "What it gains", "default")
+    error, cosine = map(float, re.search(r"u0 +relative error (\S+), largest \S+, cosine (\S+)", text).groups())
+    assert 0 < error < 2**-8 and cosine > 0.9999
+    assert "What fast costs" not in ferrule("check", "m.onnx", "--precision", "exact").stdout
+
+
+def test_the_cost_of_fast_covers_other_values_than_floats(ferrule):
+    nodes = [node("ArgMax", ["x"], ["best"]), node("SplitToSequence", ["x"], ["parts"])]
+    outputs = [tensor("best", TensorProto.INT64, [1]), helper.make_tensor_sequence_value_info("parts", FLOAT, [1])]
+    save_model("m.onnx", nodes, [tensor("x", FLOAT, [4])], outputs)
+    text = ferrule("check", "m.onnx", "--precision", "fast").stdout
+    assert_mentions(text, "0 of 1 elements differ", "relative error 0, largest 0, cosine 1.0000000")
+
+
+def test_precision_chooses_kernels(ferrule):
+    def kernels(*options):
+        report = json.loads(ferrule("bench", convolution(0, 0), "--runs", "1", "--json", *options).stdout)
+        return report["precision"], " ".join(step["kernel"] for step in report["steps"])
+
+    precision, names = kernels("--precision", "exact")
+    assert precision == "exact" and "winograd" not in names
+    assert kernels()[0] == "default"
+    assert_mentions(ferrule("run", "m.onnx", "t0=1", "--precision", "quick", code=2).stderr, "exact, default or fast")
+
+
+def test_inspect_names_the_nodes_on_plain_kernels(ferrule):
+    assert "No node runs on a plain kernel" in ferrule("inspect", convolution(), "--plain").stdout
+    nodes = [
+        node("Shape", ["x"], ["sizes"]),
+        node("Abs", ["sizes"], ["same"], "of shapes"),
+        node("Reshape", ["x", "same"], ["viewed"]),
+        node("StringConcat", ["viewed", "x"], ["y"], "joining"),
+    ]
+    save_model("m.onnx", nodes, [tensor("x", TensorProto.STRING, ["n"])], [tensor("y", TensorProto.STRING, ["n"])])
+    listed = json.loads(ferrule("inspect", "m.onnx", "--plain", "--json").stdout)
+    assert listed == [{"node": "joining", "op": "StringConcat"}]
+    assert re.search(r"Nodes on plain kernels\n +StringConcat +1 +joining\n", ferrule("inspect", "m.onnx").stdout)
+    ferrule("inspect", "m.onnx", "--plain", "--dot", code=2)

@@ -30,8 +30,8 @@ TOLERANCES = {"float16": 2**-8, "bfloat16": 2**-5}
 
 
 def load(model, optimize):
-    level = ferrule.GraphOptimizationLevel["ORT_ENABLE_ALL" if optimize else "ORT_DISABLE_ALL"]
-    options = ferrule.SessionOptions(graph_optimization_level=level, intra_op_num_threads=1, log_severity_level=3)
+    options = ferrule.SessionOptions(intra_op_num_threads=1, log_severity_level=3)
+    options.add_session_config_entry("ferrule.plain", str(int(not optimize)))
     return ferrule.InferenceSession(model, options)
 
 

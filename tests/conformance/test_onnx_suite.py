@@ -21,7 +21,8 @@ def run(test, options):
 @pytest.mark.parametrize("name", TESTS)
 def test_onnx(name, options):
     test = onnx_tests.load(TESTS[name])
-    exception = exception_for(name, options.graph_optimization_level == ferrule.GraphOptimizationLevel.ORT_DISABLE_ALL)
+    is_unrewritten = options.graph_optimization_level == ferrule.GraphOptimizationLevel.ORT_DISABLE_ALL
+    exception = exception_for(name, is_unrewritten or options.get_session_config_entry("ferrule.plain") == "1")
     check(test, run(test, options), exception, ferrule.errors.Error)
     if exception is not None:
         pytest.xfail(exception["reason"])
@@ -54,7 +55,8 @@ def test_an_optimised_session_passes_99_percent_of_the_node_tests():
 )
 def test_what_fails_only_as_written_gives_the_reference_evaluators_values(name):
     test = onnx_tests.load(TESTS[name])
-    options = ferrule.SessionOptions(graph_optimization_level=ferrule.GraphOptimizationLevel.ORT_DISABLE_ALL)
+    options = ferrule.SessionOptions()
+    options.add_session_config_entry("ferrule.plain", "1")
     evaluator = ReferenceEvaluator(test.model)
     for (found, _), (inputs, _) in zip(run(test, options), test.data_sets, strict=True):
         assert_same(found, evaluator.run(None, dict(zip(evaluator.input_names, inputs, strict=True))), 0, 0)

@@ -68,12 +68,13 @@ VALID = {
 
 
 @pytest.mark.parametrize("name", VALID)
-@pytest.mark.parametrize("level", ["ORT_DISABLE_ALL", "ORT_ENABLE_ALL"])
-def test_valid_graphs_run_and_save(name, level, tmp_path):
+@pytest.mark.parametrize("level, plain", [("ORT_ENABLE_ALL", "1"), ("ORT_DISABLE_ALL", "0"), ("ORT_ENABLE_ALL", "0")])
+def test_valid_graphs_run_and_save(name, level, plain, tmp_path):
     text, expected = VALID[name]
     assert run(parse(text)) == expected
     options = ferrule.SessionOptions()
     options.graph_optimization_level = getattr(ferrule.GraphOptimizationLevel, level)
+    options.add_session_config_entry("ferrule.plain", plain)
     options.optimized_model_filepath = path = str(tmp_path / "saved.onnx")
     feed = {node.name: X for node in load(parse(text), options).get_inputs()}
     onnx.checker.check_model(path, full_check=True)

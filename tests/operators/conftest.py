@@ -28,10 +28,11 @@ def seeded():
     return Seeded()
 
 
-@pytest.fixture(params=["ORT_DISABLE_ALL", "ORT_ENABLE_ALL"])
+@pytest.fixture(params=["plain", "optimized"])
 def load(request):
     """Makes a session, with optimisation off or on, of a model or of a graph in onnx's text form."""
-    options = ferrule.SessionOptions(graph_optimization_level=ferrule.GraphOptimizationLevel[request.param])
+    options = ferrule.SessionOptions()
+    options.add_session_config_entry("ferrule.plain", str(int(request.param == "plain")))
 
     def load_model(model):
         if isinstance(model, str):

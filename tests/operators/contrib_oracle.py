@@ -43,6 +43,7 @@ def run(runtime, model, feed, optimize=False):
     options.add_session_config_entry("session.x64quantprecision", "1")
     levels = runtime.GraphOptimizationLevel
     options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimize else levels.ORT_DISABLE_ALL
+    options.add_session_config_entry("ferrule.plain", str(int(not optimize)))
     return runtime.InferenceSession(model, options).run(None, feed)
 
 

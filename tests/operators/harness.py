@@ -206,7 +206,7 @@ def run_ferrule(case, optimize=False, draw=None):
     options = ferrule.SessionOptions()
     options.intra_op_num_threads = 1
     if not optimize:
-        options.graph_optimization_level = ferrule.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("ferrule.plain", "1")
     results = ferrule.InferenceSession(model.SerializeToString(), options).run(None, feed)
     outputs, shapes = results[: case.outputs], results[case.outputs :]
     assert [list(output.shape) for output in outputs] == [shape.tolist() for shape in shapes], f"the rule gave {shapes}"

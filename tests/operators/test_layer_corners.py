@@ -187,7 +187,7 @@ def test_a_long_prime_transform_matches_numpy():
 def test_plain_results_do_not_depend_on_the_thread_count(seeded, op, shapes, attributes):
     model, feed = make_model(case(op, *(seeded.floats(*shape) for shape in shapes), **attributes))
     options, results = ferrule.SessionOptions(), []
-    options.graph_optimization_level = ferrule.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("ferrule.plain", "1")
     for options.intra_op_num_threads in (1, 3):
         results += ferrule.InferenceSession(model.SerializeToString(), options).run(None, feed)
     np.testing.assert_array_equal(*results)

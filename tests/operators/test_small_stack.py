@@ -13,9 +13,9 @@ import sys, threading
 import ferrule, numpy as np
 
 def main():
-    for level in ("ORT_DISABLE_ALL", "ORT_ENABLE_ALL"):
+    for plain in "10":
         options = ferrule.SessionOptions(intra_op_num_threads=1, optimized_model_filepath=sys.argv[1] + ".saved")
-        options.graph_optimization_level = ferrule.GraphOptimizationLevel[level]
+        options.add_session_config_entry("ferrule.plain", plain)
         try:
             session = ferrule.InferenceSession(sys.argv[1], options)
             (x,) = session.get_inputs()

@@ -1,6 +1,7 @@
 """Options, which the C ABI's objects implement for Python too."""
 
 import ctypes
+import json
 import os
 import pickle
 
@@ -161,7 +162,54 @@ def test_options_pickled_by_the_first_release_still_open():
     options = ort.SessionOptions()
     options.add_initializer("scale", FIVES)
     create, arguments, (added, fields), *_ = options.__reduce_ex__(4)
-    del fields["_external_initializers"]
+    del fields["_external_initializers"], fields["precision"]
     old = create(*arguments)
     old.__setstate__((added, fields))
     assert total(old) == 15
+
+
+def profiled_steps(options, content, feed, tmp_path):
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "p")
+    session = ort.InferenceSession(content, options)
+    session.run(None, feed)
+    with open(session.end_profiling()) as file:
+        return [
+            (event["args"]["op_name"], event["args"]["kernel"]) for event in json.load(file) if event["cat"] == "Node"
+        ]
+
+
+def test_disable_all_keeps_nodes_apart_on_tuned_kernels(tmp_path):
+    content = model("g (float[1,3] x) => (float[1,3] y) { a = Exp(x) b = Exp(x) y = Add(a, b) }")
+    unrewritten = ort.SessionOptions(graph_optimization_level=ort.GraphOptimizationLevel.ORT_DISABLE_ALL)
+    ops, kernels = zip(*profiled_steps(unrewritten, content, X, tmp_path), strict=True)
+    assert ops == ("Exp", "Exp", "Add") and "plain" not in kernels
+    assert profiled_steps(with_entry("ferrule.plain", "1"), content, X, tmp_path) == [(op, "plain") for op in ops]
+    assert len(profiled_steps(ort.SessionOptions(), content, X, tmp_path)) == 1
+
+
+def convolution_with_a_default():
+    weights = ",".join(map(str, np.random.default_rng(0).normal(size=16 * 16 * 9).round(4)))
+    return model(
+        f"""g (float[1,16,20,20] x, float shift) => (float[1,16,18,18] y)
+            <float shift = {{0}}, float[16,16,3,3] w = {{{weights}}}> {{ s = Add(x, shift) y = Conv(s, w) }}"""
+    )
+
+
+def test_precision_by_option_entry_and_environment(monkeypatch):
+    content = convolution_with_a_default()
+    feed = {"x": np.random.default_rng(1).normal(size=(1, 16, 20, 20)).astype(np.float32)}
+
+    def result(options, **more):
+        return pickle.loads(pickle.dumps(ort.InferenceSession(content, options))).run(None, feed | more)[0]
+
+    exact, default = (result(ort.SessionOptions(precision=name)) for name in ("exact", "default"))
+    # Winograd's method rounds differently.
+    assert not np.array_equal(exact, default) and np.array_equal(result(None), default)
+    assert np.array_equal(result(with_entry("ferrule.precision", "exact")), exact)
+    # Overriding a default compiles the model again.
+    assert np.array_equal(result(ort.SessionOptions(precision="exact"), shift=0), exact)
+    monkeypatch.setenv("FERRULE_PRECISION", "exact")
+    assert np.array_equal(result(None), exact)
+    assert np.array_equal(result(ort.SessionOptions(precision="default")), default)
+    with pytest.raises(errors.InvalidArgument, match="exact, default or fast, found 'quick'"):
+        total(ort.SessionOptions(precision="quick"))

@@ -66,6 +66,7 @@ class ChainBuilder {
       node.set_input(i, i < draft.inputs.size() ? draft.inputs[i] : nullptr);
     }
     bind(node);
+    drafts_.erase(found);
   }
 
  private:
@@ -152,9 +153,12 @@ std::optional<Binary> as_binary(const Node& node) {
   return named(node, kFunctions);
 }
 
-void fuse_elementwise(Graph& graph) {
+void fuse_elementwise(Graph& graph, bool joins_nodes) {
   ChainBuilder builder;
-  for_each_node(graph, [&](Node& node) { builder.visit(node); });
+  for_each_node(graph, [&](Node& node) {
+    builder.visit(node);
+    if (!joins_nodes) builder.turn_into_chain(node);
+  });
   for_each_node(graph, [&](Node& node) { builder.turn_into_chain(node); });
   graph.sweep();
 }

@@ -39,8 +39,8 @@ Rewrites epilogue_rewrites();
 Rewrites separable_rewrites();
 
 // The element-wise nodes that are left become ElementwiseChains. It is no pattern, since a chain is a tree of any
-// shape.
-void fuse_elementwise(Graph& graph);
+// shape. Without `joins_nodes` each is a chain of one.
+void fuse_elementwise(Graph& graph, bool joins_nodes);
 
 // The parts of canonical_rewrites.
 Rewrites integer_spelling_rewrites();

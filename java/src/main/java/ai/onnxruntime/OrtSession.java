@@ -292,7 +292,7 @@ public class OrtSession implements AutoCloseable {
    * CPU throws what a CPU-only ONNX Runtime throws.
    */
   public static class SessionOptions implements AutoCloseable {
-    /** ferrule optimises fully at every level but {@link #NO_OPT}. */
+    /** {@link #NO_OPT} keeps the tuned kernels but not the rewrites. The others mean all. */
     public enum OptLevel {
       NO_OPT(0),
       BASIC_OPT(1),
@@ -375,7 +375,10 @@ public class OrtSession implements AutoCloseable {
       Native.setDimension(handle, dimensionName, dimensionValue);
     }
 
-    /** The key {@code ferrule.memory_limit} sets a ceiling on the session's memory, in bytes. */
+    /**
+     * The key {@code ferrule.memory_limit} sets a ceiling on the session's memory, in bytes, and
+     * {@code ferrule.precision} takes {@code exact}, {@code default} or {@code fast}.
+     */
     public synchronized void addConfigEntry(String configKey, String configValue)
         throws OrtException {
       Native.addSessionEntry(handle, configKey, configValue);
