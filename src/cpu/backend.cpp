@@ -9,6 +9,7 @@ namespace {
 // docs/architecture.md says which kind of rewrite belongs in which stage.
 void rewrite(Graph& graph, const Machine& machine, bool joins_nodes) {
   passes::apply_everywhere(graph, canonical_rewrites());
+  unsign_bytes(graph);
   passes::apply_everywhere(graph, quantized_rewrites());
   passes::apply_everywhere(graph, dequantizing_rewrites());
   passes::apply_everywhere(graph, float_product_rewrites(machine));
@@ -16,6 +17,7 @@ void rewrite(Graph& graph, const Machine& machine, bool joins_nodes) {
   propagate_nhwc(graph);
   // Before the chains, which would otherwise take the element-wise nodes that epilogues can run for free.
   passes::apply_everywhere(graph, epilogue_rewrites());
+  keep_bytes(graph);
   if (joins_nodes) passes::apply_everywhere(graph, separable_rewrites());
   fuse_elementwise(graph, joins_nodes);
 }

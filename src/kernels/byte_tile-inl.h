@@ -6,23 +6,31 @@
 #define FERRULE_KERNELS_BYTE_TILE_INL_H
 #endif
 
+#include "kernels/bytes-inl.h"
 #include "kernels/integer.h"
 #include "kernels/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 
-using Integers = hn::RebindToSigned<Floats>;
-using IntegerVec = hn::Vec<Integers>;
+// Stores the sums as the target says. It may change them.
+void finish_sums(const SumBlock& block, const SumTarget& target);
 
-constexpr int64_t kStepBytes = kPanelWidth * kByteGroup;
-// NEON multiplies signed by signed bytes. So there, this is taken from each element of A, and from its zero point.
-constexpr int kInputShift = HWY_ARCH_ARM_A64 ? 128 : 0;
+constexpr int64_t kGroupVectorBytes = kLanes * kByteGroup;
 
-HWY_INLINE IntegerVec load_weights(const std::int8_t* strip, int64_t step, int vector) {
-  IntegerVec weights;
-  std::memcpy(&weights.raw, strip + step * kStepBytes + vector * kLanes * kByteGroup, sizeof(weights.raw));
-  return weights;
+// Calls body<kVectors>() with as many vectors as hold the columns.
+template <int kMost, class Body>
+HWY_INLINE void with_vectors(int64_t columns, const Body& body) {
+  if constexpr (kMost > 1) {
+    if (columns <= (kMost - 1) * kLanes) return with_vectors<kMost - 1>(columns, body);
+  }
+  body.template operator()<kMost>();
+}
+
+HWY_INLINE IntegerVec load_groups(const void* from, int64_t vector = 0) {
+  IntegerVec groups;
+  std::memcpy(&groups.raw, static_cast<const char*>(from) + vector * kGroupVectorBytes, sizeof(groups.raw));
+  return groups;
 }
 
 HWY_INLINE IntegerVec broadcast_group(const std::uint8_t* bytes) {
@@ -31,10 +39,69 @@ HWY_INLINE IntegerVec broadcast_group(const std::uint8_t* bytes) {
   return hn::Set(Integers(), lane);
 }
 
+// A signed field of each lane.
+template <int kBits>
+HWY_INLINE IntegerVec signed_field(IntegerVec lanes, int index) {
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), lanes);
+  return hn::ShiftRight<32 - kBits>(hn::BitCast(Integers(), hn::ShiftLeftSame(bits, 32 - kBits * (index + 1))));
+}
+
+// As assembly, these instructions need no target of their own. Highway's nearest one asks for more than VNNI
+// processors have.
+#ifndef FERRULE_ALLOW_SDOT
+#ifdef __ARM_FEATURE_DOTPROD
+#define FERRULE_ALLOW_SDOT ""
+#else
+#define FERRULE_ALLOW_SDOT ".arch armv8.2-a+dotprod\n\t"
+#endif
+#endif
+
+// NEON multiplies signed by signed bytes. So there, this is taken from each input, and from its zero point.
+constexpr int kInputShift = HWY_ARCH_ARM_A64 ? 128 : 0;
+
+// Adds the four products of bytes in each lane.
+HWY_INLINE IntegerVec add_products(IntegerVec sum, IntegerVec a, IntegerVec weights) {
+#if HWY_TARGET == HWY_AVX3
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(weights.raw));
+#elif HWY_TARGET == HWY_AVX2
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(weights.raw));
+#elif HWY_ARCH_ARM_A64
+  asm(FERRULE_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(weights.raw));
+#else
+  FERRULE_UNROLL for (int byte = 0; byte < 4; ++byte) {
+    const IntegerVec left = hn::And(hn::ShiftRightSame(a, 8 * byte), hn::Set(Integers(), 255));
+    sum = hn::Add(sum, hn::Mul(left, signed_field<8>(weights, byte)));
+  }
+#endif
+  return sum;
+}
+
 template <int kRows, int kVectors, class Body>
 HWY_INLINE void for_each_sum(IntegerVec (&sums)[kRows][kVectors], const Body& body) {
   FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
     FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) body(sums[r][v], r, v);
+  }
+}
+
+// Copies the rows, with each one's runs together.
+HWY_INLINE void gather_rows(const ByteRows& rows, std::uint8_t flip, std::uint8_t* to, int64_t stride) {
+  const ByteRows local = rows;
+  const int64_t run = local.padded_run();
+  for (const int64_t start : local.starts) {
+    std::uint8_t* next = to;
+    for (const int64_t offset : local.runs) {
+      const std::uint8_t* from = local.data + start + offset;
+      const auto move = [&](auto tag, int64_t i) FERRULE_INLINE {
+        hn::StoreU(hn::Xor(hn::LoadU(tag, from + i), hn::Set(tag, flip)), tag, next + i);
+      };
+      if (run >= 16 || kByteLanes == 1) {
+        for_overlapping<std::uint8_t>(run, move);
+      } else {
+        for (int64_t i = 0; i < run; i += kByteGroup) move(hn::CappedTag<std::uint8_t, kByteGroup>(), i);
+      }
+      next += run;
+    }
+    to += stride;
   }
 }
 

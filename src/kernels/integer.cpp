@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/integer.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/math-inl.h"
+#include "kernels/integer_amx-inl.h"
 #include "kernels/narrow_sums-inl.h"
 #include "kernels/neon_sums-inl.h"
 
@@ -14,14 +14,15 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr hn::Rebind<std::uint8_t, Floats> kBytes;
-
-// Sums of four products of bytes in each 32-bit lane.
+// Sums of four products of bytes in each 32-bit lane. It reads the rows where they lie.
 class DotSums {
  public:
-  static int64_t scratch_bytes(int64_t /*rows*/, int64_t /*depth*/) { return 0; }
+  static constexpr ByteLayout kLayout{kPanelWidth, kLanes, kByteGroup, kTileRows, 0};
 
-  explicit DotSums(const IntegerProduct& product) : product_(product) {}
+  static int64_t scratch_bytes(int64_t /*rows*/, int64_t /*depth*/) { return 0; }
+  static void prepare(const ByteRows& /*rows*/, int64_t /*depth*/, std::byte* /*scratch*/) {}
+
+  explicit DotSums(const IntegerProduct& product) : rows_(product.a), run_(rows_.padded_run()) {}
 
   template <int kVectors>
   void start_strip(const std::int8_t* weights) {
@@ -30,183 +31,155 @@ class DotSums {
 
   template <int kRows, int kVectors>
   HWY_INLINE void accumulate(int64_t row, Prefetcher prefetcher, IntegerVec (&sums)[kRows][kVectors]) const {
-    const int64_t stride = product_.a_stride;
-    const std::uint8_t* a = product_.a + row * stride;
+    const std::uint8_t* a[kRows];
+    FERRULE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = rows_.data + rows_.starts.data()[row + r];
     const std::int8_t* from = weights_;
-    for (const std::uint8_t* end = a + product_.b.depth; a < end; a += kByteGroup, from += kStepBytes) {
+    // One loop for all the runs: with two, GCC keeps a second copy of the sums.
+    const int64_t* run = rows_.runs.data();
+    const int64_t* const last_run = run + rows_.runs.size();
+    if (run == last_run || run_ == 0) return;
+    for (int64_t k = *run, end = k + run_;;) {
       IntegerVec weights[kVectors];
-      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load_weights(from, 0, v);
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load_groups(from, v);
       prefetcher.fetch();
       FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
-        const IntegerVec value = broadcast_group(a + r * stride);
-        FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = add(sums[r][v], value, weights[v]);
+        const IntegerVec value = broadcast_group(a[r] + k);
+        FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = add_products(sums[r][v], value, weights[v]);
       }
+      from += kVectors * kGroupVectorBytes;
+      k += kByteGroup;
+      if (HWY_LIKELY(k != end)) continue;
+      if (++run == last_run) return;
+      k = *run;
+      end = k + run_;
     }
   }
 
  private:
-  // Highway has no portable form of this.
-  static HWY_INLINE IntegerVec add(IntegerVec sum, IntegerVec a, IntegerVec weights) {
-    // As assembly, these need no target of their own: Highway's nearest one asks for more than VNNI processors have.
-#if HWY_TARGET == HWY_AVX3
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(weights.raw));
-#elif HWY_TARGET == HWY_AVX2
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(weights.raw));
-#else
-    const hn::RebindToUnsigned<Floats> bits;
-    FERRULE_UNROLL for (int byte = 0; byte < 4; ++byte) {
-      const IntegerVec left = hn::And(hn::ShiftRightSame(a, 8 * byte), hn::Set(Integers(), 255));
-      const IntegerVec top = hn::BitCast(Integers(), hn::ShiftLeftSame(hn::BitCast(bits, weights), 24 - 8 * byte));
-      sum = hn::Add(sum, hn::Mul(left, hn::ShiftRight<24>(top)));
-    }
-#endif
-    return sum;
-  }
-
-  const IntegerProduct& product_;
+  ByteRows rows_;
+  int64_t run_;
   const std::int8_t* weights_ = nullptr;
 };
 
-// A strip of as many columns as fit the registers. It moves down a tile at a time.
-struct Tile : TileOutput {
-  const IntegerProduct* product;
-  int64_t row;
-  int64_t column;
-  Prefetcher prefetcher;
-  // For each column.
-  IntegerVec starts[kPanelVectors];
-  Vec scales[kPanelVectors];
-  Vec biases[kPanelVectors];
-};
-
 template <class Sums, int kRows, int kVectors>
-HWY_NOINLINE void run_tile(const Sums& summer, const Tile& tile) {
-  const IntegerProduct& product = *tile.product;
-  prefetch_tile<kRows, kVectors>(tile);
-  // sum((a - za) * (w - zw)) = sum(a * w) - za * sum(w - zw) - zw * sum(a)
+HWY_NOINLINE void run_tile(const Sums& summer, int64_t row, const std::int32_t* offsets, Prefetcher prefetcher,
+                           std::int32_t* to) {
   IntegerVec sums[kRows][kVectors];
-  for_each_sum(sums, [&](IntegerVec& sum, int /*r*/, int v) FERRULE_INLINE { sum = tile.starts[v]; });
-  summer.accumulate(tile.row, tile.prefetcher, sums);
-  if (const std::int32_t* zero_points = product.b.zero_points) {
-    for_each_sum(sums, [&](IntegerVec& sum, int r, int v) FERRULE_INLINE {
-      const IntegerVec row_sum = hn::Set(Integers(), product.row_sums[tile.row + r]);
-      sum = hn::Sub(sum, hn::Mul(hn::LoadU(Integers(), zero_points + tile.column + v * kLanes), row_sum));
-    });
-  }
-  Vec reals[kRows][kVectors];
-  for_each_sum(sums, [&](IntegerVec& sum, int r, int v) FERRULE_INLINE {
-    reals[r][v] = hn::Add(hn::Mul(hn::ConvertTo(Floats(), sum), tile.scales[v]), tile.biases[v]);
-  });
-  if (tile.last_lanes == kLanes) return store_tile(tile, reals, Whole());
-  store_tile(tile, reals, Partial{tile.last_lanes});
+  for_each_sum(sums, [&](IntegerVec& sum, int /*r*/, int v)
+                         FERRULE_INLINE { sum = hn::LoadU(Integers(), offsets + v * kLanes); });
+  summer.accumulate(row, prefetcher, sums);
+  for_each_sum(sums, [&](IntegerVec& sum, int r, int v)
+                         FERRULE_INLINE { hn::Store(sum, Integers(), to + (r * kVectors + v) * kLanes); });
 }
 
-template <class Sums, int kVectors, int kRows = kTileRows>
-void run_rows(const Sums& summer, const Tile& tile, int64_t rows) {
-  if constexpr (kRows > 1) {
-    if (rows < kRows) return run_rows<Sums, kVectors, kRows - 1>(summer, tile, rows);
+// The rows of the output are far apart, so the processor does not see them coming.
+HWY_INLINE void prefetch_output(const SumBlock& block, const SumTarget& target) {
+  const int64_t size = target.element_size();
+  int64_t offset = (block.first_row * target.stride + block.first_column) * size;
+  for (int64_t row = 0; row < block.rows; ++row, offset += target.stride * size) {
+    for (int64_t line = offset; line < offset + block.columns * size; line += kCacheLine) {
+      __builtin_prefetch(static_cast<const char*>(target.data) + line, 1);
+      if (target.residual != nullptr) __builtin_prefetch(static_cast<const char*>(target.residual) + line);
+    }
   }
-  run_tile<Sums, kRows, kVectors>(summer, tile);
 }
 
+// One panel, which moves down the rows a tile at a time.
 template <class Sums, int kVectors>
-void run_strip(Sums& summer, Tile& tile) {
-  const IntegerProduct& product = *tile.product;
-  const ByteMatrix& b = product.b;
-  const Epilogue& epilogue = product.epilogue;
-  for (int v = 0; v < kVectors; ++v) {
-    const int64_t column = tile.column + v * kLanes;
-    const Partial lanes{v + 1 < kVectors ? kLanes : tile.last_lanes};
-    tile.starts[v] =
-        hn::Mul(hn::LoadU(Integers(), b.sums + column), hn::Set(Integers(), kInputShift - product.a_scale.zero_point));
-    tile.scales[v] = hn::Mul(Whole().load(b.scales + column), splat(product.a_scale.scale));
-    tile.biases[v] = epilogue.bias != nullptr ? lanes.load(epilogue.bias + column) : zero();
-  }
-  const int64_t panel = tile.column / kPanelWidth * kPanelWidth;
-  summer.template start_strip<kVectors>(b.data + panel * b.depth + (tile.column - panel) * kByteGroup);
-  tile.prefetcher.next = reinterpret_cast<const char*>(b.data + (panel + kPanelWidth) * b.depth);
-  const int64_t share = ceil_divide(kPanelWidth * b.depth, ceil_divide(product.rows, kTileRows));
-  for (tile.row = 0; tile.row < product.rows; tile.row += kTileRows, tile.prefetcher.next += share) {
-    const int64_t offset = tile.row * tile.c_stride + tile.column;
-    tile.c = product.c + offset;
-    tile.addend = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
-    run_rows<Sums, kVectors>(summer, tile, product.rows - tile.row);
+void run_strip(Sums& summer, const IntegerProduct& product, int64_t column) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  constexpr int64_t kBlockRows = 2 * kTileRows;
+  const int64_t rows = product.a.count();
+  const std::int8_t* panel = product.weights + column * product.depth;
+  const std::int32_t* offsets = product.target.offsets + column;
+  summer.template start_strip<kVectors>(panel);
+  const int64_t tiles = ceil_divide(rows, kTileRows);
+  Prefetcher prefetcher{reinterpret_cast<const char*>(panel) + kWidth * product.depth,
+                        HWY_MIN(kCacheLine, ceil_divide(kWidth * kByteGroup, tiles))};
+  const int64_t share = ceil_divide(kWidth * product.depth, tiles);
+  alignas(kCacheLine) std::int32_t sums[kBlockRows * kWidth];
+  SumBlock block{sums, kWidth, 0, 0, column, HWY_MIN(kWidth, product.columns - column)};
+  for (; block.first_row < rows; block.first_row += kBlockRows) {
+    block.rows = HWY_MIN(kBlockRows, rows - block.first_row);
+    prefetch_output(block, product.target);
+    int64_t row = 0;
+    const auto run_tiles = [&]<int kRows>() FERRULE_INLINE {
+      for (; row + kRows <= block.rows; row += kRows, prefetcher.next += share) {
+        run_tile<Sums, kRows, kVectors>(summer, block.first_row + row, offsets, prefetcher, sums + row * kWidth);
+      }
+    };
+    run_tiles.template operator()<kTileRows>();
+    run_tiles.template operator()<4>();
+    run_tiles.template operator()<2>();
+    run_tiles.template operator()<1>();
+    finish_sums(block, product.target);
   }
 }
 
 template <class Sums>
 void multiply(const IntegerProduct& product) {
-  const Epilogue& epilogue = product.epilogue;
   Sums summer(product);
-  Activator activator{
-      epilogue, {product.c, product.b.columns, product.rows, product.last_column}, product.first_column};
-  Tile tile{};
-  tile.product = &product;
-  tile.c_stride = product.b.columns;
-  tile.clamps = epilogue.clamps();
-  tile.low = epilogue.low;
-  tile.high = epilogue.high;
-  tile.prefetcher.step = HWY_MIN(kCacheLine, ceil_divide(kStepBytes, ceil_divide(product.rows, kTileRows)));
-  for (int64_t column = product.first_column, width = 0; column < product.last_column; column += width) {
-    // A narrow last panel goes a vector at a time, which saves compiling a tile for every width.
-    const int64_t left = product.last_column - column;
-    width = HWY_MIN(left, left > kPanelWidth - kLanes ? kPanelWidth : kLanes);
-    tile.column = column;
-    tile.last_lanes = (width - 1) % kLanes + 1;
-    width > kLanes ? run_strip<Sums, kPanelVectors>(summer, tile) : run_strip<Sums, 1>(summer, tile);
-    activator.reach(column + width);
+  for (int64_t column = 0; column < product.columns; column += kPanelWidth) {
+    with_vectors<kPanelVectors>(product.columns - column,
+                                [&]<int kVectors>() { run_strip<Sums, kVectors>(summer, product, column); });
   }
 }
 
-std::int32_t sum(const std::uint8_t* bytes, int64_t count) {
-  IntegerVec sums = hn::Zero(Integers());
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes)
-    sums = hn::Add(sums, hn::PromoteTo(Integers(), hn::LoadU(kBytes, bytes + i)));
-  auto total = static_cast<std::uint32_t>(hn::GetLane(hn::SumOfLanes(Integers(), sums)));
-  for (; i < count; ++i) total += bytes[i];
-  return static_cast<std::int32_t>(total - kInputShift * count);
+void sum_columns(std::int8_t* panel, int64_t width, int64_t depth, std::int32_t* sums) {
+  for (int64_t column = 0; column < width; column += kLanes) {
+    IntegerVec sum = hn::Zero(Integers());
+    for (int64_t k = 0; k < depth; k += kByteGroup) {
+      const IntegerVec groups = load_groups(panel + k * width + column * kByteGroup);
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+      sum = hn::Add(sum, NarrowSums::sum_of_bytes(groups));
+#else
+      FERRULE_UNROLL for (int byte = 0; byte < 4; ++byte) sum = hn::Add(sum, signed_field<8>(groups, byte));
+#endif
+    }
+    hn::StoreU(sum, Integers(), sums + column);
+  }
 }
 
-void quantize(const float* x, int64_t count, ByteScale scale, std::uint8_t* y) {
-  const auto zero_point = static_cast<float>(scale.zero_point);
-  const hn::RebindToUnsigned<Floats> bits;
-  // Only the low byte is kept, in which adding 128 flips the top bit.
-  const auto shift = hn::Set(bits, static_cast<std::uint32_t>(scale.zero_point + (scale.is_signed ? 128 : 0)));
-  for_vectors(count, [&](int64_t i, auto access) FERRULE_INLINE {
-    const Vec steps =
-        rounded_steps(access.load(x + i), splat(scale.scale), splat(-zero_point), splat(255 - zero_point));
-    const auto bytes = hn::TruncateTo(kBytes, hn::Add(hn::BitCast(bits, steps), shift));
-    if (access.count == kLanes) return hn::StoreU(bytes, kBytes, y + i);
-    std::uint8_t lanes[kLanes];
-    hn::StoreU(bytes, kBytes, lanes);
-    std::memcpy(y + i, lanes, static_cast<size_t>(access.count));
-  });
+void sum_rows(const ByteRows& rows, int input_shift, std::int32_t* sums) {
+  using Wide = hn::DFromV<decltype(hn::SumsOf8(ByteVec()))>;
+  const auto shifts = static_cast<std::uint64_t>(input_shift * rows.run) * rows.runs.size();
+  for (const int64_t start : rows.starts) {
+    auto sum = hn::Zero(Wide());
+    for (const int64_t offset : rows.runs) {
+      for (int64_t i = 0; i < rows.run; i += kByteLanes) {
+        const ByteVec bytes = load_first(Bytes(), rows.data + start + offset + i, HWY_MIN(kByteLanes, rows.run - i));
+        sum = hn::Add(sum, hn::SumsOf8(bytes));
+      }
+    }
+    *sums++ = static_cast<std::int32_t>(hn::GetLane(hn::SumOfLanes(Wide(), sum)) - shifts);
+  }
 }
 
-void dequantize(const std::uint8_t* x, int64_t count, ByteScale scale, float* y) {
-  const auto flip = hn::Set(kBytes, scale.is_signed ? 128 : 0);
-  for_vectors(count, [&](int64_t i, auto access) FERRULE_INLINE {
-    std::uint8_t bytes[kLanes] = {};
-    std::memcpy(bytes, x + i, static_cast<size_t>(access.count));
-    const IntegerVec steps = hn::Sub(hn::PromoteTo(Integers(), hn::Xor(hn::LoadU(kBytes, bytes), flip)),
-                                     hn::Set(Integers(), scale.zero_point));
-    access.store(hn::Mul(hn::ConvertTo(Floats(), steps), splat(scale.scale)), y + i);
-  });
-}
+template <class Sums, auto kMultiply = multiply<Sums>, auto kFinishPanel = sum_columns>
+constexpr IntegerKernels kTableWith{Sums::kLayout,       kFinishPanel,  sum_rows,
+                                    Sums::scratch_bytes, Sums::prepare, kMultiply};
 
-template <class Sums>
-constexpr IntegerKernels kTableWith{Sums::scratch_bytes, sum, multiply<Sums>, quantize, dequantize};
+constexpr IntegerKernels kAmxTable = kTableWith<AmxSums<AmxUnit>, AmxSums<AmxUnit>::multiply>;
+constexpr IntegerKernels kAmxModelTable = kTableWith<AmxSums<AmxModel>, AmxSums<AmxModel>::multiply>;
 
 #if HWY_ARCH_ARM_A64
-constexpr IntegerKernels kByteTable = kTableWith<NeonSums<WithDotProduct>>;
+void finish_i8mm_panel(std::int8_t* panel, int64_t width, int64_t depth, std::int32_t* sums) {
+  sum_columns(panel, width, depth, sums);
+  I8mmSums::reorder(panel, width, depth);
+}
+
+constexpr IntegerKernels kDotTable = kTableWith<NeonSums<WithDotProduct>>;
 constexpr IntegerKernels kTable = kTableWith<NeonSums<WithWidening>>;
-#elif HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-constexpr IntegerKernels kByteTable = kTableWith<DotSums>;
+constexpr IntegerKernels kI8mmTable = kTableWith<I8mmSums, multiply<I8mmSums>, finish_i8mm_panel>;
+#else
+constexpr IntegerKernels kDotTable = kTableWith<DotSums>;
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 constexpr IntegerKernels kTable = kTableWith<NarrowSums>;
 #else
-constexpr IntegerKernels kByteTable = kTableWith<DotSums>;
-constexpr IntegerKernels kTable = kByteTable;
+constexpr IntegerKernels kTable = kDotTable;
+#endif
+// No other processor has that feature, so nothing chooses this table.
+constexpr IntegerKernels kI8mmTable = kTable;
 #endif
 
 }  // namespace
@@ -221,7 +194,19 @@ const IntegerKernels& widening_integer_kernels(Isa isa) {
 }
 
 const IntegerKernels& dot_integer_kernels(Isa isa) {
-  return FERRULE_TABLE_FOR(isa, kByteTable);
+  return FERRULE_TABLE_FOR(isa, kDotTable);
+}
+
+const IntegerKernels& i8mm_integer_kernels(Isa isa) {
+  return FERRULE_TABLE_FOR(isa, kI8mmTable);
+}
+
+const IntegerKernels& amx_integer_kernels(Isa isa) {
+  return FERRULE_TABLE_FOR(isa, kAmxTable);
+}
+
+const IntegerKernels& modelled_amx_integer_kernels(Isa isa) {
+  return FERRULE_TABLE_FOR(isa, kAmxModelTable);
 }
 
 }  // namespace ferrule::kernels

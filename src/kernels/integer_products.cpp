@@ -15,6 +15,11 @@ std::vector<ProductKernel> byte_product_kernels() {
     add(vectors, widening_integer_kernels);
     add(vectors | byte_products, dot_integer_kernels);
   }
+  add(kDotProduct | kI8mm, i8mm_integer_kernels);
+  add(kAvx2 | kAvx512 | kAvx512Vnni | kAmx, amx_integer_kernels);
+  // The model is only there when it is asked for, so it then comes before all the others.
+  for (const Features vectors : {Features{0}, kAvx2, kAvx2 | kAvx512})
+    add(vectors | kAmxModel, modelled_amx_integer_kernels);
   return kernels;
 }
 

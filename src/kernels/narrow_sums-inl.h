@@ -19,18 +19,50 @@ namespace ferrule::kernels::HWY_NAMESPACE {
 
 class NarrowSums {
  public:
+  static constexpr ByteLayout kLayout{kPanelWidth, kLanes, kByteGroup, kTileRows, 0};
+
+  // The rows, the lows and the ranges, and then the runs and the other steps.
   static int64_t scratch_bytes(int64_t rows, int64_t depth) {
     return (rows + 2) * stride_for(depth) + depth / kByteGroup * int64_t{sizeof(Run) + sizeof(std::int32_t)};
   }
 
-  explicit NarrowSums(const IntegerProduct& product)
-      : steps_(product.b.depth / kByteGroup),
-        // Finding the runs costs as much as they save in one tile.
-        has_runs_(product.rows > kTileRows),
-        a_(product.a),
-        stride_(product.a_stride) {
-    if (has_runs_) subtract_lows(product);
+  // Copies the rows. Where there will be runs, it takes the lowest value of each of their columns from them.
+  static void prepare(const ByteRows& rows, int64_t depth, std::byte* scratch) {
+    const int64_t count = rows.count();
+    const int64_t stride = stride_for(depth);
+    auto* copy = reinterpret_cast<std::uint8_t*>(scratch);
+    gather_rows(rows, 0, copy, stride);
+    if (!has_runs(count)) return;
+    for (std::uint8_t* column = copy; column < copy + depth; column += kByteLanes) {
+      ByteVec low = hn::Load(Bytes(), column);
+      ByteVec high = low;
+      for (int64_t row = 1; row < count; ++row) {
+        low = hn::Min(low, hn::Load(Bytes(), column + row * stride));
+        high = hn::Max(high, hn::Load(Bytes(), column + row * stride));
+      }
+      hn::Store(low, Bytes(), column + count * stride);
+      hn::Store(hn::Sub(high, low), Bytes(), column + (count + 1) * stride);
+      if (hn::AllTrue(Bytes(), hn::Eq(low, hn::Zero(Bytes())))) continue;
+      for (int64_t row = 0; row < count; ++row) {
+        hn::Store(hn::Sub(hn::Load(Bytes(), column + row * stride), low), Bytes(), column + row * stride);
+      }
+    }
   }
+
+  // Of the four signed bytes in each lane.
+  static HWY_INLINE IntegerVec sum_of_bytes(IntegerVec groups) {
+    return widened(hn::BitCast(Integers(), byte_products(hn::Set(Integers(), 0x01010101), groups)));
+  }
+
+  explicit NarrowSums(const IntegerProduct& product)
+      : steps_(product.depth / kByteGroup),
+        has_runs_(has_runs(product.a.count())),
+        a_(reinterpret_cast<const std::uint8_t*>(product.scratch)),
+        stride_(stride_for(product.depth)),
+        lows_(a_ + product.a.count() * stride_),
+        ranges_(lows_ + stride_),
+        runs_(reinterpret_cast<Run*>(product.scratch + (product.a.count() + 2) * stride_)),
+        wide_(reinterpret_cast<std::int32_t*>(runs_ + steps_)) {}
 
   template <int kVectors>
   void start_strip(const std::int8_t* weights) {
@@ -76,6 +108,9 @@ class NarrowSums {
     int64_t last_step;
   };
 
+  // Finding the runs costs as much as they save in one tile.
+  static bool has_runs(int64_t rows) { return rows > kTileRows; }
+
   // An odd number of cache lines, so that the rows of a tile fall into different sets of the cache.
   static int64_t stride_for(int64_t depth) { return (ceil_divide(depth, kCacheLine) | 1) * kCacheLine; }
 
@@ -89,35 +124,6 @@ class NarrowSums {
   static HWY_INLINE IntegerVec widened(IntegerVec halves) {
     asm("vpmaddwd %1, %0, %0" : "+v"(halves.raw) : "v"(hn::Set(Halves(), 1).raw));
     return halves;
-  }
-
-  // Copies A, less the lowest value of each of its columns.
-  void subtract_lows(const IntegerProduct& product) {
-    const hn::Repartition<std::uint8_t, Floats> bytes;
-    stride_ = stride_for(product.b.depth);
-    auto* rows = reinterpret_cast<std::uint8_t*>(product.scratch);
-    a_ = rows;
-    lows_ = rows + product.rows * stride_;
-    ranges_ = lows_ + stride_;
-    runs_ = reinterpret_cast<Run*>(ranges_ + stride_);
-    wide_ = reinterpret_cast<std::int32_t*>(runs_ + steps_);
-    const int64_t count = product.rows;
-    const int64_t from_stride = product.a_stride;
-    const int64_t to_stride = stride_;
-    for (int64_t k = 0; k < product.b.depth; k += kLanes * kByteGroup) {
-      const std::uint8_t* from = product.a + k;
-      auto low = hn::LoadU(bytes, from);
-      auto high = low;
-      for (int64_t row = 1; row < count; ++row) {
-        low = hn::Min(low, hn::LoadU(bytes, from + row * from_stride));
-        high = hn::Max(high, hn::LoadU(bytes, from + row * from_stride));
-      }
-      hn::Store(low, bytes, lows_ + k);
-      hn::Store(hn::Sub(high, low), bytes, ranges_ + k);
-      for (int64_t row = 0; row < count; ++row) {
-        hn::Store(hn::Sub(hn::LoadU(bytes, from + row * from_stride), low), bytes, rows + row * to_stride + k);
-      }
-    }
   }
 
   // Each 16-bit sum of a run lies between -`below` and `spread` - `below`.
@@ -161,7 +167,7 @@ class NarrowSums {
       HalfVec largest = hn::Zero(Halves());
       HalfVec fullest = hn::Zero(Halves());
       FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const auto weights = hn::BitCast(bytes, load_weights(weights_, step, v));
+        const auto weights = hn::BitCast(bytes, load_groups(weights_, step * kVectors + v));
         ups[v] = byte_products(range, hn::BitCast(Integers(), hn::Max(weights, hn::Zero(bytes))));
         downs[v] = hn::Sub(hn::Zero(Halves()),
                            byte_products(range, hn::BitCast(Integers(), hn::Min(weights, hn::Zero(bytes)))));
@@ -193,12 +199,12 @@ class NarrowSums {
   HWY_INLINE void add_narrow(const std::uint8_t* a, const Run& run, Prefetcher& prefetcher,
                              IntegerVec (&sums)[kRows][kVectors]) const {
     const int64_t stride = stride_;
-    const std::int8_t* from = weights_ + run.first_step * kStepBytes;
+    const std::int8_t* from = weights_ + run.first_step * kVectors * kGroupVectorBytes;
     const std::uint8_t* end = a + run.last_step * kByteGroup;
     a += run.first_step * kByteGroup;
     const auto add_step = [&]() FERRULE_INLINE {
       IntegerVec weights[kVectors];
-      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load_weights(from, 0, v);
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load_groups(from, v);
       FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
         IntegerVec value = broadcast_group(a + r * stride);
         IntegerVec pairs;
@@ -215,7 +221,7 @@ class NarrowSums {
         }
       }
       a += kByteGroup;
-      from += kStepBytes;
+      from += kVectors * kGroupVectorBytes;
     };
     // With so little in a step, the loop's own instructions count.
     if constexpr (kVectors == 2 && kRows > 3) {
@@ -233,7 +239,7 @@ class NarrowSums {
     FERRULE_UNROLL for (int odd = 0; odd < 2; ++odd) {
       hn::Vec<decltype(shorts)> weights[kVectors];
       FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const auto both = hn::BitCast(shorts, load_weights(weights_, step, v));
+        const auto both = hn::BitCast(shorts, load_groups(weights_, step * kVectors + v));
         weights[v] = hn::ShiftRight<8>(odd == 1 ? both : hn::ShiftLeft<8>(both));
       }
       FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -257,12 +263,12 @@ class NarrowSums {
   bool has_runs_;
   const std::uint8_t* a_;
   int64_t stride_;
-  std::uint8_t* lows_ = nullptr;
-  std::uint8_t* ranges_ = nullptr;
+  const std::uint8_t* lows_;
+  const std::uint8_t* ranges_;
+  Run* runs_;
+  std::int32_t* wide_;  // the steps that are in no run
   const std::int8_t* weights_ = nullptr;
-  Run* runs_ = nullptr;
   const Run* runs_end_ = nullptr;
-  std::int32_t* wide_ = nullptr;  // the steps that are in no run
   const std::int32_t* wide_end_ = nullptr;
 };
 

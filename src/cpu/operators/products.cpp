@@ -129,20 +129,12 @@ OperatorFamily product_operators() {
   constexpr std::string_view kActivation = "activation:string activation_parameters:floats";
   // `scale` multiplies the product, and is folded into the weights or their scales.
   constexpr std::string_view kMatrix = "transposed_weights:flag scale:float=1";
-  // An int8 product takes floats, and quantises them to unsigned bytes: with a fixed scale and zero point, or with
-  // those of each input's range, as DynamicQuantizeLinear does.
-  constexpr std::string_view kInt8 = "input_quantization:static|dynamic! input_scale:float input_zero_point:int";
   const Strings inputs{"input", "weights", "bias", "residual", "weight_scales", "weight_zero_points"};
   return {
       {.name = kDense,
        .inputs = {2, 4},
        .make = make<Dense>,
        .attributes = {kActivation, kMatrix},
-       .input_names = inputs},
-      {.name = kInt8Dense,
-       .inputs = {2, 6},
-       .make = make<Dense>,
-       .attributes = {kActivation, kMatrix, kInt8},
        .input_names = inputs},
       // Weights are `packed` as MatMulNBits has them, or are an element each, as DequantizeLinear has them: in `rows`
       // of [depth, columns], or in `columns` of [columns, depth]. Scales and zero points are laid out likewise.
@@ -160,11 +152,6 @@ OperatorFamily product_operators() {
        .inputs = {2, 4},
        .make = make<NhwcConv>,
        .attributes = {kActivation, kConvolutionAttributes, "output_padding:ints output_shape:ints"},
-       .input_names = inputs},
-      {.name = kNhwcInt8Conv,
-       .inputs = {2, 6},
-       .make = make<NhwcConv>,
-       .attributes = {kActivation, kConvolutionAttributes, kInt8},
        .input_names = inputs},
       {.name = kNhwcSeparableConv,
        .inputs = {2, 8},

@@ -1,19 +1,21 @@
 // Spells the integer products of quantised models as float ones of dequantised operands, which is how QDQ models have
-// them. The later rewrites then need to know that one form only.
+// them. The later rewrites then need to know that one form only. Those with computed weights or scales stay as they
+// are, and only take in the nodes that scale their sums.
 #include "base/convert.h"
+#include "cpu/operators/quantized.h"
 #include "cpu/rewrites/building.h"
 #include "cpu/steps/quantized.h"
 
 namespace ferrule::cpu {
 namespace {
 
-enum : passes::Capture { kSums, kFactor };
+enum : passes::Capture { kSums, kFactor, kTerm };
 
 constexpr std::string_view kBadParameters =
     "it needs one float32 scale for the input, and constant ones for the weights or for each of their columns";
 
-bool is_single(const EdgePtr& edge) {
-  return !edge || (edge->fact.dims && edge->fact.dims->size() <= 1 && product(*edge->fact.dims).is(1));
+bool is_fixed(const EdgePtr& edge) {
+  return !edge || number_of(edge);
 }
 
 bool is_convolution(const Node& node) {
@@ -79,7 +81,8 @@ enum : size_t { kX, kXScale, kXZero, kW, kWScale, kWZero, kYScale, kYZero, kBias
 bool can_spell_linear(Match& match) {
   const Node& node = *match.root;
   return IntegerProduct(node, kW).has_usable_weights(match) && is_float(node.input(kYScale)) &&
-         is_single(node.input(kYScale)) && is_single(node.input(kYZero)) &&
+         is_fixed(node.input(kXScale)) && is_fixed(node.input(kXZero)) && is_fixed(node.input(kYScale)) &&
+         is_fixed(node.input(kYZero)) && is_single(node.input(kYScale)) && is_single(node.input(kYZero)) &&
          types::kBytes.contains(node.input(kX)->fact.dtype) && types::kBytes.contains(node.output()->fact.dtype);
 }
 
@@ -116,17 +119,46 @@ Scales scales_of(const EdgePtr& factor) {
   return {both->input(1 - fixed), both->input(fixed)};
 }
 
+// Whether a term has one number, or runs along the product's columns or filters, and adds no axes.
+bool runs_along_columns(const Node& node, const EdgePtr& term) {
+  const size_t rank = rank_of(node.output()).value_or(1);
+  if (rank_of(term).value_or(SIZE_MAX) > rank) return false;
+  const size_t from_end = is_convolution(node) ? rank - 1 : 1;
+  const Dims& dims = *term->fact.dims;
+  return product(dims).is(1) ||
+         (from_end > 0 && dims.size() >= from_end && surely_equal(dims[dims.size() - from_end], product(dims)));
+}
+
 bool can_spell_scaled(Match& match) {
   const Node& node = match.node(kSums);
   if (!is_float(match.root->output()) || !IntegerProduct(node, 1).has_usable_weights(match)) return false;
-  // The scales must run along the columns or the filters, and add no axes.
   const Scales scales = scales_of(match[kFactor]);
-  const size_t rank = rank_of(node.output()).value_or(1);
-  const size_t from_end = is_convolution(node) ? rank - 1 : 1;
-  if (!scales.weights->is_constant() || rank_of(scales.weights) > rank || rank_of(scales.input) > rank) return false;
-  const Dims& dims = *scales.weights->fact.dims;
-  return product(dims).is(1) ||
-         (from_end > 0 && dims.size() >= from_end && surely_equal(dims[dims.size() - from_end], product(dims)));
+  const Node* quantize = producer_of(node.input(0), "DynamicQuantizeLinear");
+  const bool is_dynamic =
+      quantize != nullptr && quantize->outputs() == std::vector{node.input(0), scales.input, node.input(2)};
+  return (is_dynamic || (is_fixed(scales.input) && is_fixed(node.input(2)))) && scales.weights->is_constant() &&
+         rank_of(scales.input) <= rank_of(node.output()).value_or(1) && runs_along_columns(node, scales.weights);
+}
+
+bool can_take_scales(Match& match) {
+  const Node& node = match.node(kSums);
+  if (!suits_integer_kernels(node) || rank_of(node.input(1)) < 2U) return false;
+  const Dims& weights = *node.input(1)->fact.dims;
+  const auto fits = [&](const EdgePtr& term, DType dtype) {
+    if (term->fact.dtype != dtype || !runs_along_columns(node, term)) return false;
+    const Dim count = product(*term->fact.dims);
+    return count.is(1) || surely_equal(count, is_convolution(node) ? weights.front() : weights.back());
+  };
+  return is_float(match.root->output()) && fits(match[kFactor], DType::Float32) &&
+         (!match[kTerm] || fits(match[kTerm], DType::Int32));
+}
+
+EdgePtr take_scales(const Match& match, const Builder& add) {
+  const Node& node = match.node(kSums);
+  const char* type = is_convolution(node) ? kScaledConvInteger : kScaledMatMulInteger;
+  return add_internal(add, node, type,
+                      {node.input(0), node.input(1), node.input(2), node.input(3), match[kFactor], match[kTerm]},
+                      attributes_for(type, node));
 }
 
 EdgePtr spell_scaled(const Match& match, const Builder& add) {
@@ -142,7 +174,9 @@ Rewrites integer_spelling_rewrites() {
   return {{either({op("QLinearConv", {}), op("QLinearMatMul", {})}), can_spell_linear, spell_linear, "QLinear product",
            kBadParameters},
           {op("Mul", {op("Cast", {sums}), any(kFactor)}), can_spell_scaled, spell_scaled, "scaled integer product",
-           kBadParameters}};
+           kBadParameters},
+          {op("Mul", {op("Cast", {either({sums, op("Add", {sums, any(kTerm)})})}), any(kFactor)}), can_take_scales,
+           take_scales, "scaled integer product", "its terms are neither one number nor one for each column"}};
 }
 
 }  // namespace ferrule::cpu

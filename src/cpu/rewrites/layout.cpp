@@ -8,6 +8,7 @@
 #include "cpu/operators/nhwc.h"
 #include "cpu/rewrites/building.h"
 #include "cpu/rewrites/elementwise.h"
+#include "cpu/steps/quantized.h"
 #include "passes/declines.h"
 
 namespace ferrule::cpu {
@@ -104,6 +105,7 @@ bool adapt_resize(const Node& node, NhwcForm& form, size_t rank) {
 
 // Changes what refers to axes. False if the node cannot work on another layout.
 bool adapt(const Node& node, NhwcForm& form, size_t rank) {
+  if (is_one_of(node, {"QuantizeLinear", "DequantizeLinear"})) return is_single(node.input(1));
   if (node.is("Concat") || is_elementwise(node)) {
     form.image_count = node.is("Clip") ? 1 : node.inputs().size();
     return !node.is("Concat") || form.move_axis_attribute(rank);
@@ -123,7 +125,8 @@ bool adapt(const Node& node, NhwcForm& form, size_t rank) {
 class LayoutPropagator {
  public:
   void visit(Node& node) {
-    if (!node.op || node.outputs().empty() || !is_float(node.output())) return;
+    if (!node.op || node.outputs().empty()) return;
+    if (!is_float(node.output()) && !types::kBytes.contains(node.output()->fact.dtype)) return;
     if (node.is("Transpose")) return merge_transposes(node);
     if (node.is("Reshape")) return move_shuffle(node);
     // A node follows only where an input is NHWC already.

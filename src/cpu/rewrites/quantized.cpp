@@ -1,8 +1,8 @@
 // Chooses the products that run on quantised weights, and turns the rest of a quantised model into floats.
 #include "cpu/steps/quantized.h"
 
+#include "cpu/operators/quantized.h"
 #include "cpu/rewrites/building.h"
-#include "kernels/integer.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -49,7 +49,6 @@ bool suits_int8(Match& match) {
   }
   const Shape shape = shape_of(dequantize.input(0));
   if (node.is("Conv")) {
-    if (node.attributes.get<int64_t>("group") != 1) return match.decline("it has several groups");
     if (shape.rank() < 3 || rank_of(node.output()).value_or(6) > 5)
       return match.decline("it has over three spatial axes");
     if (node.input(2) && !is_float_constant(node.input(2))) return match.decline("its bias is not a constant");
@@ -68,11 +67,7 @@ EdgePtr add_int8_product(const Match& match, const Builder& add) {
   const Node& weights = match.node(kWeights);
   Attributes attributes = node.is("Conv") ? attributes_for(kNhwcInt8Conv, node) : Attributes();
   const std::optional<kernels::ByteScale> scale = byte_scale_of(match.node(kInput));
-  attributes.set("input_quantization", std::string(scale ? "static" : "dynamic"));
-  if (scale) {
-    attributes.set("input_scale", scale->scale);
-    attributes.set("input_zero_point", int64_t{scale->zero_point});
-  }
+  if (scale) set_scale(attributes, "input", *scale);
   if (match[kTranspose]) attributes.set("transposed_weights", int64_t{1});
   const std::vector<EdgePtr> inputs{scale ? match[kInput] : dynamic_source(match.node(kInput)),
                                     weights.input(0),
@@ -82,6 +77,44 @@ EdgePtr add_int8_product(const Match& match, const Builder& add) {
                                     weights.input(2)};
   return node.is("Conv") ? add_nhwc(add, node, kNhwcInt8Conv, inputs, attributes)
                          : add_internal(add, node, kInt8Dense, inputs, attributes);
+}
+
+// Attention's scores and its mixing of values, in a model that quantises both.
+bool multiplies_activations(Match& match) {
+  if (!byte_scale_of(*match.root) || !byte_scale_of(match.node(kInput)) || !byte_scale_of(match.node(kWeights)) ||
+      rank_of(match[kWeights]).value_or(0) < 2) {
+    return false;
+  }
+  const Dim& depth = match[kWeights]->fact.dims->end()[-2];
+  return (depth.is_number() && depth.number() <= kDeepestExactSum) || match.decline("its sums could overflow 32 bits");
+}
+
+EdgePtr add_linear_matmul(const Match& match, const Builder& add) {
+  std::vector<EdgePtr> inputs;
+  for (const Node* node : {&match.node(kInput), &match.node(kWeights), match.root}) {
+    const auto [scale, zero_point] = constants_for(byte_scale_of(*node).value());
+    if (node != match.root) inputs.push_back(node->input(0));
+    inputs.insert(inputs.end(), {scale, zero_point});
+  }
+  return add("QLinearMatMul", inputs);
+}
+
+// With few channels, a vector of bytes would be nearly empty.
+bool pools_many_channels(Match& match) {
+  const Node& node = *match.root;
+  const size_t rank = rank_of(node.output()).value_or(0);
+  if (node.outputs().size() != 1 || rank < 3 || rank > 5) return false;
+  const Dim& channels = (*node.output()->fact.dims)[1];
+  return !channels.is_number() || channels.number() >= 8;
+}
+
+bool is_byte_max_pool(const Node& node) {
+  return node.is("MaxPool") && types::kBytes.contains(node.output()->fact.dtype);
+}
+
+EdgePtr add_byte_max_pool(const Match& match, const Builder& add) {
+  const Node& node = *match.root;
+  return add_nhwc(add, node, kNhwcInt8MaxPool, {node.input(0)}, attributes_for(kNhwcInt8MaxPool, node));
 }
 
 int64_t bits_of(DType dtype) {
@@ -174,19 +207,8 @@ bool is_round_trip(Match& match) {
   return there && back && there->scale == back->scale && there->zero_point == back->zero_point;
 }
 
-// An int8 product quantises its input in just this way, so it needs no rounding before it.
-bool rounds_itself(const Use& use) {
-  const Node& user = *use.node;
-  if (user.is("Transpose")) {
-    const Node* next = user.output()->only_user();
-    return next != nullptr && is_internal(*next, kNhwcInt8Conv) && next->attributes.has("input_scale");
-  }
-  return is_internal(user, kInt8Dense) && use.input == ProductInput::kInput && user.attributes.has("input_scale");
-}
-
 EdgePtr merge_round_trip(const Match& match, const Builder& add) {
   const EdgePtr& real = match.node(kInput).input(0);
-  if (std::ranges::all_of(match.root->output()->uses(), rounds_itself)) return real;
   const kernels::ByteScale scale = byte_scale_of(*match.root).value();
   const auto zero_point = static_cast<float>(scale.zero_point);
   const Attributes attributes{{"scale", scale.scale}, {"low", -zero_point}, {"high", 255 - zero_point}};
@@ -205,13 +227,20 @@ Rewrites quantized_rewrites() {
        "n-bit product"},
       {op_where(is_matmul_nbits, {any(), any(), stored_constant(kScales)}), suits_packed_blocks, add_packed_product,
        "n-bit product"},
+      {op("QuantizeLinear", {op("MatMul", {input, op("DequantizeLinear", {}).as(kWeights).shared()})}),
+       multiplies_activations, add_linear_matmul, "int8 product", "its operands do not each have one constant scale"},
+      {op_where(is_byte_max_pool, {}), pools_many_channels, add_byte_max_pool, "NHWC pool",
+       "it has few channels, a second output or over three spatial axes"},
       {op("Gather", {weights}), has_one_scale, gather_first, "quantised table", "it has more than one scale"},
   };
 }
 
 Rewrites dequantizing_rewrites() {
-  return {{op("DequantizeLinear", {constant()}), passes::always, fold_root, "constant weights", kNotFoldable},
-          {op("DequantizeLinear", {op("QuantizeLinear", {}).as(kInput).shared()}), is_round_trip, merge_round_trip,
+  return {{op("DequantizeLinear", {constant()}), passes::always, fold_root, "constant weights", kNotFoldable}};
+}
+
+Rewrites round_trip_rewrites() {
+  return {{op("DequantizeLinear", {op("QuantizeLinear", {}).as(kInput).shared()}), is_round_trip, merge_round_trip,
            "quantisation round trip", "the two nodes do not have the same one constant scale and zero point"}};
 }
 

@@ -17,8 +17,7 @@ Rewrites canonical_rewrites();
 // Products of dequantised weights become Int8Dense, NhwcInt8Conv or NBitDense.
 Rewrites quantized_rewrites();
 
-// Weights that are still quantised become floats, and a QuantizeLinear with its DequantizeLinear becomes one function.
-// So the tensors between steps are always floats.
+// Weights that are still quantised become floats.
 Rewrites dequantizing_rewrites();
 
 // Products of constant weights become Dense, NhwcConv or NhwcConvTranspose, and pools their NHWC forms. Each NHWC node
@@ -35,12 +34,23 @@ void propagate_nhwc(Graph& graph);
 // A fused product takes in the scale, bias, residual and activation that follow it, in that order.
 Rewrites epilogue_rewrites();
 
+// Layers between a DequantizeLinear and a QuantizeLinear take and give bytes, where there are kernels for that. Each
+// pair of the two that is left becomes one function of floats.
+void keep_bytes(Graph& graph);
+
+// Signed bytes that are only ever dequantised become unsigned, which is what the products take. It is no pattern, since
+// it changes a node together with all its users.
+void unsign_bytes(Graph& graph);
+
 // A depthwise convolution takes in the pointwise ones beside it.
 Rewrites separable_rewrites();
 
 // The element-wise nodes that are left become ElementwiseChains. It is no pattern, since a chain is a tree of any
 // shape. Without `joins_nodes` each is a chain of one.
 void fuse_elementwise(Graph& graph, bool joins_nodes);
+
+// A part of keep_bytes.
+Rewrites round_trip_rewrites();
 
 // The parts of canonical_rewrites.
 Rewrites integer_spelling_rewrites();

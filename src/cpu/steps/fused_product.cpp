@@ -1,6 +1,7 @@
 // The step of every fused product: a layer's loops, with the residual.
 #include <array>
 
+#include "cpu/operators/quantized.h"
 #include "cpu/steps/depthwise.h"
 #include "cpu/steps/steps.h"
 
@@ -77,7 +78,6 @@ std::unique_ptr<ProductLayer> make_layer(const Node& node, const Lowering& lower
   if (is_internal(node, kDense)) return make_dense(spec, lowering);
   if (is_internal(node, kNBitDense)) return make_nbit_dense(spec, lowering);
   if (is_internal(node, kNhwcConvTranspose)) return make_transposed_convolution(spec, lowering);
-  if (!is_internal(node, kNhwcConv)) return make_integer_product(spec, lowering);
   switch (method_of(node.attributes)) {
     case ConvolutionMethod::Depthwise: return std::make_unique<Depthwise>(spec, lowering);
     case ConvolutionMethod::Winograd: return make_winograd_convolution(spec, lowering);
@@ -89,7 +89,7 @@ std::unique_ptr<ProductLayer> make_layer(const Node& node, const Lowering& lower
 }  // namespace
 
 Tuned tune_product(const Node& node, const Lowering& lowering) {
-  if (!is_fused_product(node)) return nullptr;
+  if (!is_fused_product(node) || is_int8_product(node)) return nullptr;
   return std::make_shared<FusedProduct>(node, make_layer(node, lowering), lowering.machine);
 }
 

@@ -64,7 +64,6 @@ class ProductLayer {
 
 std::unique_ptr<ProductLayer> make_dense(const LayerSpec& spec, const Lowering& lowering);
 std::unique_ptr<ProductLayer> make_nbit_dense(const LayerSpec& spec, const Lowering& lowering);
-std::unique_ptr<ProductLayer> make_integer_product(const LayerSpec& spec, const Lowering& lowering);
 std::unique_ptr<ProductLayer> make_transposed_convolution(const LayerSpec& spec, const Lowering& lowering);
 
 // Cuts a matrix product into tasks. Depth is never cut, so results do not depend on the number of threads.

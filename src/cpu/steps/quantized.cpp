@@ -1,57 +1,163 @@
-// Reading quantisation parameters, and QuantizeLinear and DequantizeLinear by themselves.
+// Reading quantisation parameters, and QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear by themselves.
 #include "cpu/steps/quantized.h"
 
+#include <atomic>
+
+#include "cpu/steps/byte_layers.h"
 #include "cpu/steps/steps.h"
-#include "kernels/integer.h"
+#include "kernels/reductions.h"
+#include "ops/quantize/arithmetic.h"
 
 namespace ferrule::cpu {
 namespace {
 
+constexpr DTypeSet kNarrowIntegers = types::kBytes | DTypeSet{DType::Int16, DType::UInt16};
+
+// The type of the integers, where a QuantizeLinear or a DequantizeLinear does all else in float32.
+std::optional<DType> integer_type_of(const Node& node) {
+  const bool quantizes = node.is("QuantizeLinear");
+  if (!quantizes && !node.is("DequantizeLinear")) return std::nullopt;
+  const bool is_plain = is_float(quantizes ? node.input(0) : node.output()) && is_float(node.input(1)) &&
+                        node.attributes.dtype("precision", DType::Float32) == DType::Float32;
+  return is_plain ? std::optional((quantizes ? node.output() : node.input(0))->fact.dtype) : std::nullopt;
+}
+
+// A tensor as [outer, length, inner], cut into stretches that have one scale, or a dense run of scales.
+struct Stretches {
+  int64_t length = 1;
+  int64_t inner = 1;
+  int64_t block = 0;
+
+  struct Stretch {
+    int64_t count;
+    int64_t parameter;
+    bool is_single;
+  };
+
+  // The rest of the one that holds this element.
+  Stretch at(int64_t element) const {
+    const int64_t line = element / inner;
+    const int64_t within = element % inner;
+    const int64_t place = line % length;
+    if (block == 0) return inner > 1 ? Stretch{inner - within, place, true} : Stretch{length - place, place, false};
+    const int64_t parameter = (line / length * ceil_divide(length, block) + place / block) * inner + within;
+    if (inner > 1) return {inner - within, parameter, false};
+    return {std::min(block - place % block, length - place), parameter, true};
+  }
+};
+
 class Quantization final : public TunedOperator {
  public:
-  Quantization(const Node& node, kernels::ByteScale scale, const Machine& machine)
-      : TunedOperator(node), kernels_(machine.integer), scale_(scale), gives_floats_(is_float(node.output())) {}
+  Quantization(const Node& node, DType integers, const Machine& machine)
+      : TunedOperator(node),
+        size_(static_cast<int64_t>(element_size(integers))),
+        kernels_(kernels::byte_kernels(machine.isa).linear(size_, types::kSigned.contains(integers))),
+        axis_(node.attributes.get<int64_t>("axis")),
+        block_(node.attributes.get<int64_t>("block_size")),
+        gives_floats_(is_float(node.output())) {}
 
-  std::unique_ptr<Plan> plan(const CallShapes& /*call*/) const override {
-    return make_plan(gives_floats_ ? "dequantize" : "quantize", 0, [this](const Call& run) {
-      const TensorView& x = run.input(0);
-      const TensorView& y = run.output();
-      run.workers().for_ranges(y.size(), 0.5, [&](int64_t first, int64_t last, int /*worker*/) {
-        auto* bytes = static_cast<std::uint8_t*>((gives_floats_ ? x : y).memory) + first;
-        if (gives_floats_) return kernels_.dequantize(bytes, last - first, scale_, floats(y) + first);
-        kernels_.quantize(floats(x) + first, last - first, scale_, bytes);
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
+    const TensorInfo& x = call.input(0);
+    Stretches stretches{.inner = x.size()};
+    if (call.input(1).size() != 1) {
+      const size_t axis = checked_axis(axis_, x.rank());
+      stretches = {x.shape[axis], x.extent(axis + 1, x.rank()), std::min(block_, x.shape[axis])};
+    }
+    return make_plan(gives_floats_ ? "dequantize" : "quantize", 0, [this, stretches](const Call& run) {
+      run.workers().for_ranges(run.output().size(), 0.25, [&](int64_t first, int64_t last, int /*worker*/) {
+        while (first < last) first += convert(run, stretches.at(first), first, last);
       });
     });
   }
 
  private:
-  const kernels::IntegerKernels& kernels_;
-  kernels::ByteScale scale_;
+  int64_t convert(const Call& call, const Stretches::Stretch& stretch, int64_t first, int64_t last) const {
+    const int64_t count = std::min(stretch.count, last - first);
+    const kernels::LinearTerms terms{floats(call.input(1)) + stretch.parameter,
+                                     call.has_input(2) ? call.input(2).bytes() + stretch.parameter * size_ : nullptr,
+                                     stretch.is_single};
+    if (gives_floats_) {
+      kernels_.dequantize(call.input(0).bytes() + first * size_, count, terms, floats(call.output()) + first);
+    } else {
+      kernels_.quantize(floats(call.input(0)) + first, count, terms, call.output().bytes() + first * size_);
+    }
+    return count;
+  }
+
+  int64_t size_;
+  const kernels::LinearKernels& kernels_;
+  int64_t axis_;
+  int64_t block_;
   bool gives_floats_;
 };
 
+class DynamicQuantization final : public TunedOperator {
+ public:
+  DynamicQuantization(const Node& node, const Machine& machine) : TunedOperator(node), machine_(machine) {}
+
+  std::unique_ptr<Plan> plan(const CallShapes& /*call*/) const override {
+    return make_plan("dynamic quantize", 0, [this](const Call& run) {
+      const float* x = floats(run.input(0));
+      const kernels::ByteScale scale = dynamic_scale(machine_, x, run.input(0).size(), run.workers());
+      *floats(run.output(1)) = scale.scale;
+      *bytes_of(run.output(2)) = static_cast<std::uint8_t>(scale.zero_point);
+      run.workers().for_ranges(run.input(0).size(), 0.25, [&](int64_t first, int64_t last, int /*worker*/) {
+        kernels::byte_kernels(machine_.isa).quantize(x + first, last - first, scale, bytes_of(run.output()) + first);
+      });
+    });
+  }
+
+ private:
+  Machine machine_;
+};
+
+void raise(std::atomic<float>& most, float value) {
+  for (float seen = most.load(); value > seen && !most.compare_exchange_weak(seen, value);) continue;
+}
+
 }  // namespace
 
+kernels::ByteScale dynamic_scale(const Machine& machine, const float* x, int64_t count, Workers& workers) {
+  std::atomic<float> below = 0;
+  std::atomic<float> above = 0;
+  workers.for_ranges(count, 0.1, [&](int64_t first, int64_t last, int /*worker*/) {
+    const kernels::Range range = machine.reductions.range(x + first, last - first);
+    raise(below, -range.low);
+    raise(above, range.high);
+  });
+  const DynamicRange chosen = dynamic_range(-below, above);
+  return {chosen.scale, chosen.zero_point};
+}
+
 std::optional<kernels::ByteScale> byte_scale_of(const Node& node) {
-  const bool quantizes = node.is("QuantizeLinear");
-  if (!quantizes && !node.is("DequantizeLinear")) return std::nullopt;
-  const DType bytes = (quantizes ? node.output() : node.input(0))->fact.dtype;
-  const bool is_plain = is_float(quantizes ? node.input(0) : node.output()) && is_float(node.input(1)) &&
-                        node.attributes.get<int64_t>("block_size") == 0 &&
-                        node.attributes.dtype("precision", DType::Float32) == DType::Float32;
+  const DType bytes = integer_type_of(node).value_or(DType::Undefined);
+  if (!types::kBytes.contains(bytes) || node.attributes.get<int64_t>("block_size") != 0) return std::nullopt;
   const double scale = number_of(node.input(1)).value_or(0);
   const std::optional<double> zero_point = node.input(2) ? number_of(node.input(2)) : 0;
   // Far enough from the ends of float's range that dequantising and quantising again gives the same bytes.
   const bool is_moderate = scale > 1e-30 && scale < 1e30;
-  if (!is_plain || !types::kBytes.contains(bytes) || !zero_point || !is_moderate) return std::nullopt;
+  if (!zero_point || !is_moderate) return std::nullopt;
   const bool is_signed = bytes == DType::Int8;
   return kernels::ByteScale{static_cast<float>(scale), static_cast<int>(*zero_point) + (is_signed ? 128 : 0),
                             is_signed};
 }
 
+std::pair<EdgePtr, EdgePtr> constants_for(kernels::ByteScale scale) {
+  return {Edge::constant(Tensor::scalar(scale.scale)),
+          Edge::constant(scale.is_signed ? Tensor::scalar(static_cast<std::int8_t>(scale.zero_point - 128))
+                                         : Tensor::scalar(static_cast<std::uint8_t>(scale.zero_point)))};
+}
+
 Tuned tune_quantization(const Node& node, const Lowering& lowering) {
-  const std::optional<kernels::ByteScale> scale = byte_scale_of(node);
-  return scale ? std::make_shared<Quantization>(node, *scale, lowering.machine) : nullptr;
+  for (const auto tune : {tune_int8_product, tune_integer_operator, tune_byte_layer}) {
+    if (Tuned op = tune(node, lowering)) return op;
+  }
+  if (node.is("DynamicQuantizeLinear") && is_float(node.input(0))) {
+    return std::make_shared<DynamicQuantization>(node, lowering.machine);
+  }
+  const DType integers = integer_type_of(node).value_or(DType::Undefined);
+  return kNarrowIntegers.contains(integers) ? std::make_shared<Quantization>(node, integers, lowering.machine)
+                                            : nullptr;
 }
 
 }  // namespace ferrule::cpu
