@@ -126,20 +126,7 @@ HWY_NOINLINE void run_tiles(Tile& tile, int64_t count) {
       accumulate(a, static_cast<const Weight*>(tile.b), tile.depth, tile, sums);
       tile.a += kRows * tile.a_stride;
     }
-    // Read afresh, or its mask would be kept in a register that the sums need.
-    const Partial last{static_cast<volatile int64_t&>(tile.last_lanes)};
-    const bool is_whole = last.count == kLanes || kVectors > kPanelVectors;
-    // The bias comes last: a sum that started from a large one would round every small product coarsely.
-    if (tile.bias != nullptr) {
-      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const float* from = tile.bias + v * kLanes;
-        const Vec bias = v + 1 < kVectors || is_whole ? Whole().load(from) : last.load(from);
-        FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], bias);
-      }
-    }
-    is_whole ? store_tile(tile, sums, Whole()) : store_tile(tile, sums, last);
-    tile.c += kRows * tile.c_stride;
-    if (tile.addend != nullptr) tile.addend += kRows * tile.c_stride;
+    finish_tile(tile, tile.bias, sums);
   }
 }
 
@@ -172,14 +159,15 @@ bool multiply_or_widen(const Product& product, int64_t width, Tile& tile) {
     run_wide_tile<Half>(product.a.count, tile);
     return true;
   }
-  widen_panel(static_cast<const Half*>(tile.b), tile.depth, product.widened_panel);
-  tile.b = product.widened_panel;
+  widen_panel(static_cast<const Half*>(tile.b), tile.depth, product.scratch);
+  tile.b = product.scratch;
   return false;
 }
 
 void multiply(const Product& product) {
   const Rows& a = product.a;
   const PackedMatrix& b = product.b;
+  if (b.low_precision != nullptr) return b.low_precision->multiply(product);
   const Epilogue& epilogue = product.epilogue;
   const int64_t block_depth = b.block_depth();
   const int64_t padded_columns = b.padded_columns();

@@ -6,8 +6,10 @@
 
 namespace ferrule::kernels {
 
-// Narrow weights are widened in the kernel, so the arithmetic is always float32.
+// 16-bit weights are widened in the kernel, so the arithmetic on all of these is float32.
 enum class WeightType { Float32, Float16, BFloat16 };
+
+struct LowPrecisionKernels;
 
 // B in the order that the product reads it: blocks of depth, each cut into panels of columns, each row by row. The
 // last panel is padded with zeros.
@@ -17,23 +19,31 @@ struct PackedMatrix {
   int64_t columns = 0;
   int64_t panel_width = 0;
   WeightType type = WeightType::Float32;
+  int64_t fixed_block_depth = 0;  // or 0, for even blocks of up to kDeepestBlock
+  // If set, the matrix has the form that these kernels give it, and its products run on them.
+  const LowPrecisionKernels* low_precision = nullptr;
 
   // A panel of this depth stays in the first-level cache with AVX2, and in the second with AVX-512.
   static constexpr int64_t kDeepestBlock = 384;
-  int64_t block_depth() const { return ceil_divide(depth, ceil_divide(depth, kDeepestBlock)); }
+  int64_t block_depth() const {
+    return fixed_block_depth > 0 ? fixed_block_depth : ceil_divide(depth, ceil_divide(depth, kDeepestBlock));
+  }
   int64_t padded_columns() const { return round_up(columns, panel_width); }
   int64_t size() const { return depth * padded_columns(); }
   int64_t element_size() const { return type == WeightType::Float32 ? 4 : 2; }
+  int64_t bytes() const;
   // One of several matrices of this shape that lie one after another, such as those of a convolution's groups.
   PackedMatrix nth(int64_t index) const {
-    return {static_cast<char*>(data) + index * size() * element_size(), depth, columns, panel_width, type};
+    PackedMatrix other = *this;
+    other.data = static_cast<char*>(data) + index * bytes();
+    return other;
   }
-  // The floats of Product::widened_panel.
-  int64_t widened_panel_size() const { return type == WeightType::Float32 ? 0 : block_depth() * panel_width; }
+  // The floats of Product::scratch, for up to this many rows.
+  int64_t scratch_size(int64_t rows) const;
 
   // Rows of A that lie a large power of two apart crowd a few sets of the cache, and then a copy of each block pays.
   bool is_worth_spreading(int64_t rows, int64_t stride) const {
-    return rows > 24 && columns >= 256 && (stride & -stride) > block_depth();
+    return low_precision == nullptr && rows > 24 && columns >= 256 && (stride & -stride) > block_depth();
   }
   int64_t spread_stride() const { return (ceil_divide(block_depth(), 16) | 1) * 16; }
 };
@@ -74,8 +84,8 @@ struct Product {
   Epilogue epilogue{};
   int64_t first_column = 0;
   int64_t last_column = b.columns;
-  float* spread_rows = nullptr;    // if set, room for that copy of dense rows
-  float* widened_panel = nullptr;  // scratch that narrow weights need
+  float* spread_rows = nullptr;  // if set, room for that copy of dense rows
+  float* scratch = nullptr;      // aligned to a cache line; float32 weights need none
 };
 
 struct GemmKernels {
@@ -90,5 +100,39 @@ struct GemmKernels {
 };
 
 const GemmKernels& gemm_kernels(Isa isa);
+
+// A product that rounds both operands to 16-bit numbers, for instructions that multiply more of those at once. It
+// rounds the rows itself, so its callers see only floats. GemmKernels::multiply passes such products on to it.
+struct LowPrecisionKernels {
+  static constexpr int64_t kDepthStep = 32;
+
+  int64_t tile_rows;
+  int64_t panel_width;
+  int64_t deepest_block;
+  int64_t (*bytes)(const PackedMatrix& matrix);
+  int64_t (*scratch_size)(const PackedMatrix& matrix, int64_t rows);
+  // Fills one block of depth from a float32 matrix with the same blocks. It answers false for weights that the form
+  // cannot hold, such as infinite ones.
+  bool (*convert_block)(const PackedMatrix& from, int64_t block, const PackedMatrix& to);
+  void (*multiply)(const Product& product);
+
+  // Both are still without memory: a matrix in this form, and the float32 one that it is converted from.
+  PackedMatrix layout(int64_t depth, int64_t columns) const {
+    const int64_t block_depth = round_up(ceil_divide(depth, ceil_divide(depth, deepest_block)), kDepthStep);
+    return {nullptr, depth, columns, panel_width, WeightType::Float32, block_depth, this};
+  }
+  PackedMatrix source_layout(int64_t depth, int64_t columns, const GemmKernels& gemm) const {
+    return {nullptr, depth, columns, gemm.panel_width, WeightType::Float32, layout(depth, columns).block_depth()};
+  }
+};
+
+inline int64_t PackedMatrix::bytes() const {
+  return low_precision != nullptr ? low_precision->bytes(*this) : size() * element_size();
+}
+
+inline int64_t PackedMatrix::scratch_size(int64_t rows) const {
+  if (low_precision != nullptr) return low_precision->scratch_size(*this, rows);
+  return type == WeightType::Float32 ? 0 : block_depth() * panel_width;
+}
 
 }  // namespace ferrule::kernels

@@ -82,6 +82,25 @@ HWY_INLINE void store_tile(const TileOutput& tile, Vec (&sums)[kRows][kVectors],
   }
 }
 
+// Adds the bias, if there is one, stores the tile, and moves on to the rows below it.
+template <int kRows, int kVectors>
+HWY_INLINE void finish_tile(TileOutput& tile, const float* biases, Vec (&sums)[kRows][kVectors]) {
+  // Read afresh, or its mask would be kept in a register that the sums need.
+  const Partial last{static_cast<volatile int64_t&>(tile.last_lanes)};
+  const bool is_whole = last.count == kLanes || kVectors > kPanelVectors;
+  // The bias comes last: a sum that started from a large one would round every small product coarsely.
+  if (biases != nullptr) {
+    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const float* from = biases + v * kLanes;
+      const Vec bias = v + 1 < kVectors || is_whole ? Whole().load(from) : last.load(from);
+      FERRULE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], bias);
+    }
+  }
+  is_whole ? store_tile(tile, sums, Whole()) : store_tile(tile, sums, last);
+  tile.c += kRows * tile.c_stride;
+  if (tile.addend != nullptr) tile.addend += kRows * tile.c_stride;
+}
+
 }  // namespace ferrule::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -12,45 +12,51 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 namespace {
 
-// The three matrices of Lavin and Gray's "Fast Algorithms for Convolutional Neural Networks", for the points 0, 1, -1,
-// 2, -2 and infinity. Each is applied to the columns of a tile, and then to its rows.
+// The three matrices of Lavin and Gray's "Fast Algorithms for Convolutional Neural Networks", for the points 0, ±near,
+// ±far and infinity. Each is applied to the columns of a tile, and then to its rows. These points amplify rounding less
+// than half as much as the paper's 1 and 2 do.
+constexpr float kNear = 0.625F;
+constexpr float kFar = 1.5F;
+constexpr float kNearSquared = kNear * kNear;
+constexpr float kFarSquared = kFar * kFar;
 
 HWY_INLINE void spread_weights(const Vec (&g)[3], Vec (&out)[6]) {
-  const Vec ends = hn::Add(g[0], g[2]);
-  const Vec weighted = hn::MulAdd(g[2], splat(4.0F), g[0]);
-  const Vec middle = hn::Add(g[1], g[1]);
-  out[0] = hn::Mul(g[0], splat(0.25F));
-  out[1] = hn::Mul(hn::Add(ends, g[1]), splat(-1.0F / 6));
-  out[2] = hn::Mul(hn::Sub(ends, g[1]), splat(-1.0F / 6));
-  out[3] = hn::Mul(hn::Add(weighted, middle), splat(1.0F / 24));
-  out[4] = hn::Mul(hn::Sub(weighted, middle), splat(1.0F / 24));
+  const auto evaluate = [&](float point, float other, Vec& at_plus, Vec& at_minus) FERRULE_INLINE {
+    const Vec even = hn::MulAdd(g[2], splat(point * point), g[0]);
+    const Vec divisor = splat(2 * point * point * (point * point - other * other));
+    at_plus = hn::Div(hn::MulAdd(g[1], splat(point), even), divisor);
+    at_minus = hn::Div(hn::NegMulAdd(g[1], splat(point), even), divisor);
+  };
+  out[0] = hn::Div(g[0], splat(kNearSquared * kFarSquared));
+  evaluate(kNear, kFar, out[1], out[2]);
+  evaluate(kFar, kNear, out[3], out[4]);
   out[5] = g[2];
 }
 
 HWY_INLINE void spread_input(const Vec (&d)[6], Vec (&out)[6]) {
-  const Vec four = splat(4.0F);
-  const Vec two = splat(2.0F);
-  const Vec even_near = hn::NegMulAdd(four, d[2], d[4]);
-  const Vec odd_near = hn::NegMulAdd(four, d[1], d[3]);
-  const Vec even_far = hn::Sub(d[4], d[2]);
-  const Vec odd_far = hn::Sub(d[3], d[1]);
-  out[0] = hn::MulAdd(four, hn::Sub(d[0], d[2]), even_far);
-  out[1] = hn::Add(even_near, odd_near);
-  out[2] = hn::Sub(even_near, odd_near);
-  out[3] = hn::MulAdd(two, odd_far, even_far);
-  out[4] = hn::NegMulAdd(two, odd_far, even_far);
-  out[5] = hn::NegMulAdd(four, odd_far, hn::Sub(d[5], d[3]));
+  const Vec near_squared = splat(kNearSquared);
+  const Vec far_squared = splat(kFarSquared);
+  const Vec even_near = hn::NegMulAdd(far_squared, d[2], d[4]);
+  const Vec odd_near = hn::NegMulAdd(far_squared, d[1], d[3]);
+  const Vec even_far = hn::NegMulAdd(near_squared, d[2], d[4]);
+  const Vec odd_far = hn::NegMulAdd(near_squared, d[1], d[3]);
+  out[0] = hn::NegMulAdd(far_squared, hn::NegMulAdd(near_squared, d[0], d[2]), even_far);
+  out[1] = hn::MulAdd(splat(kNear), odd_near, even_near);
+  out[2] = hn::NegMulAdd(splat(kNear), odd_near, even_near);
+  out[3] = hn::MulAdd(splat(kFar), odd_far, even_far);
+  out[4] = hn::NegMulAdd(splat(kFar), odd_far, even_far);
+  out[5] = hn::NegMulAdd(far_squared, odd_far, hn::NegMulAdd(near_squared, d[3], d[5]));
 }
 
 HWY_INLINE void gather_output(const Vec (&m)[6], Vec (&out)[4]) {
   const Vec even_near = hn::Add(m[1], m[2]);
-  const Vec odd_near = hn::Sub(m[1], m[2]);
+  const Vec odd_near = hn::Mul(hn::Sub(m[1], m[2]), splat(kNear));
   const Vec even_far = hn::Add(m[3], m[4]);
   const Vec odd_far = hn::Sub(m[3], m[4]);
   out[0] = hn::Add(hn::Add(m[0], even_near), even_far);
-  out[1] = hn::MulAdd(splat(2.0F), odd_far, odd_near);
-  out[2] = hn::MulAdd(splat(4.0F), even_far, even_near);
-  out[3] = hn::Add(hn::MulAdd(splat(8.0F), odd_far, odd_near), m[5]);
+  out[1] = hn::MulAdd(splat(kFar), odd_far, odd_near);
+  out[2] = hn::MulAdd(splat(kFarSquared), even_far, hn::Mul(even_near, splat(kNearSquared)));
+  out[3] = hn::MulAdd(splat(kFarSquared * kFar), odd_far, hn::MulAdd(splat(kNearSquared), odd_near, m[5]));
 }
 
 // Calls store(row, column, vector) with the transform of the kIn x kIn vectors that load(row, column) gives.
