@@ -34,7 +34,38 @@ Machine::Machine(kernels::Features allowed, Precision wanted)
       pools(kernels::pool_kernels(isa)),
       reductions(kernels::reduction_kernels(isa)),
       rows(kernels::rows_kernels(isa)),
-      winograd(kernels::winograd_kernels(isa)) {}
+      winograd(kernels::winograd_kernels(isa)) {
+  using enum kernels::Operands;
+  for (const kernels::ProductKernel& kernel : kernels::product_kernels(features)) {
+    const auto* const* table = std::get_if<const kernels::LowPrecisionKernels*>(&kernel.table);
+    if (precision == Precision::Default && kernel.operands == SplitBFloat16) split = *table;
+    if (precision == Precision::Default && kernel.operands == SplitFloat16Weights) split_float16 = *table;
+    if (precision == Precision::Fast && (kernel.operands == ScaledInt16 || kernel.operands == BFloat16)) {
+      fast = *table;
+      is_fast_fine_enough_for_winograd = kernel.operands == ScaledInt16;
+    }
+  }
+}
+
+const kernels::LowPrecisionKernels* Machine::low_precision_for(const kernels::PackedMatrix& weights) const {
+  if (!is_worth_rounding(weights.depth, weights.columns)) return nullptr;
+  if (fast != nullptr) return fast;
+  // Small products would not pay for waking the matrix unit. Huge ones would be in memory twice while they are split.
+  const int64_t size = weights.depth * weights.columns;
+  if (size < 64 << 10 || size > 40 << 20 || weights.type == kernels::WeightType::BFloat16) return nullptr;
+  return weights.type == kernels::WeightType::Float32 ? split : split_float16;
+}
+
+std::string Machine::profile_name(std::string_view step, const kernels::PackedMatrix& matrix) const {
+  const kernels::Operands widened = matrix.type == kernels::WeightType::Float32   ? kernels::Operands::Float32
+                                    : matrix.type == kernels::WeightType::Float16 ? kernels::Operands::Float16Weights
+                                                                                  : kernels::Operands::BFloat16Weights;
+  kernels::ProductKernel chosen = kernels::fastest_product_kernel(features, widened);
+  for (const kernels::ProductKernel& kernel : kernels::product_kernels(features)) {
+    if (kernel.table == decltype(kernel.table)(matrix.low_precision)) chosen = kernel;
+  }
+  return std::string(step) + " (" + chosen.name() + ")";
+}
 
 int64_t block_cache_bytes() {
   // Larger caches are often shared by several cores, and blocks of this size already pay for loading their weights.

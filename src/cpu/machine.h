@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <string_view>
+
 #include "ferrule/precision.h"
 #include "kernels/gemm.h"
 
@@ -35,6 +38,20 @@ struct Machine {
   const kernels::ReductionKernels& reductions;
   const kernels::RowKernels& rows;
   const kernels::WinogradKernels& winograd;
+
+  // Each is null where the precision or the processor does not have it.
+  const kernels::LowPrecisionKernels* fast = nullptr;
+  const kernels::LowPrecisionKernels* split = nullptr;
+  const kernels::LowPrecisionKernels* split_float16 = nullptr;
+  // Winograd's method multiplies the error of rounding by about five, which only int16 has to spare.
+  bool is_fast_fine_enough_for_winograd = false;
+
+  // Whether the product saves more than rounding its rows and scaling its sums cost.
+  static bool is_worth_rounding(int64_t depth, int64_t columns) { return depth >= 48 && columns >= 48; }
+  // The kernels for constant weights of this size and type, or null for float32 arithmetic.
+  const kernels::LowPrecisionKernels* low_precision_for(const kernels::PackedMatrix& weights) const;
+  // A step's name with that of the kernel that multiplies such a matrix: "conv+relu (avx2_float32)".
+  std::string profile_name(std::string_view step, const kernels::PackedMatrix& matrix) const;
 
   // The layout of a packed matrix, still without its memory.
   kernels::PackedMatrix packed(int64_t depth, int64_t columns,

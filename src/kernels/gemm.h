@@ -28,6 +28,7 @@ struct PackedMatrix {
   int64_t block_depth() const {
     return fixed_block_depth > 0 ? fixed_block_depth : ceil_divide(depth, ceil_divide(depth, kDeepestBlock));
   }
+  int64_t blocks() const { return ceil_divide(depth, block_depth()); }
   int64_t padded_columns() const { return round_up(columns, panel_width); }
   int64_t size() const { return depth * padded_columns(); }
   int64_t element_size() const { return type == WeightType::Float32 ? 4 : 2; }

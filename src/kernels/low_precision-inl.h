@@ -52,7 +52,7 @@ struct Layout {
 template <class Format>
 Layout layout_of(const PackedMatrix& matrix) {
   const int64_t block_depth = matrix.block_depth();
-  const int64_t blocks = ceil_divide(matrix.depth, block_depth);
+  const int64_t blocks = matrix.blocks();
   return {static_cast<std::byte*>(matrix.data),
           block_depth,
           blocks,

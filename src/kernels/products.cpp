@@ -3,14 +3,54 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/low_precision.h"
+
 namespace ferrule::kernels {
+namespace {
+
+std::vector<ProductKernel> low_precision_kernels() {
+  constexpr Features kWide = kAvx2 | kAvx512;
+  std::vector<ProductKernel> kernels{{kArmBFloat16, Operands::BFloat16, ErrorClass::BFloat16, arm_bfloat16_kernels()}};
+  for (const Features features : {kAvx2, kAvx2 | kAvxVnni, kWide, kWide | kAvx512Vnni}) {
+    kernels.push_back({features, Operands::ScaledInt16, ErrorClass::Int16,
+                       scaled_int16_kernels(widest_isa(features), (features & ~kWide) != 0)});
+  }
+  for (const Features features : {kWide | kAvx512Vnni | kAmx, kAvx2 | kAmxModel, kWide | kAmxModel}) {
+    const auto table = [&](AmxForm form) { return amx_kernels(widest_isa(features), form, (features & kAmx) == 0); };
+    kernels.insert(kernels.end(),
+                   {
+                       {features, Operands::SplitBFloat16, ErrorClass::Split, table(AmxForm::Split)},
+                       {features, Operands::SplitFloat16Weights, ErrorClass::Split, table(AmxForm::SplitFloat16)},
+                       {features, Operands::BFloat16, ErrorClass::BFloat16, table(AmxForm::BFloat16)},
+                   });
+  }
+  return kernels;
+}
+
+}  // namespace
+
+int64_t ProductKernel::tile_rows() const {
+  const auto* const* own = std::get_if<const LowPrecisionKernels*>(&table);
+  return own != nullptr ? (*own)->tile_rows : gemm_kernels(widest_isa(features)).tile_rows;
+}
+
+int64_t ProductKernel::panel_width() const {
+  const auto* const* own = std::get_if<const LowPrecisionKernels*>(&table);
+  return own != nullptr ? (*own)->panel_width : gemm_kernels(widest_isa(features)).panel_width;
+}
 
 std::string ProductKernel::name() const {
-  constexpr std::array kOperandNames{"float32", "float16", "bfloat16", "int8", "4bit", "8bit"};
-  const char* extension = (features & (kAvxVnni | kAvx512Vnni)) != 0 ? "_vnni_"
-                          : (features & kDotProduct) != 0            ? "_dot_"
-                                                                     : "_";
-  return std::string(name_of(widest_isa(features))) + extension + kOperandNames.at(static_cast<size_t>(operands));
+  constexpr std::array kOperandNames{"float32", "float16", "bfloat16", "int8",   "4bit",
+                                     "8bit",    "int16",   "bf16",     "3xbf16", "3xbf16_float16"};
+  const std::string operand_name = kOperandNames.at(static_cast<size_t>(operands));
+  if ((features & kAmx) != 0) return "amx_" + operand_name;
+  const char* extension = (features & kAmxModel) != 0                  ? "_amx_model_"
+                          : (features & (kAvxVnni | kAvx512Vnni)) != 0 ? "_vnni_"
+                          : (features & kI8mm) != 0                    ? "_i8mm_"
+                          : (features & kDotProduct) != 0              ? "_dot_"
+                          : (features & kArmBFloat16) != 0             ? "_mmla_"
+                                                                       : "_";
+  return std::string(name_of(widest_isa(features))) + extension + operand_name;
 }
 
 std::vector<ProductKernel> product_kernels(Features features) {
@@ -26,6 +66,7 @@ std::vector<ProductKernel> product_kernels(Features features) {
                        {vectors, Operands::EightBitWeights, ErrorClass::Float32, &nbits_kernels(isa)},
                    });
   }
+  std::ranges::copy(low_precision_kernels(), std::back_inserter(kernels));
   std::erase_if(kernels, [&](const ProductKernel& kernel) { return (kernel.features & ~features) != 0; });
   return kernels;
 }

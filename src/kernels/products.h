@@ -13,11 +13,26 @@
 namespace ferrule::kernels {
 
 // The types of the rows and of the weights. Sums are float32, or int32 for Bytes.
-enum class Operands { Float32, Float16Weights, BFloat16Weights, Bytes, FourBitWeights, EightBitWeights };
+enum class Operands {
+  Float32,
+  Float16Weights,
+  BFloat16Weights,
+  Bytes,
+  FourBitWeights,
+  EightBitWeights,
+  // These are made of floats: see low_precision.h.
+  ScaledInt16,
+  BFloat16,
+  SplitBFloat16,
+  SplitFloat16Weights,
+};
 
 enum class ErrorClass {
   Exact,    // the sums are integers
   Float32,  // that of float32 multiply-adds on the weights' exact values
+  Split,    // about ten times that, as Winograd's method has
+  Int16,    // about a tenth of the next
+  BFloat16,  // that of rounding both operands to bfloat16
 };
 
 struct ProductKernel {
@@ -25,11 +40,11 @@ struct ProductKernel {
   Operands operands;
   ErrorClass error;
   // The type of the table tells the packing: PackedMatrix, ByteMatrix or BlockMatrix.
-  std::variant<const GemmKernels*, const IntegerKernels*, const BlockKernels*> table;
+  std::variant<const GemmKernels*, const IntegerKernels*, const BlockKernels*, const LowPrecisionKernels*> table;
 
-  // The tile of sums that stays in registers. All kernels of an instruction set have one panel width.
-  int64_t tile_rows() const { return gemm_kernels(widest_isa(features)).tile_rows; }
-  int64_t panel_width() const { return gemm_kernels(widest_isa(features)).panel_width; }
+  // The tile of sums that stays in registers.
+  int64_t tile_rows() const;
+  int64_t panel_width() const;
   // Such as "avx512_vnni_int8".
   std::string name() const;
 };
@@ -40,6 +55,7 @@ std::vector<ProductKernel> product_kernels(Features features);
 // Those for bytes, whatever features they need.
 std::vector<ProductKernel> byte_product_kernels();
 
+// There must be one.
 ProductKernel fastest_product_kernel(Features features, Operands operands);
 
 }  // namespace ferrule::kernels

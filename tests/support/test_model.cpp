@@ -49,4 +49,11 @@ std::vector<std::byte> TestModel::bytes() const {
   return {view.begin(), view.end()};
 }
 
+std::string step_name(std::string kernel) {
+  for (size_t at = kernel.find(" ("); at != std::string::npos; at = kernel.find(" (")) {
+    kernel.erase(at, kernel.find(')', at) + 1 - at);
+  }
+  return kernel;
+}
+
 }  // namespace ferrule::testing

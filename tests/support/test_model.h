@@ -35,4 +35,7 @@ class TestModel {
   std::vector<std::byte> bytes() const;
 };
 
+// A profile's name for a step, less its product kernels: "conv+relu" for "conv+relu (avx2_float32)".
+std::string step_name(std::string kernel);
+
 }  // namespace ferrule::testing

@@ -117,9 +117,16 @@ bool needs_direct_sums(const EdgePtr& edge) {
   return extreme != 0;
 }
 
+// Direct sums in bfloat16 are faster than Winograd's in float32.
+bool precision_allows_winograd(const Shape& weights, const Machine& machine) {
+  const bool takes_bfloat16 = machine.fast != nullptr && !machine.is_fast_fine_enough_for_winograd &&
+                              Machine::is_worth_rounding(weights.element_count() / weights[0], weights[0]);
+  return machine.precision != Precision::Exact && !takes_bfloat16;
+}
+
 ConvolutionMethod best_method(const Node& node, const EdgePtr& weights, const Machine& machine) {
   if (suits_depthwise(node, shape_of(weights), machine)) return ConvolutionMethod::Depthwise;
-  const bool takes_winograd = winograd_pays(node, shape_of(weights)) && !needs_direct_sums(weights);
+  const bool takes_winograd = winograd_pays(node, shape_of(weights)) && precision_allows_winograd(shape_of(weights), machine) && !needs_direct_sums(weights);
   return takes_winograd ? ConvolutionMethod::Winograd : ConvolutionMethod::Direct;
 }
 

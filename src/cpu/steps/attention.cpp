@@ -15,16 +15,18 @@ using Stacks = std::array<MatrixStack, kRoles>;
 
 class ScaledPlan final : public Plan {
  public:
-  ScaledPlan(const Machine& machine, Stacks stacks, StridedWalk heads, kernels::SoftmaxRow softmax, bool has_two_masks,
+  ScaledPlan(const Machine& machine, const ComputedStepNames& names, Stacks stacks, StridedWalk heads, kernels::SoftmaxRow softmax, bool has_two_masks,
              int workers)
-      : Plan("attention"),
+      : Plan({}),
         stacks_(std::move(stacks)),
         heads_(std::move(heads)),
         softmax_(softmax),
         loops_(machine,
                {heads_.row_count() * heads_.row_length(), stacks_[kResult].rows, stacks_[kKey].columns,
                 stacks_[kKey].rows, stacks_[kValue].columns, has_two_masks ? stacks_[kInnerMask].columns : 0},
-               workers, ScratchLayout(*this)) {}
+               workers, ScratchLayout(*this)) {
+    kernel = names.of(loops_.is_low_precision());
+  }
 
   void run(const Call& call, std::byte* scratch) const override {
     const auto head_at = [&](int64_t head) -> AttentionLoops::Head {
@@ -62,6 +64,7 @@ class ScaledAttention final : public TunedOperator {
   ScaledAttention(const Node& node, const Machine& machine)
       : TunedOperator(node),
         machine_(machine),
+ names_("attention", machine),
         softmax_{.scale = node.attributes.get<float>("scale"), .zero_if_nan = node.attributes.flag("zero_nan_rows")},
         perms_{node.attributes.integers("q_perm"),
                node.attributes.integers("k_perm"),
@@ -89,12 +92,13 @@ class ScaledAttention final : public TunedOperator {
       return nullptr;
     Ints heads = permuted(result.shape.to_vector(), perms_[kResult]);
     heads.resize(heads.size() - 2);
-    return std::make_unique<ScaledPlan>(machine_, std::move(stacks), StridedWalk(heads, strides), softmax_,
+    return std::make_unique<ScaledPlan>(machine_, names_, std::move(stacks), StridedWalk(heads, strides), softmax_,
                                         call.has_input(kInnerMask), call.worker_count());
   }
 
  private:
   Machine machine_;
+  ComputedStepNames names_;
   kernels::SoftmaxRow softmax_;
   std::array<Ints, kRoles> perms_;
 };
@@ -102,8 +106,10 @@ class ScaledAttention final : public TunedOperator {
 // The plain operator joins the past to the keys and says which keys each query sees. This does the arithmetic.
 class StandardPlan final : public Plan {
  public:
-  StandardPlan(const AttendingOperator& op, const Machine& machine, const AttentionLoops::Sizes& sizes, int workers)
-      : Plan("attention"), op_(op), loops_(machine, sizes, workers, ScratchLayout(*this)) {}
+  StandardPlan(const AttendingOperator& op, const Machine& machine, const ComputedStepNames& names, const AttentionLoops::Sizes& sizes, int workers)
+      : Plan({}), op_(op), loops_(machine, sizes, workers, ScratchLayout(*this)) {
+    kernel = names.of(loops_.is_low_precision());
+  }
 
   void run(const Call& call, std::byte* scratch) const override {
     op_.run_with(call, [&](const AttentionTask& task, FunctionRef<KeyRange(int64_t, int64_t)> visible,
@@ -139,6 +145,7 @@ class StandardAttention final : public TunedOperator {
   StandardAttention(const Node& node, const Machine& machine)
       : TunedOperator(node),
         machine_(machine),
+ names_("attention", machine),
         query_heads_(node.attributes.get<int64_t>("q_num_heads")),
         key_heads_(node.attributes.get<int64_t>("kv_num_heads")) {}
 
@@ -152,12 +159,13 @@ class StandardAttention final : public TunedOperator {
         !call.has_input(kMask) || (call.input(kMask).rank() > 0 && call.input(kMask).shape.end()[-1] == keys);
     if (keys == 0 || !mask_fits) return nullptr;
     const AttentionLoops::Sizes sizes{queries.batch * queries.count, queries.length, keys, queries.size, values.size};
-    return std::make_unique<StandardPlan>(static_cast<const AttendingOperator&>(plain()), machine_, sizes,
+    return std::make_unique<StandardPlan>(static_cast<const AttendingOperator&>(plain()), machine_, names_, sizes,
                                           call.worker_count());
   }
 
  private:
   Machine machine_;
+  ComputedStepNames names_;
   int64_t query_heads_;
   int64_t key_heads_;
 };

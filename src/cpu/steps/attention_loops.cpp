@@ -38,21 +38,23 @@ void drop_masked_scores(float* scores, int64_t count, const float* mask) {
   }
 }
 
+// The scores of a band take about 128 KB, but a band is tall enough to pay for streaming the keys and values.
+int64_t band_rows_for(const Machine& machine, int64_t queries, int64_t score_stride) {
+  const int64_t tallest = std::clamp<int64_t>(32768 / score_stride, 24, 144);
+  const int64_t even = ceil_divide(queries, ceil_divide(queries, tallest));
+  return std::min(queries, round_up(even, machine.fast != nullptr ? machine.fast->tile_rows : machine.gemm.tile_rows));
+}
+
 }  // namespace
 
 AttentionLoops::AttentionLoops(const Machine& machine, const Sizes& sizes, int workers, ScratchLayout scratch)
     : machine_(machine),
       sizes_(sizes),
-      keys_(machine.packed(sizes.depth, sizes.keys)),
-      values_(machine.packed(sizes.keys, sizes.value_size)),
       // One cache line more, so that rows of 1,024 scores do not all fall into the same sets of the cache.
-      score_stride_(keys_.padded_columns() + 16) {
-  // The scores of a band take about 128 KB, but a band is tall enough to pay for streaming the keys and values.
-  const int64_t tallest = std::clamp<int64_t>(32768 / score_stride_, 24, 144);
-  const int64_t even = ceil_divide(sizes.queries, ceil_divide(sizes.queries, tallest));
-  band_rows_ = std::min(sizes.queries, round_up(even, machine.gemm.tile_rows));
-  packed_keys_ = scratch.add(keys_.size(), workers);
-  packed_values_ = scratch.add(values_.size(), workers);
+      score_stride_(round_up(sizes.keys, machine.gemm.panel_width) + 16),
+      band_rows_(band_rows_for(machine, sizes.queries, score_stride_)),
+      keys_(machine, {sizes.depth, sizes.keys, sizes.queries, band_rows_}, workers, workers, scratch),
+      values_(machine, {sizes.keys, sizes.value_size, sizes.queries, band_rows_}, workers, workers, scratch) {
   scores_ = scratch.add(checked_multiply(band_rows_, score_stride_), workers);
   mask_row_ = scratch.add(sizes.keys, workers);
   factors_ = scratch.add(band_rows_, workers);
@@ -82,45 +84,44 @@ float AttentionLoops::weigh(float* scores, KeyRange range, kernels::SoftmaxRow s
   return first < last ? machine_.rows.exponentiate(scores + first, last - first, softmax, scores + first) : 1;
 }
 
-void AttentionLoops::multiply_band(const kernels::Rows& a, const Matrix<const float>& b,
-                                   const kernels::PackedMatrix& packed, const float*& packed_from, float* c,
-                                   int64_t c_stride) const {
+void AttentionLoops::multiply_band(const kernels::Rows& a, const Matrix<const float>& b, int64_t depth, Packed& packed,
+                                   const kernels::Target& c) const {
   // A decoder's one query would use the packed form once.
   if (sizes_.queries == 1 && b.column_stride == 1) {
-    return machine_.reductions.mix(a.data, b.data, b.row_stride, packed.depth, packed.columns, c);
+    return machine_.reductions.mix(a.data, b.data, b.row_stride, depth, c.columns, c.data);
   }
   if (sizes_.queries == 1 && b.row_stride == 1) {
-    return machine_.reductions.project(a.data, b.data, b.column_stride, packed.columns, packed.depth, c);
+    return machine_.reductions.project(a.data, b.data, b.column_stride, c.columns, depth, c.data);
   }
-  if (std::exchange(packed_from, b.data) != b.data) machine_.gemm.pack(b.data, b.row_stride, b.column_stride, packed);
-  machine_.gemm.multiply({a, packed, c, c_stride});
+  if (std::exchange(packed.source, b.data) != b.data) {
+    packed.matrix = packed.operand.pack(b.data, b.row_stride, b.column_stride, packed.scratch, packed.worker);
+  }
+  machine_.gemm.multiply({.a = a,
+                          .b = packed.matrix,
+                          .c = c.data,
+                          .c_stride = c.row_stride,
+                          .scratch = packed.operand.product_scratch(packed.scratch, packed.worker)});
 }
 
 void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRange(int64_t, int64_t)> visible,
                          const kernels::SoftmaxRow& softmax, Workers& workers, std::byte* scratch) const {
   const int64_t bands = ceil_divide(sizes_.queries, band_rows_);
-  const double cost = static_cast<double>(band_rows_ + 8) * static_cast<double>(keys_.size() + values_.size()) / 8;
+  const double cost = static_cast<double>(band_rows_ + 8) * static_cast<double>(score_stride_) * static_cast<double>(sizes_.depth + sizes_.value_size) / 8;
   workers.for_ranges(sizes_.heads * bands, cost, [&](int64_t first, int64_t last, int worker) {
-    kernels::PackedMatrix keys = keys_;
-    kernels::PackedMatrix values = values_;
-    keys.data = packed_keys_.in(scratch, worker);
-    values.data = packed_values_.in(scratch, worker);
+    Packed keys{keys_, scratch, worker};
+    Packed values{values_, scratch, worker};
     float* scores = scores_.in(scratch, worker);
     float* mask_row = mask_row_.in(scratch, worker);
     float* factors = factors_.in(scratch, worker);
     const kernels::BinaryKernel multiply = machine_.elementwise.binary(kernels::Binary::Mul);
     const kernels::BinaryKernel add = machine_.elementwise.binary(kernels::Binary::Add);
-    // The bands of a head, and the heads of a group, share their packed keys and values.
-    const float* packed_keys = nullptr;
-    const float* packed_values = nullptr;
     for (int64_t item = first; item < last; ++item) {
       const Head head = head_at(item / bands);
       const int64_t top = item % bands * band_rows_;
       const int64_t rows = std::min(band_rows_, sizes_.queries - top);
       // Answers whether every row's weights are numbers.
       const auto weigh_band = [&](bool drops_masked) {
-        multiply_band({rows, &head.queries.at(top, 0), head.queries.row_stride}, head.keys, keys, packed_keys, scores,
-                      score_stride_);
+        multiply_band({rows, &head.queries.at(top, 0), head.queries.row_stride}, head.keys, sizes_.depth, keys, {scores, score_stride_, rows, sizes_.keys});
         kernels::SoftmaxRow options = softmax;
         bool has_nan = false;
         for (int64_t row = 0; row < rows; ++row) {
@@ -143,7 +144,7 @@ void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRang
       // Adding minus infinity masks every score but NaN and infinity, so only those need the second, slower pass.
       if (!weigh_band(false) && softmax.zero_if_masked && head.mask.data != nullptr) weigh_band(true);
       const kernels::Target result{&head.result.at(top, 0), head.result.row_stride, rows, sizes_.value_size};
-      multiply_band({rows, scores, score_stride_}, head.values, values, packed_values, result.data, result.row_stride);
+      multiply_band({rows, scores, score_stride_}, head.values, sizes_.keys, values, result);
       // A value that is not finite spoils its column in every row, even with a weight of 0. So one row tells.
       if (!std::isfinite(machine_.reductions.row(kernels::Reduction::Sum, result.data, sizes_.value_size))) {
         for (int64_t row = 0; row < rows; ++row) {

@@ -1,8 +1,8 @@
 // Attention, a band of queries at a time, so that the scores never leave the cache.
 #pragma once
 
-#include "cpu/steps/step.h"
 #include "kernels/rows.h"
+#include "cpu/steps/computed_operand.h"
 #include "ops/nn/attend.h"
 
 namespace ferrule::cpu {
@@ -35,6 +35,8 @@ class AttentionLoops {
 
   AttentionLoops(const Machine& machine, const Sizes& sizes, int workers, ScratchLayout scratch);
 
+  bool is_low_precision() const { return keys_.is_low_precision() || values_.is_low_precision(); }
+
   // A query that may see no key gives zeros. Keys and values that it may not see count for nothing, even if they are
   // NaN. With zero_if_masked, neither does a key whose mask is minus infinity.
   void run(FunctionRef<Head(int64_t head)> head_at, FunctionRef<KeyRange(int64_t head, int64_t query)> visible,
@@ -49,18 +51,25 @@ class AttentionLoops {
   // Where `range` leaves keys out, computes one query's result again without them. The values' rows are then dense.
   void mix_visible(const float* weights, const Matrix<const float>& values, KeyRange range, float* result) const;
 
-  // c = a * b. `packed` is room for b, and now holds the matrix at `packed_from`.
-  void multiply_band(const kernels::Rows& a, const Matrix<const float>& b, const kernels::PackedMatrix& packed,
-                     const float*& packed_from, float* c, int64_t c_stride) const;
+  // A worker's packed keys or values. The bands of a head, and the heads of a group, share them.
+  struct Packed {
+    const ComputedOperand& operand;
+    std::byte* scratch;
+    int worker;
+    const float* source = nullptr;
+    kernels::PackedMatrix matrix{};
+  };
+
+  // c = a * b, where b has `depth` rows.
+  void multiply_band(const kernels::Rows& a, const Matrix<const float>& b, int64_t depth, Packed& packed,
+                     const kernels::Target& c) const;
 
   const Machine& machine_;
   Sizes sizes_;
-  kernels::PackedMatrix keys_;
-  kernels::PackedMatrix values_;
   int64_t score_stride_;
   int64_t band_rows_;
-  ScratchPart<> packed_keys_;
-  ScratchPart<> packed_values_;
+  ComputedOperand keys_;
+  ComputedOperand values_;
   ScratchPart<> scores_;
   ScratchPart<> mask_row_;
   ScratchPart<> factors_;

@@ -16,7 +16,8 @@ class Dense final : public ProductLayer {
                              [&](const kernels::PackedMatrix& to) {
                                pack(spec.weights->weight(), is_transposed, to, lowering);
                                if (scale != 1) multiply_by(scale, to);
-                             });
+                             }, machine_.low_precision_for(layout));
+    name_kernel(weights_);
   }
 
   Shape product_shape(const Shape& input) const override { return with_columns(input, weights_.columns); }

@@ -18,7 +18,7 @@ class DirectLoops final : public ProductLoops {
         run_(geometry.channels / groups),
         is_pointwise_(geometry.is_pointwise()),
         tiling_(geometry.output_pixels(), weights, workers, groups),
-        widened_panel_(scratch.add(weights.widened_panel_size(), workers)) {
+        product_scratch_(scratch.add(weights.scratch_size(tiling_.most_rows()), workers)) {
     if (is_pointwise_) return;
     merge_window_rows(scratch);
     // Following a pointer costs more than copying a short tap does.
@@ -50,7 +50,7 @@ class DirectLoops final : public ProductLoops {
         const int64_t column = group * weights_.columns;
         const int64_t offset = task.first_row * stride + column;
         machine_.gemm.multiply({rows, weights_.nth(group), output + offset, stride, epilogue.at(offset, column),
-                                task.first_column, task.last_column, nullptr, widened_panel_.in(scratch, worker)});
+                                task.first_column, task.last_column, nullptr, product_scratch_.in(scratch, worker)});
       }
     });
   }
@@ -135,7 +135,7 @@ class DirectLoops final : public ProductLoops {
   int64_t run_;
   bool is_pointwise_;
   Tiling tiling_;
-  ScratchPart<> widened_panel_;
+  ScratchPart<> product_scratch_;
   std::optional<ScratchPart<>> patches_;
   std::optional<ScratchPart<>> padded_;
   ScratchPart<const float*> taps_;
@@ -146,12 +146,16 @@ class DirectLoops final : public ProductLoops {
 
 DirectConvolution::DirectConvolution(const LayerSpec& spec, const Lowering& lowering)
     : ConvolutionLayer("conv", spec, lowering),
-      weights_(lowering, spec.weights, format_text("direct {}", groups()),
-               machine_.packed(taps() * group_channels(), filters() / groups(), stored_type(spec.weights)), groups(),
-               [&](const kernels::PackedMatrix& to) {
-                 pack_filters(lowering.reader.whole(spec.weights->weight(), to.type), to, lowering);
-               }),
-      is_pointwise_(is_pointwise_convolution(spec.attributes, shape_of(spec.weights))) {}
+      is_pointwise_(is_pointwise_convolution(spec.attributes, shape_of(spec.weights))) {
+  const kernels::PackedMatrix layout =
+      machine_.packed(taps() * group_channels(), filters() / groups(), stored_type(spec.weights));
+  const auto pack = [&](const kernels::PackedMatrix& to) {
+    pack_filters(lowering.reader.whole(spec.weights->weight(), to.type), to, lowering);
+  };
+  weights_ = PackedWeights(lowering, spec.weights, format_text("direct {}", groups()), layout, groups(), pack,
+                           machine_.low_precision_for(layout));
+  name_kernel(weights_);
+}
 
 std::unique_ptr<ProductLoops> DirectConvolution::loops(const Shape& input, const Shape& /*output*/, int workers,
                                                        ScratchLayout scratch) const {

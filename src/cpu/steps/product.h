@@ -38,7 +38,7 @@ class ProductLayer {
   ProductLayer& operator=(const ProductLayer&) = delete;
   virtual ~ProductLayer() = default;
 
-  // For profiles, such as "conv+add+relu".
+  // For profiles, such as "conv+add+relu (avx2_float32)".
   const std::string& kernel() const { return kernel_; }
   // It lacks the residual.
   const kernels::Epilogue& epilogue() const { return epilogue_; }
@@ -53,6 +53,9 @@ class ProductLayer {
 
   // The product_shape of a matrix product.
   static Shape with_columns(const Shape& input, int64_t columns);
+
+  // Adds to the layer's name the kernel that multiplies these weights.
+  void name_kernel(const kernels::PackedMatrix& weights) { kernel_ = machine_.profile_name(kernel_, weights); }
 
   const Machine machine_;
 
@@ -80,11 +83,14 @@ class Tiling {
   Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, int64_t repeats = 1,
          std::optional<int64_t> most_rows = {});
 
-  int64_t most_rows() const { return ceil_divide(rows_, row_blocks_); }
+  int64_t most_rows() const { return std::min(rows_, ceil_divide(row_groups(), row_blocks_) * group_rows_); }
   void run(Workers& workers, FunctionRef<void(const Task&, int worker)> body) const;
 
  private:
+  int64_t row_groups() const { return ceil_divide(rows_, group_rows_); }
+
   int64_t rows_;
+  int64_t group_rows_;  // that are never parted
   int64_t columns_;
   int64_t panel_width_;
   int64_t row_blocks_;
@@ -106,10 +112,14 @@ class DenseLoops final : public ProductLoops {
   kernels::PackedMatrix weights_;
   Tiling tiling_;
   std::optional<ScratchPart<>> spread_rows_;
-  ScratchPart<> widened_panel_;
+  ScratchPart<> product_scratch_;
 };
 
-// c = a * b for dense rows, on several threads where that pays. The product's column range is ignored.
+// The part of a product of dense rows that a task does.
+kernels::Product part_of(const kernels::Product& product, const Tiling::Task& task);
+
+// c = a * b for dense rows and float32 weights, on several threads where that pays. The product's column range is
+// ignored.
 void multiply(const Machine& machine, const Tiling& tiling, const kernels::Product& product, Workers& workers);
 
 }  // namespace ferrule::cpu

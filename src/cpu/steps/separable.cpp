@@ -33,6 +33,12 @@ class SeparablePlan final : public Plan {
     ScratchLayout scratch(*this);
     ring_ = scratch.add(layers.expand ? checked_multiply(ring_rows_, input_row_) : 0, workers);
     band_ = scratch.add(layers.project ? band_rows_ * output_row_ : 0, workers);
+    const auto scratch_size = [](const std::optional<DirectConvolution>& layer, int64_t pixels) {
+      return layer ? layer->weights().scratch_size(pixels) : 0;
+    };
+    product_scratch_ = scratch.add(std::max(scratch_size(layers.expand, ring_rows_ * width.input),
+                                            scratch_size(layers.project, band_rows_ * width.output)),
+                                   workers);
   }
 
   void run(const Call& call, std::byte* scratch) const override {
@@ -43,14 +49,14 @@ class SeparablePlan final : public Plan {
       for (int64_t row = rows * part / parts_, count = 0; row < last; row += count) {
         count = std::min(last - row, height - row % height);
         run_rows(call, row / height, row % height, row % height + count, ring_.in(scratch, worker),
-                 band_.in(scratch, worker));
+                 band_.in(scratch, worker), product_scratch_.in(scratch, worker));
       }
     });
   }
 
  private:
   // Row y of the expanded image is row y % ring_rows_ of the ring.
-  void run_rows(const Call& call, int64_t image, int64_t first, int64_t last, float* ring, float* band) const {
+  void run_rows(const Call& call, int64_t image, int64_t first, int64_t last, float* ring, float* band, float* product_scratch) const {
     const auto& [images, channels, depth, height, width] = geometry_;
     const int64_t source_row = layers_.expand ? width.input * layers_.expand->weights().depth : input_row_;
     const float* source = floats(call.input(0)) + image * height.input * source_row;
@@ -63,7 +69,7 @@ class SeparablePlan final : public Plan {
       for (int64_t count = 0; layers_.expand && input_row_ > 0 && expanded < needed; expanded += count) {
         count = std::min(needed - expanded, ring_rows_ - expanded % ring_rows_);
         multiply(*layers_.expand, source + expanded * source_row, count * width.input, nullptr,
-                 ring + expanded % ring_rows_ * input_row_);
+                 ring + expanded % ring_rows_ * input_row_, product_scratch);
       }
       const int64_t offset = (image * height.output + top) * result_row;
       float* result = floats(call.output()) + offset;
@@ -76,17 +82,16 @@ class SeparablePlan final : public Plan {
       if (!layers_.project) continue;
       const float* residual =
           call.has_input(SeparableInput::kResidual) ? floats(call.input(SeparableInput::kResidual)) + offset : nullptr;
-      multiply(*layers_.project, band, (bottom - top) * width.output, residual, result);
+      multiply(*layers_.project, band, (bottom - top) * width.output, residual, result, product_scratch);
     }
   }
 
-  // These weights are few, so they are float32.
   void multiply(const DirectConvolution& layer, const float* input, int64_t pixels, const float* residual,
-                float* output) const {
+                float* output, float* product_scratch) const {
     const kernels::PackedMatrix& weights = layer.weights();
     kernels::Epilogue epilogue = layer.epilogue();
     epilogue.residual = residual;
-    machine_.gemm.multiply({{pixels, input, weights.depth}, weights, output, weights.columns, epilogue});
+    machine_.gemm.multiply({{pixels, input, weights.depth}, weights, output, weights.columns, epilogue, 0, weights.columns, nullptr, product_scratch});
   }
 
   const Machine& machine_;
@@ -99,6 +104,7 @@ class SeparablePlan final : public Plan {
   int64_t parts_;
   ScratchPart<> ring_;
   ScratchPart<> band_;
+  ScratchPart<> product_scratch_;
 };
 
 class Separable final : public TunedOperator {

@@ -37,6 +37,7 @@ class WinogradLoops final : public ProductLoops {
     output_points_ = scratch.add(kWinogradPoints * output_stride_, shares_batches_ ? workers : 1);
     is_ordinary_ = scratch.add<bool>(batch_, shares_batches_ ? workers : 1);
     zeros_ = scratch.add(weights.depth);
+    product_scratch_ = scratch.add(weights.scratch_size(std::max(batch_, kWinogradOutput)), workers);
   }
 
   void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
@@ -53,26 +54,28 @@ class WinogradLoops final : public ProductLoops {
       float* sums = output_points_.in(scratch, worker);
       bool* is_ordinary = is_ordinary_.in(scratch, worker);
       const auto each = [&](int64_t items, int64_t cost, const auto& body) {
-        inner.for_ranges(items, static_cast<double>(cost), [&](int64_t from, int64_t to, int /*worker*/) {
-          for (int64_t item = from; item < to; ++item) body(item);
+        inner.for_ranges(items, static_cast<double>(cost), [&](int64_t from, int64_t to, int inner_worker) {
+          // Only one of the two is ever other than 0.
+          float* product_scratch = product_scratch_.in(scratch, worker + inner_worker);
+          for (int64_t item = from; item < to; ++item) body(item, product_scratch);
         });
       };
-      each(count, 32 * weights_.depth, [&](int64_t tile) {
+      each(count, 32 * weights_.depth, [&](int64_t tile, float* /*product_scratch*/) {
         const Pixels pixels = pixels_of(input, zeros_.in(scratch), first + tile);
         is_ordinary[tile] = machine_.winograd.transform_input(pixels.data(), weights_.depth,
                                                               inputs + tile * weights_.depth, input_stride_);
       });
-      each(kWinogradPoints, count * weights_.size() / 8, [&](int64_t point) {
-        const kernels::PackedMatrix weights = weights_.nth(point);
-        machine_.gemm.multiply({{count, inputs + point * input_stride_, weights.depth},
-                                weights,
-                                sums + point * output_stride_,
-                                weights.columns});
+      each(kWinogradPoints, count * weights_.size() / 8, [&](int64_t point, float* product_scratch) {
+        machine_.gemm.multiply({.a = {count, inputs + point * input_stride_, weights_.depth},
+                                .b = weights_.nth(point),
+                                .c = sums + point * output_stride_,
+                                .c_stride = weights_.columns,
+                                .scratch = product_scratch});
       });
-      each(count, 32 * weights_.columns, [&](int64_t tile) {
+      each(count, 32 * weights_.columns, [&](int64_t tile, float* product_scratch) {
         const kernels::Target target = target_of(output, first + tile);
         const kernels::Epilogue part = epilogue.at(target.data - output, 0);
-        if (!is_ordinary[tile]) return sum_directly(pixels_of(input, zeros_.in(scratch), first + tile), target, part);
+        if (!is_ordinary[tile]) return sum_directly(pixels_of(input, zeros_.in(scratch), first + tile), target, part, product_scratch);
         machine_.winograd.transform_output(sums + tile * weights_.columns, output_stride_, weights_.columns, target,
                                            part);
       });
@@ -118,7 +121,7 @@ class WinogradLoops final : public ProductLoops {
   }
 
   // A product for each tap of each row of the tile. Each takes the sums so far as its residual.
-  void sum_directly(const Pixels& pixels, const kernels::Target& tile, const kernels::Epilogue& epilogue) const {
+  void sum_directly(const Pixels& pixels, const kernels::Target& tile, const kernels::Epilogue& epilogue, float* product_scratch) const {
     for (int64_t y = 0; y < tile.rows; ++y) {
       float* row = tile.data + y * tile.row_stride;
       for (int64_t tap = 0; tap < kTaps; ++tap) {
@@ -127,7 +130,7 @@ class WinogradLoops final : public ProductLoops {
         const kernels::Rows rows{.count = tile.columns,
                                  .taps = pixels.data() + (y + tap / 3) * kWinogradInput + tap % 3,
                                  .run = weights_.depth};
-        machine_.gemm.multiply({rows, weights_.nth(kWinogradPoints + tap), row, weights_.columns, part});
+        machine_.gemm.multiply({rows, weights_.nth(kWinogradPoints + tap), row, weights_.columns, part, 0, weights_.columns, nullptr, product_scratch});
       }
     }
   }
@@ -146,16 +149,21 @@ class WinogradLoops final : public ProductLoops {
   ScratchPart<> output_points_;
   ScratchPart<bool> is_ordinary_;  // for each tile of a batch
   ScratchPart<> zeros_;
+  ScratchPart<> product_scratch_;
 };
 
 class WinogradConvolution final : public ConvolutionLayer {
  public:
   WinogradConvolution(const LayerSpec& spec, const Lowering& lowering)
-      : ConvolutionLayer("winograd", spec, lowering),
-        weights_(lowering, spec.weights, "winograd", machine_.packed(group_channels(), filters()),
-                 kWinogradPoints + kTaps, [&](const kernels::PackedMatrix& to) {
-                   pack(lowering.reader.whole(spec.weights->weight(), to.type), to, lowering);
-                 }) {}
+      : ConvolutionLayer("winograd", spec, lowering) {
+    const kernels::PackedMatrix layout = machine_.packed(group_channels(), filters());
+    const auto fill = [&](const kernels::PackedMatrix& to) {
+      pack(lowering.reader.whole(spec.weights->weight(), to.type), to, lowering);
+    };
+    weights_ = PackedWeights(lowering, spec.weights, "winograd", layout, kWinogradPoints + kTaps, fill,
+                             machine_.is_fast_fine_enough_for_winograd ? machine_.low_precision_for(layout) : nullptr);
+    name_kernel(weights_);
+  }
 
   std::unique_ptr<ProductLoops> loops(const Shape& input, const Shape& /*output*/, int workers,
                                       ScratchLayout scratch) const override {

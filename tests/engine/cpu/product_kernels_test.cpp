@@ -64,10 +64,10 @@ TEST(NarrowWeights, EveryValueIsWidenedExactly) {
       // One row widens in registers, and more rows a panel at a time.
       for (const int64_t rows : {1, 5}) {
         const std::vector<float> ones(rows, 1);
-        std::vector<float> panel(matrix.widened_panel_size());
+        std::vector<float> panel(matrix.scratch_size(rows));
         std::vector<float> found(rows << 16);
         kernels::Product product{{rows, ones.data(), 1}, matrix, found.data(), 1 << 16};
-        product.widened_panel = panel.data();
+        product.scratch = panel.data();
         gemm.multiply(product);
         for (size_t i = 0; i < bits.size(); ++i) {
           ASSERT_TRUE(found[i] == expected[i] || (std::isnan(found[i]) && std::isnan(expected[i])))

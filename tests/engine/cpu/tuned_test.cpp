@@ -96,7 +96,7 @@ void TunedTest::expect_tuned(std::string_view kernel, const std::vector<EdgePtr>
   kernels_ = "|";
   const RunOptions profile{.on_step = [&](const StepTiming& step) {
     // Most forms of Cast are not tuned.
-    if (step.op != "Cast" || step.kernel != "plain") kernels_ += step.kernel + "|";
+    if (step.op != "Cast" || step.kernel != "plain") kernels_ += step_name(step.kernel) + "|";
   }};
   const NamedValues plain = Session::from_bytes(bytes, {.threads = 1, .optimize = false}).run(inputs_);
   const NamedValues tuned = Session::from_bytes(bytes, {.threads = 1}).run(inputs_, profile);
@@ -121,7 +121,7 @@ void TunedTest::expect_same_on_three_threads(const std::vector<std::byte>& bytes
   session.run(inputs_);
   int jobs = threads.split_jobs();
   const NamedValues found = session.run(inputs_, {.on_step = [&](const StepTiming& step) {
-                                          split_record->note(step.kernel, threads.split_jobs() > jobs);
+                                          split_record->note(step_name(step.kernel), threads.split_jobs() > jobs);
                                           jobs = threads.split_jobs();
                                         }});
   for (size_t i = 0; i < found.size(); ++i) {
