@@ -20,7 +20,7 @@ double speed_of(const ProductKernel& kernel, int64_t rows) {
   const ferrule::Session session = ferrule::Session::from_bytes(product.model, {.threads = 1});
   std::vector<double> nanoseconds;
   const ferrule::RunOptions profile{.on_step = [&](const ferrule::StepTiming& step) {
-    if (step.kernel == product.step) nanoseconds.push_back(static_cast<double>(step.duration.count()));
+    if (step.kernel.starts_with(product.step)) nanoseconds.push_back(static_cast<double>(step.duration.count()));
   }};
   const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
   for (int run = 0; run < 3 || std::chrono::steady_clock::now() < end; ++run) session.run(product.inputs, profile);

@@ -24,7 +24,7 @@ def kernels_of(name, feed, folder):
     session = ferrule.InferenceSession(model_path(name), options)
     session.run(None, feed)
     steps = [event["args"] for event in json.loads(Path(session.end_profiling()).read_text()) if event["cat"] == "Node"]
-    return Counter((step["op_name"], step["kernel"]) for step in steps if step["op_name"] != "Cast")
+    return Counter((step["op_name"], step["kernel"].split(" (")[0]) for step in steps if step["op_name"] != "Cast")
 
 
 @pytest.mark.parametrize(

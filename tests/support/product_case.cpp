@@ -27,10 +27,14 @@ ProductCase product_case(Operands operands, int64_t rows, int64_t depth, int64_t
   EdgePtr b;
   std::string step = "matmul";
   switch (operands) {
+    case Operands::ScaledInt16:
+    case Operands::BFloat16:
+    case Operands::SplitBFloat16:
     case Operands::Float32: b = weights(1, DType::Float32); break;
+    case Operands::SplitFloat16Weights:
     case Operands::Float16Weights:
     case Operands::BFloat16Weights:
-      b = add("Cast", {weights(1, operands == Operands::Float16Weights ? DType::Float16 : DType::BFloat16)},
+      b = add("Cast", {weights(1, operands == Operands::BFloat16Weights ? DType::BFloat16 : DType::Float16)},
               {{"to", static_cast<int64_t>(DType::Float32)}});
       break;
     case Operands::Bytes:
@@ -51,7 +55,20 @@ ProductCase product_case(Operands operands, int64_t rows, int64_t depth, int64_t
   return {model.bytes(), {{"x", x}}, step};
 }
 
+double error_bound(kernels::ErrorClass error) {
+  switch (error) {
+    case kernels::ErrorClass::Exact: break;
+    case kernels::ErrorClass::Float32: return 1e-6;
+    case kernels::ErrorClass::Split: return 1e-5;
+    case kernels::ErrorClass::Int16: return 3e-4;
+    case kernels::ErrorClass::BFloat16: return 4e-3;
+  }
+  return 0;
+}
+
 KernelChoice::KernelChoice(const kernels::ProductKernel& kernel) {
+  const bool is_fast = kernel.operands == Operands::ScaledInt16 || kernel.operands == Operands::BFloat16;
+  setenv("FERRULE_PRECISION", is_fast ? "fast" : "default", 1);
   setenv("FERRULE_ISA", kernels::isa_setting(kernel.features).c_str(), 1);
   const std::string chosen = kernels::fastest_product_kernel(kernels::allowed_features(), kernel.operands).name();
   require(chosen == kernel.name(), "FERRULE_ISA cannot choose {}: it gives {}", kernel.name(), chosen);
@@ -59,6 +76,7 @@ KernelChoice::KernelChoice(const kernels::ProductKernel& kernel) {
 
 KernelChoice::~KernelChoice() {
   unsetenv("FERRULE_ISA");
+  unsetenv("FERRULE_PRECISION");
 }
 
 }  // namespace ferrule::testing

@@ -32,7 +32,8 @@ class TransposedLoops final : public ProductLoops {
         pixels_(geometry.height.output * geometry.width.output),
         tiling_(std::max<int64_t>(pixels_, 1), weights, workers),
         shares_(scratch.add(checked_multiply(pixels_, weights.columns))),
-        zeros_(scratch.add(filters_)) {}
+        zeros_(scratch.add(filters_)),
+ product_scratch_(scratch.add(weights.scratch_size(tiling_.most_rows()), workers)) {}
 
   void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
            std::byte* scratch) const override {
@@ -47,7 +48,11 @@ class TransposedLoops final : public ProductLoops {
         if (is_depthwise_) {
           multiply_channels(rows.data, shares, workers);
         } else if (pixels_ > 0) {
-          multiply(machine_, tiling_, {rows, weights, shares, weights.columns}, workers);
+          tiling_.run(workers, [&](const Tiling::Task& task, int worker) {
+            kernels::Product part = part_of({rows, weights, shares, weights.columns}, task);
+            part.scratch = product_scratch_.in(scratch, worker);
+            machine_.gemm.multiply(part);
+          });
         }
         workers.for_ranges(
             geometry_.height.input, static_cast<double>(row_size), [&](int64_t first, int64_t last, int /*worker*/) {
@@ -109,6 +114,7 @@ class TransposedLoops final : public ProductLoops {
   Tiling tiling_;
   ScratchPart<> shares_;
   ScratchPart<> zeros_;
+  ScratchPart<> product_scratch_;
 };
 
 // Where the windows tile the output, as an upsampling layer's do, each output pixel has one share. So a stretch
@@ -130,7 +136,8 @@ class TiledLoops final : public ProductLoops {
         geometry_(geometry),
         weights_(weights),
         biases_(scratch.add(weights.columns)),
-        shares_(scratch.add(kStretch * weights.columns, workers)) {}
+        shares_(scratch.add(kStretch * weights.columns, workers)),
+ product_scratch_(scratch.add(weights.scratch_size(kStretch), workers)) {}
 
   void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
            std::byte* scratch) const override {
@@ -144,11 +151,12 @@ class TiledLoops final : public ProductLoops {
       float* shares = shares_.in(scratch, worker);
       for (int64_t pixel = first * pixels, count = 0; pixel < last * pixels; pixel += count) {
         count = std::min(kStretch, pixels - pixel % pixels);
-        machine_.gemm.multiply({{count, input + pixel * weights_.depth, weights_.depth},
-                                weights_,
-                                shares,
-                                weights_.columns,
-                                {.bias = biases}});
+        machine_.gemm.multiply({.a = {count, input + pixel * weights_.depth, weights_.depth},
+                                .b = weights_,
+                                .c = shares,
+                                .c_stride = weights_.columns,
+                                .epilogue = {.bias = biases},
+                                .scratch = product_scratch_.in(scratch, worker)});
         for (int64_t tap_y = 0; tap_y < height; ++tap_y) {
           const int64_t offset = ((pixel / pixels * height + tap_y) * pixels + pixel % pixels) * width;
           finish(shares + tap_y * width, {output + offset, width, count, width}, epilogue.at(offset, 0));
@@ -177,6 +185,7 @@ class TiledLoops final : public ProductLoops {
   kernels::PackedMatrix weights_;
   ScratchPart<> biases_;
   ScratchPart<> shares_;
+  ScratchPart<> product_scratch_;
 };
 
 class TransposedConvolution final : public ProductLayer {
@@ -186,11 +195,14 @@ class TransposedConvolution final : public ProductLayer {
         window_(spec.attributes),
         shape_(shape_of(spec.weights)),
         groups_(spec.attributes.get<int64_t>("group")),
-        is_depthwise_(groups_ > 1 && groups_ == shape_[0] && shape_[1] == 1),
-        weights_(lowering, spec.weights, format_text("transposed {}", groups_),
-                 machine_.packed(shape_[0] / groups_, shape_.element_count() / (is_depthwise_ ? 1 : shape_[0])),
-                 is_depthwise_ ? 1 : groups_,
-                 [&](const kernels::PackedMatrix& to) { pack(float_weights(spec.weights), to); }) {}
+        is_depthwise_(groups_ > 1 && groups_ == shape_[0] && shape_[1] == 1) {
+    const kernels::PackedMatrix layout =
+        machine_.packed(shape_[0] / groups_, shape_.element_count() / (is_depthwise_ ? 1 : shape_[0]));
+    weights_ = PackedWeights(
+        lowering, spec.weights, format_text("transposed {}", groups_), layout, is_depthwise_ ? 1 : groups_,
+        [&](const kernels::PackedMatrix& to) { pack(float_weights(spec.weights), to); }, machine_.low_precision_for(layout));
+    if (!is_depthwise_) name_kernel(weights_);
+  }
 
  private:
   void pack(const Tensor& loaded, const kernels::PackedMatrix& to) const {

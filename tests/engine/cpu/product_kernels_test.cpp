@@ -8,9 +8,17 @@
 #include "cpu/packing.h"
 #include "ferrule/session.h"
 #include "support/product_case.h"
+#include "support/test_model.h"
 
 namespace ferrule::testing {
 namespace {
+
+// The others have low_precision_test.cpp and precision_test.cpp.
+std::vector<kernels::ProductKernel> full_precision_kernels() {
+  std::vector<kernels::ProductKernel> all = kernels::product_kernels(kernels::processor_features());
+  std::erase_if(all, [](const auto& kernel) { return kernel.error > kernels::ErrorClass::Float32; });
+  return all;
+}
 
 class ProductKernels : public ::testing::TestWithParam<kernels::ProductKernel> {};
 
@@ -35,7 +43,7 @@ TEST_P(ProductKernels, AgreeWithThePlainPathAroundTheirTile) {
           to_doubles(Session::from_bytes(product.model, {.threads = 1}).run(product.inputs, profile)[0].tensor());
       const std::vector<double> expected = to_doubles(
           Session::from_bytes(product.model, {.threads = 1, .optimize = false}).run(product.inputs)[0].tensor());
-      ASSERT_EQ(steps.back(), product.step);
+      ASSERT_EQ(step_name(steps.back()), product.step);
       ASSERT_EQ(found.size(), expected.size());
       double largest = 0;
       for (const double value : expected) largest = std::max(largest, std::abs(value));
@@ -46,7 +54,7 @@ TEST_P(ProductKernels, AgreeWithThePlainPathAroundTheirTile) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, ProductKernels,
-                         ::testing::ValuesIn(kernels::product_kernels(kernels::processor_features())),
+                         ::testing::ValuesIn(full_precision_kernels()),
                          [](const auto& test) { return test.param.name(); });
 
 // Each of the 65,536 values of a type as a weight, times one.
