@@ -46,12 +46,13 @@ bool round_matrices(const Lowering& lowering, FunctionRef<void(const kernels::Pa
   }
   std::atomic<bool> suits = true;
   const int64_t blocks = to.blocks();
-  lowering.workers.for_ranges(matrices * blocks, static_cast<double>(to.block_depth() * to.columns),
-                              [&](int64_t first, int64_t last, int /*worker*/) {
-                                for (int64_t i = first; i < last; ++i) {
-                                  if (!to.low_precision->convert_block(from.nth(i / blocks), i % blocks, to.nth(i / blocks))) suits = false;
-                                }
-                              });
+  lowering.workers.for_ranges(
+      matrices * blocks, static_cast<double>(to.block_depth() * to.columns),
+      [&](int64_t first, int64_t last, int /*worker*/) {
+        for (int64_t i = first; i < last; ++i) {
+          if (!to.low_precision->convert_block(from.nth(i / blocks), i % blocks, to.nth(i / blocks))) suits = false;
+        }
+      });
   return suits;
 }
 
@@ -88,10 +89,11 @@ PackedWeights::PackedWeights(const Lowering& lowering, const EdgePtr& constant, 
     memory.reset();
   }
   matrix = layout;
-  memory = find_or_pack<std::byte>(lowering, {constant}, form, checked_multiply(bytes(), matrices), [&](std::byte* packed) {
-    data = packed;
-    fill(*this);
-  });
+  memory =
+      find_or_pack<std::byte>(lowering, {constant}, form, checked_multiply(bytes(), matrices), [&](std::byte* packed) {
+        data = packed;
+        fill(*this);
+      });
   data = const_cast<std::byte*>(memory.get());
 }
 

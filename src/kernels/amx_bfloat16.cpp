@@ -151,7 +151,8 @@ struct AmxFormat {
   }
 
   static bool round_rows(const RowBlock& from, const RoundedRows& to) {
-    return has_native_rounding() ? round_rows_with<NativeRounding>(from, to) : round_rows_with<PortableRounding>(from, to);
+    return has_native_rounding() ? round_rows_with<NativeRounding>(from, to)
+                                 : round_rows_with<PortableRounding>(from, to);
   }
 
   // The 11 bits of a float16 fit two bfloat16 exactly.

@@ -90,10 +90,11 @@ struct ArmBFloat16 {
     float buffer[kDeepestBlock];
     for (int64_t row = 0; row < from.rows.count; ++row) {
       std::byte* first = to.data + row / 2 * to.block_depth * 4 + row % 2 * kPairBytes / 2;
-      for_vector_pairs(from.values(row, buffer), from.depth, kStepDepth, [&](int64_t k, Vec low, Vec high) FERRULE_INLINE {
-        store_rounded(low, first + k * 4);
-        store_rounded(high, first + k * 4 + kPairBytes);
-      });
+      for_vector_pairs(from.values(row, buffer), from.depth, kStepDepth,
+                       [&](int64_t k, Vec low, Vec high) FERRULE_INLINE {
+                         store_rounded(low, first + k * 4);
+                         store_rounded(high, first + k * 4 + kPairBytes);
+                       });
     }
     return false;
   }

@@ -2,7 +2,8 @@
 //
 //   kTileRows, kColumns, kDeepestBlock   its tile, and the deepest block that it multiplies at once
 //   kRowBytes, kWeightBytes              of one rounded element
-//   kIsScaled                            whether a block of weights starts with its columns' scales, and the matrix ends
+//   kIsScaled                            whether a block of weights starts with its columns' scales, and the matrix
+//   ends
 //                                        with a factor for each row
 //   kHasIrregularRows, kWorkspaceBytes   see RoundedRows and BlockProduct
 //   convert(FloatBlock, Layout, block)   rounds weights
@@ -17,6 +18,7 @@
 #endif
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/low_precision.h"
 #include "kernels/tile-inl.h"
@@ -91,8 +93,8 @@ struct RowBlock {
     for (int64_t done = 0, count = 0; done < depth; done += count, tap += rows.count, offset = 0) {
       count = HWY_MIN(rows.run - offset, depth - done);
       const float* from = *tap + rows.offset + offset;
-      for_vectors(count,
-                  [&](int64_t i, auto access) FERRULE_INLINE { access.store(access.load(from + i), buffer + done + i); });
+      for_vectors(count, [&](int64_t i, auto access)
+                             FERRULE_INLINE { access.store(access.load(from + i), buffer + done + i); });
     }
     return buffer;
   }

@@ -57,14 +57,13 @@ std::vector<ProductKernel> product_kernels(Features features) {
   std::vector<ProductKernel> kernels = byte_product_kernels();
   for (const Features vectors : {Features{0}, kAvx2, kAvx2 | kAvx512}) {
     const Isa isa = widest_isa(vectors);
-    kernels.insert(kernels.end(),
-                   {
-                       {vectors, Operands::Float32, ErrorClass::Float32, &gemm_kernels(isa)},
-                       {vectors, Operands::Float16Weights, ErrorClass::Float32, &gemm_kernels(isa)},
-                       {vectors, Operands::BFloat16Weights, ErrorClass::Float32, &gemm_kernels(isa)},
-                       {vectors, Operands::FourBitWeights, ErrorClass::Float32, &nbits_kernels(isa)},
-                       {vectors, Operands::EightBitWeights, ErrorClass::Float32, &nbits_kernels(isa)},
-                   });
+    kernels.insert(kernels.end(), {
+                                      {vectors, Operands::Float32, ErrorClass::Float32, &gemm_kernels(isa)},
+                                      {vectors, Operands::Float16Weights, ErrorClass::Float32, &gemm_kernels(isa)},
+                                      {vectors, Operands::BFloat16Weights, ErrorClass::Float32, &gemm_kernels(isa)},
+                                      {vectors, Operands::FourBitWeights, ErrorClass::Float32, &nbits_kernels(isa)},
+                                      {vectors, Operands::EightBitWeights, ErrorClass::Float32, &nbits_kernels(isa)},
+                                  });
   }
   std::ranges::copy(low_precision_kernels(), std::back_inserter(kernels));
   std::erase_if(kernels, [&](const ProductKernel& kernel) { return (kernel.features & ~features) != 0; });

@@ -28,10 +28,10 @@ enum class Operands {
 };
 
 enum class ErrorClass {
-  Exact,    // the sums are integers
-  Float32,  // that of float32 multiply-adds on the weights' exact values
-  Split,    // about ten times that, as Winograd's method has
-  Int16,    // about a tenth of the next
+  Exact,     // the sums are integers
+  Float32,   // that of float32 multiply-adds on the weights' exact values
+  Split,     // about ten times that, as Winograd's method has
+  Int16,     // about a tenth of the next
   BFloat16,  // that of rounding both operands to bfloat16
 };
 

@@ -49,9 +49,8 @@ void measure_weights(const FloatBlock& from, const Layout& to, int64_t block) {
   std::fill_n(row_sizes, padded_depth, splat(0x1p-24F));
   for (int64_t panel = 0; panel < to.panels; ++panel) {
     const float* weights = from.data + panel * from.depth * kPanelWidth;
-    const auto size_at = [&](int64_t k, int v) FERRULE_INLINE {
-      return hn::Abs(Whole().load(weights + k * kPanelWidth + v * kLanes));
-    };
+    const auto size_at = [&](int64_t k, int v)
+                             FERRULE_INLINE { return hn::Abs(Whole().load(weights + k * kPanelWidth + v * kLanes)); };
     Vec sizes[kPanelVectors];
     FERRULE_UNROLL for (Vec& size : sizes) size = splat(0x1p-100F);
     for (int64_t k = 0; k < from.depth; ++k) {
@@ -63,7 +62,8 @@ void measure_weights(const FloatBlock& from, const Layout& to, int64_t block) {
     }
     for (int64_t k = 0; k < from.depth; ++k) {
       Vec largest = row_sizes[k];
-      FERRULE_UNROLL for (int v = 0; v < kPanelVectors; ++v) largest = hn::Max(largest, hn::Mul(size_at(k, v), sizes[v]));
+      FERRULE_UNROLL for (int v = 0; v < kPanelVectors; ++v) largest =
+          hn::Max(largest, hn::Mul(size_at(k, v), sizes[v]));
       row_sizes[k] = largest;
     }
   }
@@ -106,7 +106,8 @@ bool round_panel(const float* weights, int64_t depth, const float* inverse_facto
   for (int64_t k = 0; k < depth; k += 2) {
     FERRULE_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
       const WordVec even = hn::And(integer_at(k, v), hn::Set(Words(), 0xFFFF));
-      store_words(hn::Or(even, hn::ShiftLeft<16>(integer_at(k + 1, v))), to + (k / 2 + 1) * kStepBytes + v * kLanes * 4);
+      store_words(hn::Or(even, hn::ShiftLeft<16>(integer_at(k + 1, v))),
+                  to + (k / 2 + 1) * kStepBytes + v * kLanes * 4);
     }
   }
   return true;
@@ -246,12 +247,14 @@ HWY_NOINLINE void run_tiles(Tile& tile, int64_t count) {
         sums[r][v] = hn::MulAdd(sums[r][v], splat(row_scales[r]), Whole().load(earlier + r * kPanelWidth + v * kLanes));
       });
     } else {
-      for_each_sum([&](int r, int v) FERRULE_INLINE { sums[r][v] = hn::MulAdd(sums[r][v], splat(row_scales[r]), zero()); });
+      for_each_sum([&](int r, int v)
+                       FERRULE_INLINE { sums[r][v] = hn::MulAdd(sums[r][v], splat(row_scales[r]), zero()); });
     }
     if (tile.is_last) {
       finish_tile(tile, tile.bias, sums);
     } else {
-      for_each_sum([&](int r, int v) FERRULE_INLINE { Whole().store(sums[r][v], earlier + r * kPanelWidth + v * kLanes); });
+      for_each_sum([&](int r, int v)
+                       FERRULE_INLINE { Whole().store(sums[r][v], earlier + r * kPanelWidth + v * kLanes); });
     }
     tile.a += kRows * tile.a_stride;
     tile.row_scales += kRows;

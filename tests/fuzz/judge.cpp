@@ -46,8 +46,9 @@ class Judge {
     // A fresh session has nothing left over from an earlier run.
     const Outcome plain = attempt([&] { return load_quietly(model_, false).run(inputs); });
     // These run even on what the plain path refuses: they must not crash, and must still work afterwards.
-    const RunOptions profile{
-        .on_step = [&](const StepTiming& step) { kernels.insert(step.kernel.substr(0, step.kernel.find_first_of("+("))); }};
+    const RunOptions profile{.on_step = [&](const StepTiming& step) {
+      kernels.insert(step.kernel.substr(0, step.kernel.find_first_of("+(")));
+    }};
     const Outcome alone = attempt([&] { return optimized(alone_, 1).run(inputs, profile); });
     const Outcome threaded = attempt([&] {
       const AlwaysSplit split;

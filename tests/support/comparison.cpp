@@ -162,9 +162,10 @@ Model compare_with_plain(const TestModel& model, std::uint64_t seed, Tally& tall
     for (size_t index = 0; index < facts.size(); ++index)
       checker.check(facts[index], expected[index % expected.size()].tensor());
 
-    const NamedValues found = alone.run(inputs, {.on_step = [&](const StepTiming& step) {
-                                          ++tally.kernels[step.op + " " + step_name(step.kernel).substr(0, step.kernel.find('+'))];
-                                        }});
+    const NamedValues found =
+        alone.run(inputs, {.on_step = [&](const StepTiming& step) {
+                    ++tally.kernels[step.op + " " + step_name(step.kernel).substr(0, step.kernel.find('+'))];
+                  }});
     const NamedValues found_by_two = threaded.run(inputs);
     for (size_t index = 0; index < expected.size(); ++index) {
       require(identical(found[index].tensor(), found_by_two[index].tensor()),

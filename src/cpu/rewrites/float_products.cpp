@@ -126,7 +126,8 @@ bool precision_allows_winograd(const Shape& weights, const Machine& machine) {
 
 ConvolutionMethod best_method(const Node& node, const EdgePtr& weights, const Machine& machine) {
   if (suits_depthwise(node, shape_of(weights), machine)) return ConvolutionMethod::Depthwise;
-  const bool takes_winograd = winograd_pays(node, shape_of(weights)) && precision_allows_winograd(shape_of(weights), machine) && !needs_direct_sums(weights);
+  const bool takes_winograd = winograd_pays(node, shape_of(weights)) &&
+                              precision_allows_winograd(shape_of(weights), machine) && !needs_direct_sums(weights);
   return takes_winograd ? ConvolutionMethod::Winograd : ConvolutionMethod::Direct;
 }
 

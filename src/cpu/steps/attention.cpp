@@ -15,8 +15,8 @@ using Stacks = std::array<MatrixStack, kRoles>;
 
 class ScaledPlan final : public Plan {
  public:
-  ScaledPlan(const Machine& machine, const ComputedStepNames& names, Stacks stacks, StridedWalk heads, kernels::SoftmaxRow softmax, bool has_two_masks,
-             int workers)
+  ScaledPlan(const Machine& machine, const ComputedStepNames& names, Stacks stacks, StridedWalk heads,
+             kernels::SoftmaxRow softmax, bool has_two_masks, int workers)
       : Plan({}),
         stacks_(std::move(stacks)),
         heads_(std::move(heads)),
@@ -64,7 +64,7 @@ class ScaledAttention final : public TunedOperator {
   ScaledAttention(const Node& node, const Machine& machine)
       : TunedOperator(node),
         machine_(machine),
- names_("attention", machine),
+        names_("attention", machine),
         softmax_{.scale = node.attributes.get<float>("scale"), .zero_if_nan = node.attributes.flag("zero_nan_rows")},
         perms_{node.attributes.integers("q_perm"),
                node.attributes.integers("k_perm"),
@@ -106,7 +106,8 @@ class ScaledAttention final : public TunedOperator {
 // The plain operator joins the past to the keys and says which keys each query sees. This does the arithmetic.
 class StandardPlan final : public Plan {
  public:
-  StandardPlan(const AttendingOperator& op, const Machine& machine, const ComputedStepNames& names, const AttentionLoops::Sizes& sizes, int workers)
+  StandardPlan(const AttendingOperator& op, const Machine& machine, const ComputedStepNames& names,
+               const AttentionLoops::Sizes& sizes, int workers)
       : Plan({}), op_(op), loops_(machine, sizes, workers, ScratchLayout(*this)) {
     kernel = names.of(loops_.is_low_precision());
   }
@@ -145,7 +146,7 @@ class StandardAttention final : public TunedOperator {
   StandardAttention(const Node& node, const Machine& machine)
       : TunedOperator(node),
         machine_(machine),
- names_("attention", machine),
+        names_("attention", machine),
         query_heads_(node.attributes.get<int64_t>("q_num_heads")),
         key_heads_(node.attributes.get<int64_t>("kv_num_heads")) {}
 

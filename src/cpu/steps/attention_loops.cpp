@@ -106,7 +106,8 @@ void AttentionLoops::multiply_band(const kernels::Rows& a, const Matrix<const fl
 void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRange(int64_t, int64_t)> visible,
                          const kernels::SoftmaxRow& softmax, Workers& workers, std::byte* scratch) const {
   const int64_t bands = ceil_divide(sizes_.queries, band_rows_);
-  const double cost = static_cast<double>(band_rows_ + 8) * static_cast<double>(score_stride_) * static_cast<double>(sizes_.depth + sizes_.value_size) / 8;
+  const double cost = static_cast<double>(band_rows_ + 8) * static_cast<double>(score_stride_) *
+                      static_cast<double>(sizes_.depth + sizes_.value_size) / 8;
   workers.for_ranges(sizes_.heads * bands, cost, [&](int64_t first, int64_t last, int worker) {
     Packed keys{keys_, scratch, worker};
     Packed values{values_, scratch, worker};
@@ -121,7 +122,8 @@ void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRang
       const int64_t rows = std::min(band_rows_, sizes_.queries - top);
       // Answers whether every row's weights are numbers.
       const auto weigh_band = [&](bool drops_masked) {
-        multiply_band({rows, &head.queries.at(top, 0), head.queries.row_stride}, head.keys, sizes_.depth, keys, {scores, score_stride_, rows, sizes_.keys});
+        multiply_band({rows, &head.queries.at(top, 0), head.queries.row_stride}, head.keys, sizes_.depth, keys,
+                      {scores, score_stride_, rows, sizes_.keys});
         kernels::SoftmaxRow options = softmax;
         bool has_nan = false;
         for (int64_t row = 0; row < rows; ++row) {

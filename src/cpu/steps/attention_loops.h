@@ -1,8 +1,8 @@
 // Attention, a band of queries at a time, so that the scores never leave the cache.
 #pragma once
 
-#include "kernels/rows.h"
 #include "cpu/steps/computed_operand.h"
+#include "kernels/rows.h"
 #include "ops/nn/attend.h"
 
 namespace ferrule::cpu {

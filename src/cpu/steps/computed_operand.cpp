@@ -33,6 +33,7 @@ kernels::PackedMatrix ComputedOperand::pack(const float* from, int64_t depth_str
 }
 
 ComputedStepNames::ComputedStepNames(std::string_view step, const Machine& machine)
-    : float32_(machine.profile_name(step, {})), low_precision_(machine.profile_name(step, {.low_precision = machine.fast})) {}
+    : float32_(machine.profile_name(step, {})),
+      low_precision_(machine.profile_name(step, {.low_precision = machine.fast})) {}
 
 }  // namespace ferrule::cpu

@@ -12,11 +12,13 @@ class Dense final : public ProductLayer {
     const Shape shape = shape_of(spec.weights);
     const kernels::PackedMatrix layout =
         machine_.packed(shape[is_transposed ? 1 : 0], shape[is_transposed ? 0 : 1], stored_type(spec.weights));
-    weights_ = PackedWeights(lowering, spec.weights, format_text("dense {} {}", is_transposed, scale), layout, 1,
-                             [&](const kernels::PackedMatrix& to) {
-                               pack(spec.weights->weight(), is_transposed, to, lowering);
-                               if (scale != 1) multiply_by(scale, to);
-                             }, machine_.low_precision_for(layout));
+    weights_ = PackedWeights(
+        lowering, spec.weights, format_text("dense {} {}", is_transposed, scale), layout, 1,
+        [&](const kernels::PackedMatrix& to) {
+          pack(spec.weights->weight(), is_transposed, to, lowering);
+          if (scale != 1) multiply_by(scale, to);
+        },
+        machine_.low_precision_for(layout));
     name_kernel(weights_);
   }
 

@@ -24,8 +24,8 @@ class BatchedPlan final : public Plan {
         shares_matrices_(walk_.row_count() * walk_.row_length() >= call.worker_count()),
         // Columns are cut at the panels of float32, which a matrix with a NaN falls back to.
         tiling_(a_.rows, with_common_panels(layout_, machine), shares_matrices_ ? 1 : call.worker_count()),
-        operand_(machine, {b_.rows, b_.columns, a_.rows, tiling_.most_rows()}, shares_matrices_ ? call.worker_count() : 1,
-                 call.worker_count(), ScratchLayout(*this)) {
+        operand_(machine, {b_.rows, b_.columns, a_.rows, tiling_.most_rows()},
+                 shares_matrices_ ? call.worker_count() : 1, call.worker_count(), ScratchLayout(*this)) {
     kernel = names.of(operand_.is_low_precision());
   }
 
@@ -34,7 +34,8 @@ class BatchedPlan final : public Plan {
       kernels::PackedMatrix packed;
       for (int64_t matrix = first; matrix < last; ++matrix) {
         if (matrix == first || walk_.offset(1, matrix) != walk_.offset(1, matrix - 1)) {
-          packed = operand_.pack(floats(call.input(1)) + walk_.offset(1, matrix), b_.row_stride, b_.column_stride, scratch, worker);
+          packed = operand_.pack(floats(call.input(1)) + walk_.offset(1, matrix), b_.row_stride, b_.column_stride,
+                                 scratch, worker);
         }
         const kernels::Rows rows{a_.rows, floats(call.input(0)) + walk_.offset(0, matrix), a_.columns};
         float* result = floats(call.output()) + matrix * a_.rows * b_.columns;
@@ -68,7 +69,8 @@ class BatchedMatMul final : public TunedOperator {
   BatchedMatMul(const Node& node, const Machine& machine)
       : TunedOperator(node),
         perm_(node.is("MatMul") ? Ints() : node.attributes.get<Ints>("b_perm")),
-        machine_(machine), names_("batched matmul", machine) {}
+        machine_(machine),
+        names_("batched matmul", machine) {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     if (call.input(0).size() == 0) {

@@ -34,7 +34,8 @@ Tiling::Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, 
     : rows_(rows),
       // A matrix unit takes as long for a part of its tile as for the whole.
       group_rows_(weights.low_precision != nullptr && weights.low_precision->tile_rows > 16 ? 16 : 1),
-      columns_(weights.columns), panel_width_(weights.panel_width) {
+      columns_(weights.columns),
+      panel_width_(weights.panel_width) {
   // About 20 microseconds of work. Few rows take as long as a full tile does, since they wait for the weights.
   constexpr double kLeastShared = 1e6;
   // The rows of a block of depth take about a quarter of the second-level cache, which another thread may share: 96
@@ -50,7 +51,8 @@ Tiling::Tiling(int64_t rows, const kernels::PackedMatrix& weights, int workers, 
   const int64_t wanted = 2 * int64_t{workers};
   if (rows < columns_) column_blocks_ = std::min(ceil_divide(wanted, row_blocks_), ceil_divide(columns_, panel_width_));
   if (column_blocks_ == 1)
-    row_blocks_ = std::min(round_up(std::max(row_blocks_, wanted), workers), ceil_divide(rows, std::max<int64_t>(12, group_rows_)));
+    row_blocks_ = std::min(round_up(std::max(row_blocks_, wanted), workers),
+                           ceil_divide(rows, std::max<int64_t>(12, group_rows_)));
 }
 
 void Tiling::run(Workers& workers, FunctionRef<void(const Task&, int)> body) const {

@@ -56,7 +56,8 @@ class SeparablePlan final : public Plan {
 
  private:
   // Row y of the expanded image is row y % ring_rows_ of the ring.
-  void run_rows(const Call& call, int64_t image, int64_t first, int64_t last, float* ring, float* band, float* product_scratch) const {
+  void run_rows(const Call& call, int64_t image, int64_t first, int64_t last, float* ring, float* band,
+                float* product_scratch) const {
     const auto& [images, channels, depth, height, width] = geometry_;
     const int64_t source_row = layers_.expand ? width.input * layers_.expand->weights().depth : input_row_;
     const float* source = floats(call.input(0)) + image * height.input * source_row;
@@ -91,7 +92,15 @@ class SeparablePlan final : public Plan {
     const kernels::PackedMatrix& weights = layer.weights();
     kernels::Epilogue epilogue = layer.epilogue();
     epilogue.residual = residual;
-    machine_.gemm.multiply({{pixels, input, weights.depth}, weights, output, weights.columns, epilogue, 0, weights.columns, nullptr, product_scratch});
+    machine_.gemm.multiply({{pixels, input, weights.depth},
+                            weights,
+                            output,
+                            weights.columns,
+                            epilogue,
+                            0,
+                            weights.columns,
+                            nullptr,
+                            product_scratch});
   }
 
   const Machine& machine_;

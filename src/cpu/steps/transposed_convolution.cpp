@@ -33,7 +33,7 @@ class TransposedLoops final : public ProductLoops {
         tiling_(std::max<int64_t>(pixels_, 1), weights, workers),
         shares_(scratch.add(checked_multiply(pixels_, weights.columns))),
         zeros_(scratch.add(filters_)),
- product_scratch_(scratch.add(weights.scratch_size(tiling_.most_rows()), workers)) {}
+        product_scratch_(scratch.add(weights.scratch_size(tiling_.most_rows()), workers)) {}
 
   void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
            std::byte* scratch) const override {
@@ -137,7 +137,7 @@ class TiledLoops final : public ProductLoops {
         weights_(weights),
         biases_(scratch.add(weights.columns)),
         shares_(scratch.add(kStretch * weights.columns, workers)),
- product_scratch_(scratch.add(weights.scratch_size(kStretch), workers)) {}
+        product_scratch_(scratch.add(weights.scratch_size(kStretch), workers)) {}
 
   void run(const float* input, float* output, const kernels::Epilogue& epilogue, Workers& workers,
            std::byte* scratch) const override {
@@ -200,7 +200,8 @@ class TransposedConvolution final : public ProductLayer {
         machine_.packed(shape_[0] / groups_, shape_.element_count() / (is_depthwise_ ? 1 : shape_[0]));
     weights_ = PackedWeights(
         lowering, spec.weights, format_text("transposed {}", groups_), layout, is_depthwise_ ? 1 : groups_,
-        [&](const kernels::PackedMatrix& to) { pack(float_weights(spec.weights), to); }, machine_.low_precision_for(layout));
+        [&](const kernels::PackedMatrix& to) { pack(float_weights(spec.weights), to); },
+        machine_.low_precision_for(layout));
     if (!is_depthwise_) name_kernel(weights_);
   }
 

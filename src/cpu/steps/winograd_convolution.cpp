@@ -75,7 +75,8 @@ class WinogradLoops final : public ProductLoops {
       each(count, 32 * weights_.columns, [&](int64_t tile, float* product_scratch) {
         const kernels::Target target = target_of(output, first + tile);
         const kernels::Epilogue part = epilogue.at(target.data - output, 0);
-        if (!is_ordinary[tile]) return sum_directly(pixels_of(input, zeros_.in(scratch), first + tile), target, part, product_scratch);
+        if (!is_ordinary[tile])
+          return sum_directly(pixels_of(input, zeros_.in(scratch), first + tile), target, part, product_scratch);
         machine_.winograd.transform_output(sums + tile * weights_.columns, output_stride_, weights_.columns, target,
                                            part);
       });
@@ -121,7 +122,8 @@ class WinogradLoops final : public ProductLoops {
   }
 
   // A product for each tap of each row of the tile. Each takes the sums so far as its residual.
-  void sum_directly(const Pixels& pixels, const kernels::Target& tile, const kernels::Epilogue& epilogue, float* product_scratch) const {
+  void sum_directly(const Pixels& pixels, const kernels::Target& tile, const kernels::Epilogue& epilogue,
+                    float* product_scratch) const {
     for (int64_t y = 0; y < tile.rows; ++y) {
       float* row = tile.data + y * tile.row_stride;
       for (int64_t tap = 0; tap < kTaps; ++tap) {
@@ -130,7 +132,8 @@ class WinogradLoops final : public ProductLoops {
         const kernels::Rows rows{.count = tile.columns,
                                  .taps = pixels.data() + (y + tap / 3) * kWinogradInput + tap % 3,
                                  .run = weights_.depth};
-        machine_.gemm.multiply({rows, weights_.nth(kWinogradPoints + tap), row, weights_.columns, part, 0, weights_.columns, nullptr, product_scratch});
+        machine_.gemm.multiply({rows, weights_.nth(kWinogradPoints + tap), row, weights_.columns, part, 0,
+                                weights_.columns, nullptr, product_scratch});
       }
     }
   }
@@ -154,8 +157,7 @@ class WinogradLoops final : public ProductLoops {
 
 class WinogradConvolution final : public ConvolutionLayer {
  public:
-  WinogradConvolution(const LayerSpec& spec, const Lowering& lowering)
-      : ConvolutionLayer("winograd", spec, lowering) {
+  WinogradConvolution(const LayerSpec& spec, const Lowering& lowering) : ConvolutionLayer("winograd", spec, lowering) {
     const kernels::PackedMatrix layout = machine_.packed(group_channels(), filters());
     const auto fill = [&](const kernels::PackedMatrix& to) {
       pack(lowering.reader.whole(spec.weights->weight(), to.type), to, lowering);

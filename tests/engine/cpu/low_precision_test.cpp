@@ -30,8 +30,10 @@ double distance(const Floats& found, const std::vector<double>& expected) {
 }
 
 std::vector<kernels::ProductKernel> low_precision_kernels() {
-  std::vector<kernels::ProductKernel> all = kernels::product_kernels(kernels::processor_features() | kernels::kAmxModel);
-  std::erase_if(all, [](const auto& kernel) { return !std::holds_alternative<const LowPrecisionKernels*>(kernel.table); });
+  std::vector<kernels::ProductKernel> all =
+      kernels::product_kernels(kernels::processor_features() | kernels::kAmxModel);
+  std::erase_if(all,
+                [](const auto& kernel) { return !std::holds_alternative<const LowPrecisionKernels*>(kernel.table); });
   return all;
 }
 
@@ -131,7 +133,8 @@ TEST_P(LowPrecision, KeepsItsBoundAroundTheEdgesOfTilesAndBlocks) {
     SCOPED_TRACE(format_text("{} x {} x {}", rows_, depth_, columns_));
     const std::vector<double> expected = reference();
     // One element's rounding does not average out.
-    EXPECT_LE(distance(product(), expected), (depth_ < 3 ? 2 : 1) * bound() * distance(Floats(expected.size()), expected));
+    EXPECT_LE(distance(product(), expected),
+              (depth_ < 3 ? 2 : 1) * bound() * distance(Floats(expected.size()), expected));
   }
 }
 

@@ -36,7 +36,8 @@ class MaskedAttention : public TunedTest {
     const Session tuned = Session::from_bytes(bytes, {.threads = 1});
     bool has_run = false;
     const Tensor found =
-        tuned.run(fed_, {.on_step = [&](const StepTiming& step) { has_run |= step.kernel.starts_with("attention"); }})[0]
+        tuned
+            .run(fed_, {.on_step = [&](const StepTiming& step) { has_run |= step.kernel.starts_with("attention"); }})[0]
             .tensor();
     EXPECT_TRUE(has_run);
     for (size_t i = 0; i < plain.size(); ++i) {

@@ -71,7 +71,8 @@ double relative_error(const Tensor& found, const Tensor& expected) {
 }
 
 std::vector<kernels::ProductKernel> kernels_for(std::initializer_list<Operands> operands) {
-  std::vector<kernels::ProductKernel> all = kernels::product_kernels(kernels::processor_features() | kernels::kAmxModel);
+  std::vector<kernels::ProductKernel> all =
+      kernels::product_kernels(kernels::processor_features() | kernels::kAmxModel);
   std::erase_if(all, [&](const auto& kernel) {
     // The model is slow, and steps do not depend on the vectors that feed it.
     const bool repeats_model = (kernel.features & kernels::kAmxModel) != 0 && (kernel.features & kernels::kAvx512) != 0;
@@ -84,7 +85,8 @@ class RoundedSteps : public ::testing::TestWithParam<kernels::ProductKernel> {
  protected:
   static void expect_rounded(const OneStep& step, std::string_view name, double amplification = 1) {
     const Outcome outcome = step.run();
-    EXPECT_NE(outcome.kernels.find(format_text("{} ({})", name, GetParam().name())), std::string::npos) << outcome.kernels;
+    EXPECT_NE(outcome.kernels.find(format_text("{} ({})", name, GetParam().name())), std::string::npos)
+        << outcome.kernels;
     EXPECT_LT(relative_error(outcome.result, step.plain()), amplification * error_bound(GetParam().error));
     EXPECT_TRUE(identical(step.on_three_threads(), outcome.result));
   }
@@ -119,7 +121,9 @@ TEST_P(ConstantWeights, ThatSelectOrCountOrAreNotFiniteStayFloat32) {
   constexpr int64_t kSide = 260;
   const std::vector<std::function<float(int64_t, int64_t, float)>> designs{
       [](int64_t k, int64_t n, float /*noise*/) { return k == (n * 7 + 1) % kSide ? 1.0F : 0.0F; },
-      [](int64_t k, int64_t n, float noise) { return n != 9 ? noise : k == 3 ? 0.3F : 0.0F; },
+      [](int64_t k, int64_t n, float noise) { return n != 9   ? noise
+                                                     : k == 3 ? 0.3F
+                                                              : 0.0F; },
       [](int64_t k, int64_t n, float /*noise*/) { return k <= n ? 1.0F : 0.0F; },
       [](int64_t k, int64_t n, float noise) { return std::abs(k - n) < 9 ? noise : 0.0F; },
       [](int64_t k, int64_t n, float noise) { return k == 200 && n == 70 ? INFINITY : noise; }};
@@ -175,10 +179,11 @@ TEST_P(RoundedSteps, AttentionIsRoundedAndIgnoresWhatItMayNotSee) {
 }
 
 const auto kNameOfKernel = [](const auto& test) { return test.param.name(); };
-INSTANTIATE_TEST_SUITE_P(Cpu, RoundedSteps, ::testing::ValuesIn(kernels_for({Operands::ScaledInt16, Operands::BFloat16})),
-                         kNameOfKernel);
+INSTANTIATE_TEST_SUITE_P(Cpu, RoundedSteps,
+                         ::testing::ValuesIn(kernels_for({Operands::ScaledInt16, Operands::BFloat16})), kNameOfKernel);
 INSTANTIATE_TEST_SUITE_P(Cpu, ConstantWeights,
-                         ::testing::ValuesIn(kernels_for({Operands::ScaledInt16, Operands::BFloat16, Operands::SplitBFloat16})),
+                         ::testing::ValuesIn(kernels_for({Operands::ScaledInt16, Operands::BFloat16,
+                                                          Operands::SplitBFloat16})),
                          kNameOfKernel);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(RoundedSteps);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(ConstantWeights);

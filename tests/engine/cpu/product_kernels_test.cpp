@@ -53,8 +53,7 @@ TEST_P(ProductKernels, AgreeWithThePlainPathAroundTheirTile) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, ProductKernels,
-                         ::testing::ValuesIn(full_precision_kernels()),
+INSTANTIATE_TEST_SUITE_P(Cpu, ProductKernels, ::testing::ValuesIn(full_precision_kernels()),
                          [](const auto& test) { return test.param.name(); });
 
 // Each of the 65,536 values of a type as a weight, times one.
