@@ -17,16 +17,18 @@ constexpr Features kVnni = kAvxVnni | kAvx512Vnni;
 
 Features turned_off_by(std::string_view word) {
   if (word.empty() || word == "avx512" || word == "amx-model") return 0;
-  if (word == "avx2") return kAvx512 | kAvx512Vnni | kAmx;
-  if (word == "neon" || word == "portable") return kAvx2 | kAvx512 | kVnni | kAmx;
+  if (word == "avx2") return kAvx512 | kAvx512Vnni | kSpareAdders | kAmx;
+  if (word == "neon" || word == "portable") return kAvx2 | kAvx512 | kVnni | kSpareAdders | kAmx;
   // No processor has a matrix unit without the vector instructions that came before it.
-  if (word == "no-vnni") return kVnni | kAmx;
+  if (word == "no-vnni") return kVnni | kSpareAdders | kAmx;
+  if (word == "no-adders") return kSpareAdders;
   if (word == "no-amx") return kAmx;
   if (word == "no-dot") return kDotProduct | kI8mm;
   if (word == "no-i8mm") return kI8mm;
   if (word == "no-bf16") return kArmBFloat16;
   fail(ErrorCode::InvalidArgument,
-       "FERRULE_ISA must list avx512, avx2, neon, portable, no-vnni, no-amx, no-dot, no-i8mm, no-bf16 or amx-model, "
+       "FERRULE_ISA must list avx512, avx2, neon, portable, no-vnni, no-adders, no-amx, no-dot, no-i8mm, no-bf16 or "
+       "amx-model, "
        "found {}",
        quote(word));
 }
@@ -55,6 +57,7 @@ Features detect_features() {
       __builtin_cpu_supports("avx512bw")) {
     features |= __builtin_cpu_supports("avx512vnni") ? kAvx512 | kAvx512Vnni : kAvx512;
   }
+  if ((features & kAvx512Vnni) != 0 && __builtin_cpu_is("amd")) features |= kSpareAdders;
   return (features & kAvx512Vnni) != 0 && has_amx() ? features | kAmx : features;
 #else
   const os::ArmFeatures arm = os::arm_features();
@@ -95,6 +98,7 @@ Features allowed_features() {
 std::string isa_setting(Features features) {
   std::string setting(name_of(widest_isa(features)));
   for (const auto& [feature, word] : {std::pair{kVnni, ",no-vnni"},
+                                      {kSpareAdders, ",no-adders"},
                                       {kAmx, ",no-amx"},
                                       {kDotProduct, ",no-dot"},
                                       {kI8mm, ",no-i8mm"},

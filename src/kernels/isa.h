@@ -22,6 +22,8 @@ constexpr Features kArmBFloat16 = 1U << 6U;  // the same of bfloat16
 constexpr Features kAmx = 1U << 7U;          // Intel's matrix unit, for bytes and bfloat16
 // The AMX kernels on a software model of the unit. It is very slow, and is on only where FERRULE_ISA asks for it.
 constexpr Features kAmxModel = 1U << 8U;
+// Twice as many units add 512-bit integers as multiply them, as on AMD's processors.
+constexpr Features kSpareAdders = 1U << 9U;
 
 // Those that the processor has and the system lets this process use.
 Features processor_features();

@@ -2,9 +2,8 @@
 //
 //   kTileRows, kColumns, kDeepestBlock   its tile, and the deepest block that it multiplies at once
 //   kRowBytes, kWeightBytes              of one rounded element
-//   kIsScaled                            whether a block of weights starts with its columns' scales, and the matrix
-//   ends
-//                                        with a factor for each row
+//   kIsScaled                            whether a block of weights starts with a scale and an offset for each column,
+//                                        and the matrix ends with a factor for each row
 //   kHasIrregularRows, kWorkspaceBytes   see RoundedRows and BlockProduct
 //   convert(FloatBlock, Layout, block)   rounds weights
 //   round_rows(RowBlock, RoundedRows)    rounds rows, and answers whether any is irregular
@@ -60,7 +59,7 @@ Layout layout_of(const PackedMatrix& matrix) {
           blocks,
           ceil_divide(blocks, ceil_divide(blocks, 4)),
           ceil_divide(matrix.columns, Format::kColumns),
-          Format::kColumns * (block_depth * Format::kWeightBytes + (Format::kIsScaled ? 4 : 0))};
+          Format::kColumns * (block_depth * Format::kWeightBytes + (Format::kIsScaled ? 8 : 0))};
 }
 
 // One block of depth of a packed float32 matrix.
@@ -117,6 +116,7 @@ struct RoundedRows {
   std::byte* data;
   int64_t block_depth;
   float* scales;
+  std::int32_t* offsets;
   bool* is_irregular;
 };
 
@@ -165,14 +165,15 @@ struct Scratch {
   Scratch(const Layout& layout, int64_t row_count)
       : rows(round_up(row_count, 32)),
         block_depth(layout.block_depth),
-        block_bytes(rows * (block_depth * Format::kRowBytes + 8)),
+        block_bytes(rows * (block_depth * Format::kRowBytes + 10)),
         sums(layout.chunk_blocks * block_bytes),
         workspace(sums + rows * Format::kColumns * 4) {}
 
   RoundedRows rounded(std::byte* scratch, int64_t index) const {
     std::byte* first = scratch + index * block_bytes;
     auto* scales = reinterpret_cast<float*>(first + rows * block_depth * Format::kRowBytes);
-    return {first, block_depth, scales, reinterpret_cast<bool*>(scales + rows)};
+    return {first, block_depth, scales, reinterpret_cast<std::int32_t*>(scales + rows),
+            reinterpret_cast<bool*>(scales + 2 * rows)};
   }
 
   int64_t rows;

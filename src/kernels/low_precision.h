@@ -6,8 +6,15 @@
 
 namespace ferrule::kernels {
 
+// All three give the same bits.
+enum class Int16Method {
+  MultiplyAndAdd,
+  Vnni,
+  VnniAndAdders,  // on AVX-512 only: two additions take the place of every other multiplication
+};
+
 // Integers with a scale for each row or column of each block of depth, on AVX2 and AVX-512.
-const LowPrecisionKernels* scaled_int16_kernels(Isa isa, bool has_vnni);
+const LowPrecisionKernels* scaled_int16_kernels(Isa isa, Int16Method method);
 
 enum class AmxForm {
   BFloat16,

@@ -11,9 +11,13 @@ namespace {
 std::vector<ProductKernel> low_precision_kernels() {
   constexpr Features kWide = kAvx2 | kAvx512;
   std::vector<ProductKernel> kernels{{kArmBFloat16, Operands::BFloat16, ErrorClass::BFloat16, arm_bfloat16_kernels()}};
-  for (const Features features : {kAvx2, kAvx2 | kAvxVnni, kWide, kWide | kAvx512Vnni}) {
-    kernels.push_back({features, Operands::ScaledInt16, ErrorClass::Int16,
-                       scaled_int16_kernels(widest_isa(features), (features & ~kWide) != 0)});
+  for (const Features features :
+       {kAvx2, kAvx2 | kAvxVnni, kWide, kWide | kAvx512Vnni, kWide | kAvx512Vnni | kSpareAdders}) {
+    const Int16Method method = (features & kSpareAdders) != 0 ? Int16Method::VnniAndAdders
+                               : (features & ~kWide) != 0     ? Int16Method::Vnni
+                                                              : Int16Method::MultiplyAndAdd;
+    kernels.push_back(
+        {features, Operands::ScaledInt16, ErrorClass::Int16, scaled_int16_kernels(widest_isa(features), method)});
   }
   for (const Features features : {kWide | kAvx512Vnni | kAmx, kAvx2 | kAmxModel, kWide | kAmxModel}) {
     const auto table = [&](AmxForm form) { return amx_kernels(widest_isa(features), form, (features & kAmx) == 0); };
@@ -45,6 +49,7 @@ std::string ProductKernel::name() const {
   const std::string operand_name = kOperandNames.at(static_cast<size_t>(operands));
   if ((features & kAmx) != 0) return "amx_" + operand_name;
   const char* extension = (features & kAmxModel) != 0                  ? "_amx_model_"
+                          : (features & kSpareAdders) != 0             ? "_vnni_adders_"
                           : (features & (kAvxVnni | kAvx512Vnni)) != 0 ? "_vnni_"
                           : (features & kI8mm) != 0                    ? "_i8mm_"
                           : (features & kDotProduct) != 0              ? "_dot_"

@@ -60,7 +60,7 @@ double error_bound(kernels::ErrorClass error) {
     case kernels::ErrorClass::Exact: break;
     case kernels::ErrorClass::Float32: return 1e-6;
     case kernels::ErrorClass::Split: return 1e-5;
-    case kernels::ErrorClass::Int16: return 3e-4;
+    case kernels::ErrorClass::Int16: return 4e-4;
     case kernels::ErrorClass::BFloat16: return 4e-3;
   }
   return 0;

@@ -30,8 +30,9 @@ double distance(const Floats& found, const std::vector<double>& expected) {
 }
 
 std::vector<kernels::ProductKernel> low_precision_kernels() {
+  // Neither of these two needs an instruction of its own.
   std::vector<kernels::ProductKernel> all =
-      kernels::product_kernels(kernels::processor_features() | kernels::kAmxModel);
+      kernels::product_kernels(kernels::processor_features() | kernels::kAmxModel | kernels::kSpareAdders);
   std::erase_if(all,
                 [](const auto& kernel) { return !std::holds_alternative<const LowPrecisionKernels*>(kernel.table); });
   return all;
