@@ -73,10 +73,10 @@ WeightType stored_type(const EdgePtr& constant) {
 PackedWeights::PackedWeights(const Lowering& lowering, const EdgePtr& constant, std::string_view form,
                              const kernels::PackedMatrix& layout, int64_t matrices,
                              FunctionRef<void(const kernels::PackedMatrix&)> fill,
-                             const kernels::LowPrecisionKernels* low_precision) {
+                             const kernels::LowPrecisionKernels* rounding) {
   kernels::PackedMatrix& matrix = *this;
-  if (low_precision != nullptr) {
-    matrix = low_precision->layout(layout.depth, layout.columns);
+  if (rounding != nullptr) {
+    matrix = rounding->layout(layout.depth, layout.columns);
     // A last byte tells whoever finds these weights in the store whether they suited the form.
     const int64_t size = checked_multiply(bytes(), matrices);
     memory = find_or_pack<std::byte>(lowering, {constant}, lowering.machine.profile_name(form, matrix), size + 1,

@@ -31,12 +31,12 @@ std::shared_ptr<const T> find_or_pack(const Lowering& lowering, std::initializer
 // One or more packed matrices of one shape, with the memory that they lie in.
 struct PackedWeights : kernels::PackedMatrix {
   PackedWeights() = default;
-  // `layout` has no memory yet, and `fill` gets it with its own. With `low_precision` the matrices take that form if
+  // `layout` has no memory yet, and `fill` gets it with its own. With `rounding` the matrices take that form if
   // their values suit it, and `fill` then gets a float32 layout, perhaps before the other.
   PackedWeights(const Lowering& lowering, const EdgePtr& constant, std::string_view form,
                 const kernels::PackedMatrix& layout, int64_t matrices,
                 FunctionRef<void(const kernels::PackedMatrix&)> fill,
-                const kernels::LowPrecisionKernels* low_precision = nullptr);
+                const kernels::LowPrecisionKernels* rounding = nullptr);
 
   std::shared_ptr<const std::byte> memory;
 };

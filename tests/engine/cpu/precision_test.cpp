@@ -52,7 +52,7 @@ class OneStep {
  private:
   Random random_{1};
   TestModel model_;
-  NamedValues inputs_;
+  std::vector<NamedValue> inputs_;
   std::vector<std::byte> bytes_;
 };
 
