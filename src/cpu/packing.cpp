@@ -13,6 +13,7 @@ namespace {
 // keep its elements as they are, or small ones beside large ones, so it is never rounded.
 bool is_designed_matrix(const kernels::PackedMatrix& matrix) {
   constexpr int kMostSelected = 4;
+  constexpr int64_t kPiece = 16;  // divides the panels of every processor that rounds
   const auto* weights = static_cast<const float*>(matrix.data);
   const auto is_whole = [](float weight) { return std::rint(weight) == weight; };
   if (std::all_of(weights, weights + matrix.size(), is_whole)) return true;
@@ -22,7 +23,10 @@ bool is_designed_matrix(const kernels::PackedMatrix& matrix) {
     for (int64_t column = 0; column < matrix.columns; column += matrix.panel_width) {
       int* counts = nonzeros.data() + column;
       for (int64_t k = 0; k < depth; ++k, weights += matrix.panel_width) {
-        for (int64_t n = 0; n < matrix.panel_width; ++n) counts[n] += weights[n] != 0 ? 1 : 0;
+        // In pieces of a fixed size, which the compiler vectorises.
+        for (int64_t piece = 0; piece < matrix.panel_width; piece += kPiece) {
+          for (int64_t n = 0; n < kPiece; ++n) counts[piece + n] += weights[piece + n] != 0 ? 1 : 0;
+        }
       }
     }
   }

@@ -30,7 +30,7 @@ enum class Operands {
 enum class ErrorClass {
   Exact,     // the sums are integers
   Float32,   // that of float32 multiply-adds on the weights' exact values
-  Split,     // about ten times that, as Winograd's method has
+  Split,     // about ten times that
   Int16,     // about a tenth of the next
   BFloat16,  // that of rounding both operands to bfloat16
 };

@@ -39,10 +39,11 @@ float exponentiate(const float* x, int64_t count, const SoftmaxRow& options, flo
   // A row of NaNs can have this peak too, but not this sum.
   const bool is_masked = options.zero_if_masked && hn::GetLane(peak) == -kInfinity && sum(scores, count) == -kInfinity;
   const Vec factor = splat(scales_late ? options.scale * kLog2E : kLog2E);
-  map_vectors(scores, count, y, [&](Vec score) FERRULE_INLINE {
-    return exp2_bounded(at_least(hn::Mul(hn::Sub(score, peak), factor), splat(-127.0F)));
+  const float total = sum_of(count, [&](int64_t i, auto access) FERRULE_INLINE {
+    const Vec power = exp2_bounded(at_least(hn::Mul(hn::Sub(access.load(scores + i), peak), factor), splat(-127.0F)));
+    access.store(power, y + i);
+    return power;
   });
-  const float total = sum(y, count);
   if ((options.zero_if_nan && __builtin_isnan(total)) || is_masked) {
     std::memset(y, 0, static_cast<size_t>(count) * sizeof(float));
     return 1;

@@ -65,7 +65,7 @@ HWY_INLINE Int32Vec multiply_pairs(WordVec a, WordVec b) {
 inline void measure_weights(const FloatBlock& from, const Layout& to, int64_t block) {
   Vec row_sizes[kDeepest];
   const int64_t padded_depth = round_up(from.depth, kLanes);
-  std::fill_n(row_sizes, padded_depth, splat(0x1p-24F));
+  std::fill_n(row_sizes, padded_depth, splat(0x1p-80F));
   for (int64_t panel = 0; panel < to.panels; ++panel) {
     const float* weights = from.data + panel * from.depth * kPanelWidth;
     const auto size_at = [&](int64_t k, int v)

@@ -4,7 +4,7 @@ namespace ferrule::cpu {
 
 kernels::PackedMatrix ComputedOperand::layout(const Machine& machine, int64_t rows, int64_t depth, int64_t columns) {
   // Rounding the operand costs about what this many rows save.
-  constexpr int64_t kFewestRows = 64;
+  constexpr int64_t kFewestRows = 96;
   const bool pays = machine.fast != nullptr && rows >= kFewestRows && Machine::is_worth_rounding(depth, columns);
   return pays ? machine.fast->layout(depth, columns) : machine.packed(depth, columns);
 }

@@ -165,7 +165,7 @@ TEST_P(RoundedSteps, AComputedOperandWithANaNStaysFloat32) {
 }
 
 TEST_P(RoundedSteps, AttentionIsRoundedAndIgnoresWhatItMayNotSee) {
-  for (const float hidden : {0.0F, NAN, 1e10F}) {
+  for (const float hidden : {0.0F, NAN, 1e10F, 1e17F, 1e30F}) {
     OneStep step;
     Tensor keys = step.noise({1, 2, 280, 64});
     Tensor values = step.noise({1, 2, 280, 64});
