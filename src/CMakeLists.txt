@@ -38,6 +38,11 @@ ferrule_layer(session ferrule_onnx ferrule_passes ferrule_cpu)
 
 # Every weight is hashed, which would crawl in a build without optimisation.
 set_source_files_properties(base/digest.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
+# These plain kernels have no tuned twin. At -O2, g++ vectorises no loop whose length it does not know.
+set_source_files_properties(
+  base/convert.cpp ops/contrib/gather_quantized.cpp ops/generate/fill.cpp ops/ml/features.cpp ops/nn/rotary.cpp
+  ops/nn/stateful.cpp ops/tensor/select.cpp ops/text/unicode.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic> SKIP_PRECOMPILE_HEADERS ON)
 # Highway's small functions must be inlined, even in sanitizer builds, or the kernels crawl. Sums are rounded as written.
 target_compile_options(ferrule_kernels PRIVATE -ffp-contract=off)
 # On x86, GCC interleaves independent chains of operations only when asked. See map_vectors.

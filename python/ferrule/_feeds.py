@@ -68,7 +68,7 @@ def _from_python(value: Any, number: int) -> Array:
     if number == 0:
         return found
     dtype = numpy_type(number)
-    if dtype.kind not in "iub":
+    if dtype.kind not in "iub" or dtype == found.dtype:
         return found.astype(dtype)
     # From `value`, since NumPy reads a mixture of small and very large integers as floats.
     with np.errstate(invalid="ignore"):

@@ -25,9 +25,19 @@ ort::RunSettings to_settings(nb::handle given) {
   return settings;
 }
 
+bool is_sequence_of_arrays(const ModelInfo& model, nb::handle name, nb::handle object) {
+  if (!PyList_CheckExact(object.ptr())) return false;
+  for (const nb::handle item : nb::borrow<nb::list>(object)) {
+    if (!is_array(item)) return false;
+  }
+  const auto* input = std::ranges::find(model.inputs, from_text(name), &ValueInfo::name);
+  return input != model.inputs.end() && input->type.kind() == Kind::Sequence &&
+         input->type.element().kind() == Kind::Tensor;
+}
+
 // Arrays take the short way. For the rest, and for an array that fails, `convert` has the input's name and type.
-Value to_input(nb::handle name, nb::handle object, nb::handle convert, Owners& owners) {
-  if (is_array(object)) {
+Value to_input(const ModelInfo& model, nb::handle name, nb::handle object, nb::handle convert, Owners& owners) {
+  if (is_array(object) || is_sequence_of_arrays(model, name, object)) {
     try {
       return to_value(object, owners);
     } catch (const nb::python_error&) {
@@ -51,7 +61,7 @@ std::vector<NamedValue> to_inputs(const ModelInfo& model, const nb::dict& feed, 
     // Converting runs Python code, during which another thread may take them out of the dict.
     const nb::object name = nb::borrow(key);
     const nb::object object = nb::borrow(item);
-    inputs.push_back({from_text(name), to_input(name, object, convert, owners)});
+    inputs.push_back({from_text(name), to_input(model, name, object, convert, owners)});
     // None keeps an input's default.
     if (inputs.back().value.kind() == Kind::None && has_default(model, inputs.back().name)) inputs.pop_back();
   }

@@ -7,6 +7,7 @@
 #include <array>
 #include <memory>
 
+#include "base/map_table.h"
 #include "gil.h"
 #include "ort/memory_info.h"
 #include "ort/value.h"
@@ -71,6 +72,9 @@ Tensor to_strings(PyArrayObject* array) {
     const nb::object item = nb::borrow(items[index] != nullptr ? items[index] : Py_None);
     if (PyBytes_Check(item.ptr())) {
       strings[index].assign(PyBytes_AS_STRING(item.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(item.ptr())));
+    } else if (PyUnicode_CheckExact(item.ptr()) && PyUnicode_IS_ASCII(item.ptr())) {
+      strings[index].append(static_cast<const char*>(PyUnicode_DATA(item.ptr())),
+                            static_cast<std::size_t>(PyUnicode_GET_LENGTH(item.ptr())));
     } else {
       // As in ONNX Runtime, which pipelines with NaN for a missing category rely on.
       strings[index] = from_text(checked(PyObject_Str(item.ptr())));
@@ -130,12 +134,30 @@ nb::object from_tensor(const Tensor& tensor) {
   return array;
 }
 
+nb::object to_list(const Tensor& tensor) {
+  return checked(PyArray_ToList(as_array(from_tensor(tensor))));
+}
+
 nb::object from_map(const Value& map) {
-  const auto items = [](const Tensor& tensor) { return checked(PyArray_ToList(as_array(from_tensor(tensor)))); };
-  const nb::object keys = items(map.map_keys());
-  const nb::object values = items(map.map_values());
+  const nb::object keys = to_list(map.map_keys());
+  const nb::object values = to_list(map.map_values());
   nb::dict result;
   for (std::size_t index = 0; index < nb::len(keys); ++index) result[keys[index]] = values[index];
+  return result;
+}
+
+nb::object from_map_table(const MapTable& table) {
+  const nb::object keys = to_list(table.keys);
+  const auto* value = table.values.data<float>();
+  nb::list result;
+  for (std::int64_t rows = table.values.shape()[0]; rows > 0; --rows) {
+    const nb::dict map;
+    for (Py_ssize_t index = 0; index < PyList_GET_SIZE(keys.ptr()); ++index) {
+      const nb::object number = checked(PyFloat_FromDouble(*value++));
+      if (PyDict_SetItem(map.ptr(), PyList_GET_ITEM(keys.ptr(), index), number.ptr()) != 0) nb::raise_python_error();
+    }
+    result.append(map);
+  }
   return result;
 }
 
@@ -150,6 +172,13 @@ bool is_array(nb::handle object) {
 }
 
 nb::object to_text(std::string_view bytes) {
+  constexpr Py_UCS4 kLastAscii = 127;
+  // Python's decoder has a long way to go to copy a short word. It shares the strings of one letter.
+  if (bytes.size() > 1 && std::ranges::all_of(bytes, [](unsigned char byte) { return byte <= kLastAscii; })) {
+    nb::object text = checked(PyUnicode_New(static_cast<Py_ssize_t>(bytes.size()), kLastAscii));
+    std::ranges::copy(bytes, static_cast<char*>(PyUnicode_DATA(text.ptr())));
+    return text;
+  }
   return checked(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), kTextErrors));
 }
 
@@ -181,6 +210,7 @@ Value to_value(nb::handle object, Owners& owners) {
   }
   if (!nb::isinstance<nb::list>(object)) return to_tensor(object, owners);
   std::vector<Value> items;
+  items.reserve(nb::len(object));
   for (const nb::handle item : object) items.push_back(to_value(item, owners));
   return Value::sequence(std::move(items));
 }
@@ -190,6 +220,7 @@ nb::object to_python(const Value& value) {
     case Kind::Tensor: return from_tensor(value.tensor());
     case Kind::Map: return from_map(value);
     case Kind::Sequence: {
+      if (const MapTable* table = map_table_of(value)) return from_map_table(*table);
       nb::list result;
       const List<Value> items = value.items();
       for (const Value& item : items) result.append(to_python(item));

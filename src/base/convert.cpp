@@ -1,5 +1,6 @@
 #include "base/convert.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -122,6 +123,13 @@ void convert(const TensorView& from, const TensorView& to, const ConvertOptions&
   }
   if (from.dtype == DType::Float32 && types::kHalves.contains(to.dtype)) {
     return narrow_to_halves(to.dtype, from.data<float>(), static_cast<std::uint16_t*>(to.memory), to.size());
+  }
+  // Features come as any of these, and are computed on as floats.
+  using Features = TypeList<double, std::int32_t, std::int64_t>;
+  if (to.dtype == DType::Float32 && DTypeSet{DType::Float64, DType::Int32, DType::Int64}.contains(from.dtype)) {
+    return dispatch(Features{}, from.dtype, [&]<class T>(T) {
+      std::ranges::transform(from.span<T>(), to.data<float>(), [](T value) { return static_cast<float>(value); });
+    });
   }
   if ((types::kFloats | types::kTinyFloats).contains(from.dtype)) return convert_through<double>(from, to, options);
   if (from.dtype == DType::UInt64) return convert_through<std::uint64_t>(from, to, options);

@@ -28,7 +28,7 @@ Tuned tuned_operator(const Node& node, const Lowering& lowering) {
                           tune_resize, tune_instance_normalization, tune_reduce, tune_softmax, tune_log_softmax}) {
     if (Tuned op = tune(node, lowering)) return op;
   }
-  return nullptr;
+  return tune_vector_model(node, lowering);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/map_table.h"
 #include "base/memory.h"
 #include "exec/loop.h"
 #include "exec/segment_builder.h"
@@ -25,6 +26,18 @@ void supervise(const Step& step, const Plan* plan, const RunMonitor& monitor, co
     fail_in_step(step, error);
   }
   if (is_timed) monitor.report(step, plan != nullptr ? plan->kernel : "plain", start, Clock::now() - start);
+}
+
+// Whether nothing else refers to the list or to any of its tensors, so that a caller may have it without a copy.
+bool is_unshared_sequence(const Value& value) {
+  if (value.kind() != Kind::Sequence || map_table_of(value) != nullptr) return false;
+  const List<Value> items = value.items();
+  // The other owner is `items`.
+  if (TensorAccess::memory(items).use_count() != 2) return false;
+  const auto is_unshared = [](const Value& item) {
+    return item.kind() == Kind::Tensor && TensorAccess::memory(TensorAccess::tensor(item)).use_count() == 1;
+  };
+  return std::ranges::all_of(items, is_unshared);
 }
 
 }  // namespace
@@ -152,7 +165,10 @@ Value Frame::shared_output(size_t index) const {
 
 Value Frame::take_output(size_t index) {
   SlotState& slot = state_.slots[state_.program.outputs[index]];
-  if (!slot.is_tensor()) return slot.operand.value.clone();
+  if (!slot.is_tensor()) {
+    if (slot.is_known || !is_unshared_sequence(slot.operand.value)) return slot.operand.value.clone();
+    return slot.operand.value;
+  }
   Value output = !slot.is_known && slot.owner.use_count() == 1 ? shared_output(index) : copy_of(slot.operand.view);
   if (!slot.is_known) slot.release();
   return output;

@@ -2,11 +2,16 @@
 
 #include <array>
 
+#include "base/map_table.h"
+
 namespace ferrule {
 namespace {
 
 // An empty sequence does not know its element type: that is Kind::None.
 Type type_of(const Value& value) {
+  if (const MapTable* table = map_table_of(value)) {
+    return Type::sequence(Type::map(table->keys.dtype(), Type::tensor(table->values.dtype(), {})));
+  }
   switch (value.kind()) {
     case Kind::Tensor: return Type::tensor(value.tensor().dtype());
     case Kind::Sequence: return Type::sequence(value.items().empty() ? Type() : type_of(value.items()[0]));

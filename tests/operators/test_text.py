@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 from harness import Case, check, fuzz, run_ferrule
 
+import onnx
+
 PIECES = ["a", "b", "ab", " ", "  ", ",", "É", "é", "The", "x1", "-", "日本"]
 
 
@@ -151,3 +153,25 @@ def test_weights_follow_the_pool():
     attributes = {"mode": "TFIDF", "min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0, "ngram_counts": [0]}
     attributes |= {"pool_int64s": [7, 8], "ngram_indexes": [1, 0], "weights": [10.0, 100.0]}
     assert run_ferrule(Case("TfIdfVectorizer", 9, [np.array([7, 7, 8])], attributes))[0].tolist() == [100, 20]
+
+
+@pytest.mark.parametrize("pattern", ["[a-z0-9_]+", "[^ ,]+", "[a-zé]+", r"\w+", r"\S+", r"[\\a]+", ", ", "é", "aa"])
+@pytest.mark.parametrize("attribute", ["tokenexp", "separators"])
+def test_simple_patterns_match_as_the_automaton_does(pattern, attribute):
+    random = np.random.default_rng(0)
+    texts = np.array(["".join(random.choice(list("aaZ9_ ,é猫\\\n"), size)) for size in range(200)], object)
+
+    def tokens(spelling):
+        setting = {attribute: spelling if attribute == "tokenexp" else [spelling]}
+        node = onnx.helper.make_node(
+            "Tokenizer", ["x"], ["y"], domain="com.microsoft", mark=0, mincharnum=1, pad_value="#", **setting
+        )
+        x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.STRING, None) for name in "xy")
+        opsets = [onnx.helper.make_opsetid("", 21), onnx.helper.make_opsetid("com.microsoft", 1)]
+        model = onnx.helper.make_model(
+            onnx.helper.make_graph([node], "g", [x], [y]), opset_imports=opsets, ir_version=10
+        )
+        return ferrule.InferenceSession(model.SerializeToString()).run(None, {"x": texts})[0].tolist()
+
+    # In a group, no pattern has a simple form.
+    assert tokens(pattern) == tokens(f"(?:{pattern})")

@@ -23,5 +23,6 @@ Tuned tune_reduce(const Node& node, const Lowering& lowering);
 Tuned tune_resize(const Node& node, const Lowering& lowering);
 Tuned tune_separable(const Node& node, const Lowering& lowering);
 Tuned tune_softmax(const Node& node, const Lowering& lowering);
+Tuned tune_vector_model(const Node& node, const Lowering& lowering);
 
 }  // namespace ferrule::cpu

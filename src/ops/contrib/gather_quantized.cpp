@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/convert.h"
+#include "base/minifloat.h"
 #include "ops/contrib/packed_bits.h"
 #include "ops/families.h"
 #include "ops/nn/scratch.h"
@@ -22,6 +23,26 @@ class Codes {
     const auto* row = static_cast<const std::uint8_t*>(view_.memory) + position / row_length_ * row_bytes_;
     const int code = packing_.at(row, position % row_length_);
     return view_.dtype == DType::Int4 ? (code ^ 8) - 8 : code;
+  }
+
+  // (code - zero) * scale, for `count` elements of one row.
+  void dequantize(int64_t position, int64_t count, int zero, float scale, float* to) const {
+    const auto* row = static_cast<const std::uint8_t*>(view_.memory) + position / row_length_ * row_bytes_;
+    const int64_t first = position % row_length_;
+    const int sign = view_.dtype == DType::Int4 ? 8 : 0;
+    const auto value = [=](int code) { return static_cast<float>((code ^ sign) - sign - zero) * scale; };
+    int64_t done = 0;
+    if (packing_.per_byte() == 1) {
+      for (; done < count; ++done) to[done] = value(row[first + done]);
+    } else if (packing_.per_byte() == 2 && first % 2 == 0) {
+      for (int64_t pair = 0; pair < count / 2; ++pair) {
+        const int both = row[first / 2 + pair];
+        to[2 * pair] = value(both & 15);
+        to[2 * pair + 1] = value(both >> 4);
+      }
+      done = count / 2 * 2;
+    }
+    for (; done < count; ++done) to[done] = value(packing_.at(row, first + done));
   }
 
  private:
@@ -85,33 +106,43 @@ class GatherBlockQuantized final : public Operator {
     if (call.has_input(kZeroPoints)) zero_points.emplace(call.input(kZeroPoints), packing, scales.shape[rank - 1]);
     const int usual_zero = stored.dtype == DType::UInt8 ? packing.middle() : 0;
 
-    // Halves are widened one slice at a time: all the scales would cost as much as a large part of the table.
     const int64_t length = strides[gathered];
     const auto scale_bytes = static_cast<int64_t>(element_size(scales.dtype));
-    const Tensor picked_scales = allocate_tensor(scales.dtype, {length});
-    const TensorView picked(picked_scales);
-    const Scratch<float> values(length);
-    const TensorView wide(DType::Float32, {length}, values.data());
+    // Halves are widened as they are needed: all the scales would cost as much as a large part of the table.
+    const auto scale_of = [&](int64_t block) {
+      if (scales.dtype == DType::Float32) return scales.data<float>()[block];
+      float scale = 0;
+      widen_halves(scales.dtype, static_cast<const std::uint16_t*>(scales.memory) + block, &scale, 1);
+      return scale;
+    };
+    // Along the last axis, the elements of a block follow one another.
+    const auto run_length = [&](int64_t position) {
+      const int64_t column = position % sizes.back();
+      return blocked + 1 < rank ? 1 : std::min(block_size_ - column % block_size_, sizes.back() - column);
+    };
+    const Scratch<float> rows(call.workers().count(), length);
     const Ints indices = to_integers(call.input(kIndices));
-    for (int64_t slice = 0; slice < call.output().size() / length; ++slice) {
+    const auto gather_slice = [&](int64_t slice, float* values) {
       const int64_t index = indices[static_cast<size_t>(slice) % indices.size()];
       const int64_t count = sizes[gathered];
       // The operator defines an index that is out of range to give zeros.
-      std::fill_n(values.data(), length, 0.0F);
-      if (index >= -count && index < count) {
-        const int64_t first = (slice / std::ssize(indices) * count + checked_index(index, count)) * length;
-        for (int64_t at = 0; at < length; ++at) {
-          std::copy_n(scales.bytes() + block_of(first + at) * scale_bytes, scale_bytes,
-                      picked.bytes() + at * scale_bytes);
-        }
-        convert(picked, wide);
-        for (int64_t at = 0; at < length; ++at) {
-          const int zero = zero_points ? (*zero_points)[block_of(first + at)] : usual_zero;
-          values.data()[at] *= static_cast<float>(codes[first + at] - zero);
-        }
+      if (index < -count || index >= count) return void(std::fill_n(values, length, 0.0F));
+      const int64_t first = (slice / std::ssize(indices) * count + checked_index(index, count)) * length;
+      for (int64_t at = 0, run = 0; at < length; at += run) {
+        run = std::min(run_length(first + at), length - at);
+        const int64_t block = block_of(first + at);
+        codes.dequantize(first + at, run, zero_points ? (*zero_points)[block] : usual_zero, scale_of(block),
+                         values + at);
       }
-      convert(wide, {scales.dtype, {length}, call.output().bytes() + slice * length * scale_bytes});
-    }
+    };
+    call.workers().for_ranges(
+        call.output().size() / length, static_cast<double>(length), [&](int64_t first, int64_t last, int worker) {
+          for (int64_t slice = first; slice < last; ++slice) {
+            gather_slice(slice, rows.row(worker));
+            convert({DType::Float32, {length}, rows.row(worker)},
+                    {scales.dtype, {length}, call.output().bytes() + slice * length * scale_bytes});
+          }
+        });
   }
 
  private:

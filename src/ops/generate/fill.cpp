@@ -1,4 +1,7 @@
 // Tensors made from a formula.
+#include <algorithm>
+#include <cstring>
+
 #include "base/convert.h"
 #include "ops/families.h"
 #include "ops/math/scalar.h"
@@ -24,7 +27,16 @@ class ConstantOfShape final : public Operator {
     if (std::optional<Dims> dims = node.elements(0)) node.set_dims(0, std::move(*dims));
   }
 
-  void run(const Call& call) const override { fill(call.output(), value_.raw_data()); }
+  void run(const Call& call) const override {
+    const TensorView& output = call.output();
+    const std::span<const std::byte> bytes(TensorView(value_).bytes(), value_.byte_size());
+    // Zeros, which are the commonest, and booleans are one byte repeated.
+    if (output.dtype != DType::String && std::ranges::count(bytes, bytes[0]) == std::ssize(bytes)) {
+      std::memset(output.memory, static_cast<int>(bytes[0]), output.byte_size());
+    } else {
+      fill(output, value_.raw_data());
+    }
+  }
 
  private:
   Tensor value_ = Tensor::scalar(0.0F);

@@ -7,6 +7,7 @@
 
 #include "base/convert.h"
 #include "ops/families.h"
+#include "ops/nn/scratch.h"
 #include "ops/tensor/elements.h"
 #include "os/system.h"
 
@@ -151,7 +152,8 @@ class Multinomial final : public Drawing {
   void run(const Call& call) const override {
     const Shape& shape = call.input(0).shape;
     require(shape[1] > 0, "there is no class to choose, in the shape {}", shape);
-    Tensor logits = converted(call.input(0), DType::Float64);
+    const bool is_half = types::kHalves.contains(call.input(0).dtype);
+    Tensor logits = converted(in_dtype(call.input(0), is_half ? DType::Float32 : call.input(0).dtype), DType::Float64);
     Tensor classes = allocate_tensor(DType::Int64, call.output().shape);
     stream_.draw([&](Engine& engine) {
       auto* next = classes.data<int64_t>();

@@ -61,7 +61,8 @@ class Encoder final : public Operator {
 
   void run(const Call& call) const override {
     const Mapping& mapping = mapping_from(call.input(0).dtype);
-    pick(mapping.values, mapping.index.positions(call.input(0)), call.output(), mapping.fallback.raw_data());
+    pick(mapping.values, mapping.index.positions(call.input(0), call.workers()), call.output(),
+         mapping.fallback.raw_data());
   }
 
  private:
@@ -91,13 +92,15 @@ class OneHotEncoder final : public Operator {
 
   void run(const Call& call) const override {
     const TensorView& input = call.input(0);
-    const Tensor positions = categories_.positions(input);
+    const Tensor positions = categories_.positions(input, call.workers());
     const std::span<float> output = call.output().span<float>();
+    const std::span<const int64_t> found = TensorView(positions).span<int64_t>();
+    const size_t width = categories_.keys().size();
     std::ranges::fill(output, 0.0F);
-    for (size_t index = 0; index < positions.size(); ++index) {
-      const int64_t position = positions.data<int64_t>()[index];
+    for (size_t index = 0; index < found.size(); ++index) {
+      const int64_t position = found[index];
       if (position != KeyIndex::kAbsent) {
-        output[index * categories_.keys().size() + static_cast<size_t>(position)] = 1;
+        output[index * width + static_cast<size_t>(position)] = 1;
       } else if (!allows_unknown_) {
         fail(ErrorCode::OutOfRange, "unknown category {}",
              input.dtype == DType::String ? quote(input.data<std::string>()[index])

@@ -6,6 +6,7 @@
 #include "ops/ml/lists.h"
 #include "ops/ml/predictor.h"
 #include "ops/nn/scratch.h"
+#include "ops/tensor/indexing.h"
 
 namespace ferrule {
 namespace {
@@ -19,12 +20,21 @@ void check_setting(const Inference& node, size_t entries, std::string_view name)
           entries, features);
 }
 
-// Calls body(element, its feature's entry in a setting).
+// Calls body(element, its feature's entry in a setting), in loops that the compiler can vectorise.
 template <class Body>
-void for_each_feature(const TensorView& input, size_t entries, const Body& body) {
-  for (size_t first = 0; first < static_cast<size_t>(input.size()); first += entries) {
-    for (size_t entry = 0; entry < entries; ++entry) body(first + entry, entry);
-  }
+void for_each_feature(const Call& call, size_t entries, const Body& body) {
+  const int64_t rows = call.input(0).size() / static_cast<int64_t>(entries);
+  call.workers().for_ranges(rows, static_cast<double>(entries), [&](int64_t first, int64_t last, int) {
+    // The loops' stores could alias a closure that is not local.
+    const Body local = body;
+    if (entries == 1) {
+      for (int64_t index = first; index < last; ++index) local(index, 0);
+      return;
+    }
+    for (size_t start = first * entries; start < last * entries; start += entries) {
+      for (size_t entry = 0; entry < entries; ++entry) local(start + entry, entry);
+    }
+  });
 }
 
 class Binarizer final : public Operator {
@@ -36,13 +46,17 @@ class Binarizer final : public Operator {
 
   void run(const Call& call) const override {
     dispatch(FeatureTypes{}, call.input(0).dtype, [&]<class T>(T) {
-      std::ranges::transform(call.input(0).span<T>(), call.output().data<T>(),
-                             [&](T value) { return static_cast<T>(static_cast<double>(value) > threshold_); });
+      const T* input = call.input(0).data<T>();
+      T* output = call.output().data<T>();
+      const std::conditional_t<std::is_same_v<T, float>, float, double> threshold = threshold_;
+      for_each_feature(call, 1, [=](size_t index, size_t /*entry*/) {
+        output[index] = static_cast<decltype(threshold)>(input[index]) > threshold ? 1 : 0;
+      });
     });
   }
 
  private:
-  double threshold_;
+  float threshold_;
 };
 
 class Imputer final : public Operator {
@@ -71,19 +85,26 @@ class Imputer final : public Operator {
       const T* input = call.input(0).data<T>();
       const T* imputed = values.data<T>();
       T* output = call.output().data<T>();
-      for_each_feature(call.input(0), values.size(), [&](size_t index, size_t entry) {
-        output[index] = is_replaced(input[index]) ? imputed[entry] : input[index];
-      });
+      const std::conditional_t<std::is_integral_v<T>, int64_t, T> replaced = replaced_value<T>();
+      const auto impute = [&](auto is_missing) {
+        for_each_feature(call, values.size(), [=](size_t index, size_t entry) {
+          const T value = input[index];
+          const T substitute = imputed[entry];
+          output[index] = is_missing(value) ? substitute : value;
+        });
+      };
+      if (std::isnan(replaced)) return impute([](T value) { return std::isnan(value); });
+      impute([replaced](T value) { return value == replaced; });
     });
   }
 
  private:
   template <class T>
-  bool is_replaced(T value) const {
+  auto replaced_value() const {
     if constexpr (std::is_integral_v<T>) {
-      return value == replaced_integer_;
+      return replaced_integer_;
     } else {
-      return value == replaced_real_ || (std::isnan(value) && std::isnan(replaced_real_));
+      return replaced_real_;
     }
   }
 
@@ -118,8 +139,10 @@ class Scaler final : public Operator {
     dispatch(FloatTypes{}, features.dtype(), [&]<class T>(T) {
       const T* input = features.data<T>();
       auto* output = call.output().data<float>();
-      for_each_feature(features, scales_.size(), [&](size_t index, size_t entry) {
-        output[index] = static_cast<float>((input[index] - offsets_[entry]) * scales_[entry]);
+      const float* offsets = offsets_.data();
+      const float* scales = scales_.data();
+      for_each_feature(call, scales_.size(), [=](size_t index, size_t entry) {
+        output[index] = static_cast<float>((input[index] - offsets[entry]) * scales[entry]);
       });
     });
   }
@@ -146,12 +169,18 @@ class Normalizer final : public Operator {
   void run(const Call& call) const override {
     const TensorView& output = call.output();
     const auto width = static_cast<size_t>(output.shape[output.rank() - 1]);
-    convert(call.input(0), output);
-    for (std::span<float> rest = output.span<float>(); !rest.empty(); rest = rest.subspan(width)) {
-      const double divisor = norm_of(rest.first(width));
-      if (divisor == 0) continue;
-      for (float& value : rest.first(width)) value = static_cast<float>(value / divisor);
-    }
+    const Tensor input = in_dtype(call.input(0), DType::Float32);
+    const auto* from = input.data<float>();
+    auto* to = output.data<float>();
+    const auto cost = static_cast<double>(4 * width);
+    call.workers().for_ranges(output.size() / static_cast<int64_t>(width), cost, [&](int64_t first, int64_t last, int) {
+      for (size_t start = first * width; start < last * width; start += width) {
+        const double norm = norm_of({from + start, width});
+        // In doubles, the product with a reciprocal is as good as the quotient.
+        const double factor = norm == 0 ? 1 : 1 / norm;
+        for (size_t at = start; at < start + width; ++at) to[at] = static_cast<float>(from[at] * factor);
+      }
+    });
   }
 
  private:
@@ -196,13 +225,17 @@ class FeatureVectorizer final : public Operator {
   void run(const Call& call) const override {
     const int64_t rows = call.output().shape[0];
     auto* column = call.output().data<float>();
-    std::ranges::fill(call.output().span<float>(), 0.0F);
     for (size_t index = 0; index < widths_.size(); column += widths_[index++]) {
       const Tensor input = in_dtype(call.input(index), DType::Float32);
       const int64_t given = call.input(index).size() / rows;
-      for (int64_t row = 0; row < rows; ++row) {
-        std::copy_n(input.data<float>() + row * given, std::min(given, widths_[index]), column + row * total_);
-      }
+      const int64_t width = widths_[index];
+      const auto* from = input.data<float>();
+      call.workers().for_ranges(rows, static_cast<double>(width), [&](int64_t first, int64_t last, int) {
+        for (int64_t row = first; row < last; ++row) {
+          float* to = column + row * total_;
+          std::fill(std::copy_n(from + row * given, std::min(given, width), to), to + width, 0.0F);
+        }
+      });
     }
   }
 
@@ -229,17 +262,8 @@ class ArrayFeatureExtractor final : public Operator {
   void run(const Call& call) const override {
     const TensorView& input = call.input(0);
     const int64_t features = input.shape[input.rank() - 1];
-    const Tensor positions = copy_of(call.input(1));
-    const TensorView chosen(positions);
-    for (int64_t& position : chosen.span<int64_t>()) position = checked_index(position, features);
-    const auto width = static_cast<int64_t>(element_size(input.dtype));
-    TensorView from = input;
-    TensorView to = call.output();
-    for (int64_t rows = input.size() / features; rows > 0; --rows) {
-      pick(from, chosen, to);
-      from.memory = from.bytes() + features * width;
-      to.memory = to.bytes() + chosen.size() * width;
-    }
+    const TensorView rows(input.dtype, {input.size() / std::max<int64_t>(features, 1), features}, input.memory);
+    take(rows, 1, checked_indices(call.input(1), features), call.output(), call.workers());
   }
 };
 

@@ -1,114 +1,13 @@
 // Linear models and support vector machines.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 
 #include "ops/families.h"
-#include "ops/ml/predictor.h"
-#include "ops/nn/scratch.h"
+#include "ops/ml/vector_model.h"
 
 namespace ferrule {
 namespace {
-
-// Several partial sums let the compiler use vectors.
-template <class Term>
-double sum_terms(const float* a, const float* b, int64_t count, Term term) {
-  constexpr int kLanes = 8;
-  // The partial sums move to a double now and then, so that a long row does not drift.
-  constexpr int64_t kRun = 1024;
-  double total = 0;
-  int64_t index = 0;
-  while (index + kLanes <= count) {
-    std::array<float, kLanes> sums{};
-    for (const int64_t end = std::min(count, index + kRun); index + kLanes <= end; index += kLanes) {
-#pragma GCC unroll 8
-      for (int lane = 0; lane < kLanes; ++lane) sums[lane] += term(a[index + lane], b[index + lane]);
-    }
-    total = std::accumulate(sums.begin(), sums.end(), total);
-  }
-  for (; index < count; ++index) total += term(a[index], b[index]);
-  return total;
-}
-
-// Vectors of one length, which each row of features is compared with.
-class VectorSet {
- public:
-  VectorSet() = default;
-  VectorSet(Floats values, int64_t count) : values_(std::move(values)), count_(count) {
-    require(count > 0 && !values_.empty() && std::ssize(values_) % count == 0, "{} numbers do not make {} vectors",
-            values_.size(), count);
-    length_ = std::ssize(values_) / count;
-  }
-
-  // The kernel of a support vector machine. The default is the dot product.
-  void read_kernel(const Attributes& attributes) {
-    kind_ = attributes.choice<Kind>("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
-    const Floats parameters = attributes.reals("kernel_params");
-    require(parameters.empty() || parameters.size() == 3, "kernel_params must have 3 entries, found {}",
-            parameters.size());
-    std::ranges::copy(parameters, parameters_.begin());
-  }
-
-  int64_t count() const { return count_; }
-  int64_t length() const { return length_; }
-
-  double compare(const float* row, int64_t vector) const {
-    const float* other = values_.data() + vector * length_;
-    const auto [gamma, offset, degree] = parameters_;
-    if (kind_ == Kind::Rbf) {
-      return std::exp(-gamma * sum_terms(row, other, length_, [](float a, float b) { return (a - b) * (a - b); }));
-    }
-    const double product = sum_terms(row, other, length_, [](float a, float b) { return a * b; });
-    if (kind_ == Kind::Polynomial) return std::pow(gamma * product + offset, degree);
-    return kind_ == Kind::Sigmoid ? std::tanh(gamma * product + offset) : product;
-  }
-
- private:
-  enum class Kind { Linear, Polynomial, Rbf, Sigmoid };
-
-  Floats values_;
-  int64_t count_ = 0;
-  int64_t length_ = 0;
-  Kind kind_ = Kind::Linear;
-  std::array<double, 3> parameters_{};
-};
-
-class VectorModel : public Predictor {
- protected:
-  using Predictor::Predictor;
-
-  // `similarities` has an entry for each vector, and after those scratch_size_ of scratch. Gives the class, if the
-  // model chooses its own.
-  virtual int64_t score_row(double* similarities, double* scores) const = 0;
-
-  VectorSet vectors_;
-  int64_t scratch_size_ = 0;
-  bool chooses_class_ = false;
-
- private:
-  void check_features(int64_t count) const final {
-    require(count == vectors_.length(), "expected {} features, found {}", vectors_.length(), count);
-  }
-
-  bool predict(const TensorView& features, const TensorView& scores, const TensorView& classes,
-               Workers& workers) const final {
-    const Tensor input = in_dtype(features, DType::Float32);
-    const Scratch<double> scratch(workers.count(), vectors_.count() + scratch_size_);
-    const auto cost = static_cast<double>(vectors_.count() * (vectors_.length() + 8));
-    workers.for_ranges(features.shape[0], cost, [&](int64_t first, int64_t last, int worker) {
-      double* similarities = scratch.row(worker);
-      for (int64_t row = first; row < last; ++row) {
-        const float* values = input.data<float>() + row * vectors_.length();
-        for (int64_t index = 0; index < vectors_.count(); ++index)
-          similarities[index] = vectors_.compare(values, index);
-        const int64_t chosen = score_row(similarities, scores.data<double>() + row * score_count_);
-        if (chooses_class_) classes.data<int64_t>()[row] = chosen;
-      }
-    });
-    return chooses_class_;
-  }
-};
 
 // Early converters could declare fewer features than the model was trained on, as in ONNX Runtime's own
 // logreg_iris.onnx. It then reads the first coefficients as shorter rows. A width that only a run shows stays an error.
@@ -139,11 +38,16 @@ class Linear final : public VectorModel {
   }
 
  private:
-  int64_t score_row(double* similarities, double* scores) const override {
-    for (size_t index = 0; index < intercepts_.size(); ++index)
-      scores[index] = similarities[index] + intercepts_[index];
-    if (vectors_.count() < score_count_) scores[0] = -(scores[1] = scores[0]);
-    return 0;
+  void score_rows(const Row& first, int64_t count, int64_t* /*classes*/) const override {
+    for (int64_t plane = 0; plane < vectors_.count(); ++plane) {
+      const double intercept = intercepts_[static_cast<size_t>(plane)];
+      for (int64_t row = 0; row < count; ++row)
+        after(first, row).scores[plane] = after(first, row).similarities[plane] + intercept;
+    }
+    for (int64_t row = 0; vectors_.count() < score_count_ && row < count; ++row) {
+      double* scores = after(first, row).scores;
+      scores[0] = -(scores[1] = scores[0]);
+    }
   }
 
   Floats intercepts_;
@@ -168,10 +72,12 @@ class SvmRegressor final : public VectorModel {
   }
 
  private:
-  int64_t score_row(double* similarities, double* scores) const override {
-    const double score = std::inner_product(similarities, similarities + vectors_.count(), weights_.begin(), rho_);
-    *scores = !is_one_class_ ? score : score > 0 ? 1 : -1;
-    return 0;
+  void score_rows(const Row& first, int64_t count, int64_t* /*classes*/) const override {
+    for (int64_t index = 0; index < count; ++index) {
+      const Row row = after(first, index);
+      const double sum = row.comparer.dot(row.similarities, weights_.data(), vectors_.count()) + rho_;
+      *row.scores = !is_one_class_ ? sum : sum > 0 ? 1 : -1;
+    }
   }
 
   double rho_;
@@ -241,18 +147,26 @@ class SvmClassifier final : public VectorModel {
   }
 
  private:
-  int64_t score_row(double* similarities, double* scores) const override {
+  void score_rows(const Row& first, int64_t count, int64_t* classes) const override {
+    for (int64_t index = 0; index < count; ++index) {
+      const int64_t winner = score(after(first, index));
+      if (chooses_class_) classes[index] = winner;
+    }
+  }
+
+  int64_t score(const Row& row) const {
+    double* scores = row.scores;
     const int64_t classes = class_count();
     if (!chooses_class_) {
-      for (int64_t index = 0; index < classes; ++index) scores[index] = similarities[index] + rho_.front();
+      for (int64_t index = 0; index < classes; ++index) scores[index] = double{row.similarities[index]} + rho_.front();
       return 0;
     }
-    double* votes = similarities + vectors_.count();
+    double* votes = row.scratch;
     double* pairwise = std::fill_n(votes, classes, 0);
     size_t pair = 0;
     for (int64_t i = 0; i < classes; ++i) {
       for (int64_t j = i + 1; j < classes; ++j, ++pair) {
-        const double margin = weigh(similarities, i, j - 1) + weigh(similarities, j, i) + rho_[pair];
+        const double margin = weigh(row, i, j - 1) + weigh(row, j, i) + rho_[pair];
         ++votes[margin > 0 ? i : j];
         if (slopes_.empty()) {
           scores[pair] = margin;
@@ -269,11 +183,11 @@ class SvmClassifier final : public VectorModel {
   }
 
   // A class's vectors have a row of weights against each other class.
-  double weigh(const double* similarities, int64_t of_class, int64_t row) const {
+  double weigh(const Row& row, int64_t of_class, int64_t against) const {
     const int64_t first = starts_[static_cast<size_t>(of_class)];
     const int64_t last = starts_[static_cast<size_t>(of_class) + 1];
-    return std::inner_product(similarities + first, similarities + last,
-                              weights_.begin() + row * vectors_.count() + first, 0.0);
+    return row.comparer.dot(row.similarities + first, weights_.data() + against * vectors_.count() + first,
+                            last - first);
   }
 
   Floats rho_;

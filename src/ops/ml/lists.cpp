@@ -1,10 +1,12 @@
 #include "ops/ml/lists.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
-#include <map>
+#include <numeric>
 
 #include "base/convert.h"
+#include "ops/tensor/elements.h"
 
 namespace ferrule {
 namespace {
@@ -25,19 +27,32 @@ std::string joined(std::initializer_list<std::string_view> names) {
 }
 
 template <class Key>
-void look_up(const std::unordered_map<Key, int64_t>& map, const auto* values, std::span<int64_t> positions) {
-  for (size_t index = 0; index < positions.size(); ++index) {
-    const auto found = map.find(values[index]);
-    positions[index] = found != map.end() ? found->second : KeyIndex::kAbsent;
+void add_keys(std::span<const Key> keys, HashSlots& slots) {
+  for (const Key& key : keys) {
+    slots.slot(std::hash<Key>()(key), [&](int64_t at) { return keys[at] == key; }) = &key - keys.data();
   }
 }
 
 template <class Key>
+void look_up(const HashSlots& slots, const Key* keys, std::span<const Key> values, int64_t* positions,
+             Workers& workers) {
+  constexpr double kCost = sizeof(Key) / 2;
+  workers.for_ranges(std::ssize(values), kCost, [&](int64_t first, int64_t last, int) {
+    for (int64_t index = first; index < last; ++index) {
+      const Key& value = values[index];
+      positions[index] = slots.find(std::hash<Key>()(value), [&](int64_t at) { return keys[at] == value; });
+    }
+  });
+}
+
+template <class Key>
 Tensor ascending_order(const auto& keys) {
-  std::map<Key, int64_t> sorted;
-  for (size_t index = 0; index < keys.size(); ++index) sorted[keys[index]] = static_cast<int64_t>(index);
-  Ints order;
-  for (const auto& entry : sorted) order.push_back(entry.second);
+  // Backwards, so that the last of equal keys comes first and stays.
+  Ints order(keys.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  const auto key_at = [&](int64_t position) { return Key(keys[static_cast<size_t>(position)]); };
+  std::ranges::stable_sort(order, {}, key_at);
+  order.erase(std::ranges::unique(order, {}, key_at).begin(), order.end());
   return list_tensor(order);
 }
 
@@ -61,24 +76,23 @@ Tensor get_list(const Attributes& attributes, std::initializer_list<std::string_
   return *list;
 }
 
-KeyIndex::KeyIndex(const Tensor& keys) : keys_(keys) {
-  const auto count = static_cast<int64_t>(keys.size());
+KeyIndex::KeyIndex(const Tensor& keys) : keys_(keys), slots_(keys.size()) {
   if (keys.dtype() == DType::String) {
-    for (int64_t index = 0; index < count; ++index) texts_[keys_.data<std::string>()[index]] = index;
+    add_keys<std::string>(TensorView(keys_).span<std::string>(), slots_);
   } else {
-    const Tensor codes = number_codes(keys);
-    for (int64_t index = 0; index < count; ++index) numbers_[codes.data<int64_t>()[index]] = index;
+    codes_ = number_codes(keys);
+    add_keys<int64_t>(TensorView(codes_).span<int64_t>(), slots_);
   }
 }
 
-Tensor KeyIndex::positions(const TensorView& values) const {
+Tensor KeyIndex::positions(const TensorView& values, Workers& workers) const {
   const bool is_text = keys_.dtype() == DType::String;
   Tensor result = is_text ? allocate_tensor(DType::Int64, values.shape) : number_codes(values);
   const std::span<int64_t> out = TensorView(result).span<int64_t>();
   if (is_text) {
-    look_up(texts_, values.data<std::string>(), out);
+    look_up<std::string>(slots_, keys_.data<std::string>(), values.span<std::string>(), out.data(), workers);
   } else {
-    look_up(numbers_, out.data(), out);
+    look_up<int64_t>(slots_, codes_.data<int64_t>(), out, out.data(), workers);
   }
   return result;
 }
@@ -94,12 +108,13 @@ Tensor KeyIndex::number_codes(const TensorView& values) const {
 }
 
 void pick(const TensorView& from, const TensorView& positions, const TensorView& to, const void* fallback) {
-  const auto width = static_cast<int64_t>(element_size(from.dtype));
-  std::byte* target = to.bytes();
-  for (const int64_t position : positions.span<int64_t>()) {
-    copy_elements(from.dtype, position == KeyIndex::kAbsent ? fallback : from.bytes() + position * width, target, 1);
-    target += width;
-  }
+  dispatch_by_size(from.dtype, [&]<class T>(const T&) {
+    const T* source = elements_of<T>(from);
+    T* target = elements_of<T>(to);
+    for (const int64_t position : positions.span<int64_t>()) {
+      *target++ = *(position == KeyIndex::kAbsent ? static_cast<const T*>(fallback) : source + position);
+    }
+  });
 }
 
 Tensor ascending_order(const TensorView& keys) {

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 
+#include "base/workers.h"
 #include "graph/attributes.h"
+#include "ops/ml/hash_slots.h"
 
 namespace ferrule {
 
@@ -16,21 +17,21 @@ Tensor get_list(const Attributes& attributes, std::initializer_list<std::string_
 // counts.
 class KeyIndex {
  public:
-  static constexpr int64_t kAbsent = -1;
+  static constexpr int64_t kAbsent = HashSlots::kEmpty;
 
   explicit KeyIndex(const Tensor& keys);
 
   const Tensor& keys() const { return keys_; }
   // An int64 tensor of the same shape. Numbers are looked up as the keys' kind of number.
-  Tensor positions(const TensorView& values) const;
+  Tensor positions(const TensorView& values, Workers& workers) const;
 
  private:
   // Equal numbers give equal int64s.
   Tensor number_codes(const TensorView& values) const;
 
   Tensor keys_;
-  std::unordered_map<std::string_view, int64_t> texts_;
-  std::unordered_map<int64_t, int64_t> numbers_;
+  Tensor codes_;  // of keys that are numbers
+  HashSlots slots_;
 };
 
 // to[i] = from[positions[i]], or the element at `fallback` where that is kAbsent.

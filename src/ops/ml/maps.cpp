@@ -1,8 +1,8 @@
 // Operators between maps and tensors.
 #include <array>
 
-#include "base/containers.h"
 #include "base/limits.h"
+#include "base/map_table.h"
 #include "ops/builder.h"
 #include "ops/evaluate.h"
 #include "ops/families.h"
@@ -60,16 +60,16 @@ class ZipMap final : public Operator {
   }
 
   void run(const Call& call) const override {
-    TensorView row = call.input(0);
-    const Tensor keys = picked(labels_, order_);
-    Items maps(static_cast<size_t>(row.rank() == 2 ? row.shape[0] : 1));
-    for (Value& map : maps) {
-      const Tensor values = allocate_tensor(DType::Float32, order_.shape());
-      pick(row, order_, values);
-      map = Value::map(keys, values);
-      row.memory = row.data<float>() + labels_.size();
+    const TensorView& input = call.input(0);
+    const int64_t rows = input.rank() == 2 ? input.shape[0] : 1;
+    const std::span<const int64_t> order = TensorView(order_).span<int64_t>();
+    Tensor values = allocate_tensor(DType::Float32, {rows, std::ssize(order)});
+    auto* next = values.data<float>();
+    const auto* scores = input.data<float>();
+    for (int64_t row = 0; row < rows; ++row, scores += labels_.size()) {
+      for (const int64_t position : order) *next++ = scores[position];
     }
-    call.set_output(0, Value::sequence(to_list(std::move(maps))));
+    call.set_output(0, sequence_of_maps(picked(labels_, order_), values));
   }
 
  private:
@@ -91,7 +91,7 @@ class DictVectorizer final : public Operator {
   }
   void run(const Call& call) const override {
     const Value map = call.value(0);
-    spread(map.map_values(), vocabulary_.positions(map.map_keys()), call.output());
+    spread(map.map_values(), vocabulary_.positions(map.map_keys(), call.workers()), call.output());
   }
 
  private:
@@ -133,6 +133,7 @@ class CastMap final : public Operator {
   static constexpr DType kTargets[] = {DType::Float32, DType::String, DType::Int64};
 
   Tensor cast(const Tensor& values) const {
+    if (values.dtype() == dtype_) return values;
     Graph graph;
     graph.use_operators(*operators_);
     const Node& node =

@@ -35,6 +35,10 @@ class Predictor : public Operator {
   virtual bool predict(const TensorView& features, const TensorView& scores, const TensorView& classes,
                        Workers& workers) const = 0;
 
+  // As run, with another function in the place of predict.
+  using Predict = FunctionRef<bool(const TensorView& features, const TensorView& scores, const TensorView& classes)>;
+  void run_predicting(const Call& call, Predict predict_rows) const;
+
   int64_t class_count() const { return static_cast<int64_t>(labels_.size()); }
 
   int64_t score_count_ = 0;

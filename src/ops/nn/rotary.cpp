@@ -41,30 +41,39 @@ class RotaryEmbedding final : public Operator {
     const Heads y(call.output(), heads_);
     const TensorView& table = call.input(1);
     const int64_t pairs = table.shape[table.rank() - 1];
-    for (int64_t index = 0; index < x.batch * x.length; ++index) {
-      const int64_t item = index / x.length;
-      const int64_t token = index % x.length;
+    const auto turn_token = [&](int64_t item, int64_t token) {
       const int64_t place = item * item_stride + token;
       const int64_t start = pairs * (positions != nullptr ? checked_index(positions[place], table.shape[0]) : place);
+      const float* cosines = table.data<float>() + start;
+      const float* sines = call.input(2).data<float>() + start;
+      const float* from = x.matrix<const float>(item, 0, token).data;
+      float* to = y.matrix<float>(item, 0, token).data;
       for (int64_t head = 0; head < x.count; ++head) {
-        const float* from = x.matrix<const float>(item, head, token).data;
-        float* to = y.matrix<float>(item, head, token).data;
-        turn(from, table.data<float>() + start, call.input(2).data<float>() + start, pairs, to);
-        std::copy(from + 2 * pairs, from + x.size, to + 2 * pairs);
+        const int64_t offset = head * x.head_stride;
+        (is_interleaved_ ? turn<true> : turn<false>)(from + offset, cosines, sines, pairs, to + offset);
+        std::copy(from + offset + 2 * pairs, from + offset + x.size, to + offset + 2 * pairs);
       }
-    }
+    };
+    call.workers().for_ranges(x.batch * x.length, static_cast<double>(x.count * x.size),
+                              [&](int64_t first, int64_t last, int) {
+                                for (int64_t index = first; index < last; ++index)
+                                  turn_token(index / x.length, index % x.length);
+                              });
   }
 
  private:
   // A pair is two neighbours, or else an element from each half.
-  void turn(const float* x, const float* cosines, const float* sines, int64_t pairs, float* y) const {
-    const int64_t step = is_interleaved_ ? 2 : 1;
-    const int64_t partner = is_interleaved_ ? 1 : pairs;
+  template <bool kIsInterleaved>
+  static void turn(const float* x, const float* cosines, const float* sines, int64_t pairs, float* __restrict y) {
+    constexpr int64_t kStep = kIsInterleaved ? 2 : 1;
+    const int64_t partner = kIsInterleaved ? 1 : pairs;
     for (int64_t pair = 0; pair < pairs; ++pair) {
-      const float real = x[pair * step];
-      const float imaginary = x[pair * step + partner];
-      y[pair * step] = real * cosines[pair] - imaginary * sines[pair];
-      y[pair * step + partner] = real * sines[pair] + imaginary * cosines[pair];
+      const float real = x[pair * kStep];
+      const float imaginary = x[pair * kStep + partner];
+      const float cosine = cosines[pair];
+      const float sine = sines[pair];
+      y[pair * kStep] = real * cosine - imaginary * sine;
+      y[pair * kStep + partner] = real * sine + imaginary * cosine;
     }
   }
 

@@ -55,17 +55,28 @@ class CausalConvWithState final : public Operator {
         const float* weights = call.input(kWeights).data<float>() + channel * taps;
         const float bias = call.has_input(kBias) ? call.input(kBias).data<float>()[channel] : 0;
         float* y = call.output().data<float>() + plane * length;
-        for (int64_t time = 0; time < length; ++time) {
+        // A few taps are summed well enough in floats, and then for all times at once.
+        if (taps <= kFewTaps) {
+          std::fill_n(y, length, bias);
+          for (int64_t tap = 0; tap < taps; ++tap) {
+            const float weight = weights[tap];
+            const float* shifted = line + tap * dilation_;
+            for (int64_t time = 0; time < length; ++time) y[time] += weight * shifted[time];
+          }
+        }
+        for (int64_t time = 0; taps > kFewTaps && time < length; ++time) {
           double sum = bias;
           for (int64_t tap = 0; tap < taps; ++tap) sum += double{weights[tap]} * line[time + tap * dilation_];
-          y[time] = static_cast<float>(applies_silu_ ? sum / (1 + std::exp(-sum)) : sum);
+          y[time] = static_cast<float>(sum);
         }
+        for (int64_t time = 0; applies_silu_ && time < length; ++time) y[time] /= 1 + std::exp(-y[time]);
       }
     });
   }
 
  private:
   enum Input : size_t { kX, kWeights, kBias, kPast };
+  static constexpr int64_t kFewTaps = 16;
 
   int64_t dilation_;
   bool applies_silu_;

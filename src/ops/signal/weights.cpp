@@ -1,6 +1,7 @@
 // The weights that prepare a signal for its transform, and that condense its spectrum.
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "base/convert.h"
 #include "ops/families.h"
@@ -54,8 +55,8 @@ class CosineWindow final : public Operator {
     for (int64_t i = 0; i < size; ++i) {
       // A symmetric window of one element is its peak.
       const double angle = std::numbers::pi * (period == 0 ? 1 : 2 * static_cast<double>(i) / period);
-      window.data<double>()[i] =
-          cosines_.constant + cosines_.second * std::cos(2 * angle) - cosines_.first * std::cos(angle);
+      const double second = cosines_.second != 0 ? cosines_.second * std::cos(2 * angle) : 0;
+      window.data<double>()[i] = cosines_.constant + second - cosines_.first * std::cos(angle);
     }
     convert(window, call.output());
   }
@@ -93,17 +94,18 @@ class MelWeightMatrix final : public Operator {
     // The corners of the triangles are evenly spaced in mels, which are proportional to log(1 + hertz / 700).
     const double lowest = std::log1p(number(kLowest) / 700);
     const double step = (std::log1p(number(kHighest) / 700) - lowest) / static_cast<double>(bands + 2);
+    const double length = number(kLength);
     const auto corner = [&](int64_t index) {
       const double hertz = 700 * std::expm1(lowest + static_cast<double>(index) * step);
-      return saturate_to<int64_t>((number(kLength) + 1) * hertz / rate);
+      return saturate_to<int64_t>((length + 1) * hertz / rate);
     };
     require(corner(bands + 1) <= bins && corner(bands) < bins,
             "an upper edge of {} Hz is too high for the sample rate {}", number(kHighest), rate);
     Tensor matrix(DType::Float64, call.output().shape);
+    int64_t peak = corner(0);
+    int64_t right = corner(1);
     for (int64_t band = 0; band < bands; ++band) {
-      const int64_t left = corner(band);
-      const int64_t peak = corner(band + 1);
-      const int64_t right = corner(band + 2);
+      const int64_t left = std::exchange(peak, std::exchange(right, corner(band + 2)));
       for (int64_t bin = left; bin < std::min(bins, std::max(right, peak + 1)); ++bin) {
         const int64_t foot = bin < peak ? left : right;
         matrix.data<double>()[bin * bands + band] =

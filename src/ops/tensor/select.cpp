@@ -44,8 +44,11 @@ Tensor positions_of_true(const TensorView& booleans) {
   const std::span<const std::uint8_t> truths = booleans.span<std::uint8_t>();
   Tensor positions = index_list(booleans.size() - std::ranges::count(truths, 0));
   auto* next = positions.data<int64_t>();
-  for (size_t i = 0; i < truths.size(); ++i) {
-    if (truths[i] != 0) *next++ = static_cast<int64_t>(i);
+  // Each position is written, and kept only if it is true, since a branch could not be predicted.
+  const int64_t* end = next + positions.size();
+  for (size_t i = 0; next != end; ++i) {
+    *next = static_cast<int64_t>(i);
+    next += truths[i] != 0 ? 1 : 0;
   }
   return positions;
 }
@@ -66,9 +69,12 @@ class NonZero final : public Operator {
     for (size_t axis = shape.rank(); axis-- > 0;) {
       int64_t* coordinate = coordinates.data<int64_t>() + axis * count;
       const int64_t size = shape[axis];
+      // The positions ascend, so most are in the line of the one before, and need no division.
+      int64_t line = 0;
       for (int64_t& position : entries(positions)) {
-        *coordinate++ = position % size;
-        position /= size;
+        if (position - line * size >= size) line = position / size;
+        *coordinate++ = position - line * size;
+        position = line;
       }
     }
     call.set_output(0, coordinates);
@@ -175,6 +181,21 @@ class SliceOrder {
   int (*compare_runs_)(const void*, int64_t, int64_t, int64_t) = compare_runs<std::string>;
 };
 
+// Orders the positions of integers whose range is not much larger than their count, as labels are. False for others.
+bool sort_by_counting(const TensorView& data, std::span<int64_t> sorted) {
+  if (!types::kIntegers.contains(data.dtype) || data.dtype == DType::UInt64 || sorted.empty()) return false;
+  const Tensor list = converted(data, DType::Int64);
+  const std::span<const int64_t> values = entries(list);
+  const auto [least, most] = std::ranges::minmax(values);
+  if (static_cast<std::uint64_t>(most) - static_cast<std::uint64_t>(least) > 4 * values.size()) return false;
+  const Tensor start_list(DType::Int64, {most - least + 2});
+  const std::span<int64_t> starts = entries(start_list);
+  for (const int64_t value : values) ++starts[value - least + 1];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  for (size_t i = 0; i < values.size(); ++i) sorted[starts[values[i] - least]++] = static_cast<int64_t>(i);
+  return true;
+}
+
 class Unique final : public Selecting {
  public:
   explicit Unique(const Node& node) : Selecting(node), is_sorted_(node.attributes.flag("sorted")) {}
@@ -194,11 +215,13 @@ class Unique final : public Selecting {
     const SliceOrder order(data, axis_of(data));
     const Tensor sorted_list = index_list(data.shape[axis_of(data)]);
     const std::span<int64_t> sorted = entries(sorted_list);
-    std::iota(sorted.begin(), sorted.end(), 0);
-    std::sort(sorted.begin(), sorted.end(), [&](int64_t a, int64_t b) {
-      const int sign = order.compare(a, b);
-      return sign != 0 ? sign < 0 : a < b;
-    });
+    if (data.size() != std::ssize(sorted) || !sort_by_counting(data, sorted)) {
+      std::iota(sorted.begin(), sorted.end(), 0);
+      std::sort(sorted.begin(), sorted.end(), [&](int64_t a, int64_t b) {
+        const int sign = order.compare(a, b);
+        return sign != 0 ? sign < 0 : a < b;
+      });
+    }
 
     // Each slice's leader is the first slice that equals it.
     const Tensor leader_list = index_list(std::ssize(sorted));

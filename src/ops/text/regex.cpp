@@ -39,6 +39,11 @@ std::optional<std::string_view> search(const RE2& regex, std::string_view text, 
   return text.empty() ? text : std::string_view(match.data(), match.size());
 }
 
+bool is_run_of_one_class(std::string_view pattern) {
+  if (pattern == "\\w+" || pattern == "\\S+" || pattern == "\\s+" || pattern == "\\d+") return true;
+  return pattern.starts_with('[') && pattern.ends_with("]+") && pattern.find_first_of("[]", 1) == pattern.size() - 2;
+}
+
 }  // namespace
 
 struct Regex::Compiled {
@@ -91,6 +96,16 @@ Regex::Regex(std::string pattern, std::int64_t most_bytes)
          "the pattern {} is not in RE2's syntax, which has no back references and no look-around: {}", quote(pattern_),
          escape(compiled.error().substr(0, 200)));
   }
+  constexpr size_t kLongestLiteral = 16;
+  is_literal_ = !pattern_.empty() && pattern_.size() <= kLongestLiteral &&
+                pattern_.find_first_of(R"(\^$.|?*+()[]{})") == std::string::npos;
+  if (is_run_of_one_class(pattern_)) {
+    run_of_.emplace();
+    for (size_t code = 0; code < run_of_->size(); ++code) {
+      const auto letter = static_cast<char>(code);
+      (*run_of_)[code] = compiled.Match({&letter, 1}, 0, 1, RE2::ANCHOR_BOTH, nullptr, 0);
+    }
+  }
   idle_->put(std::move(first));
 }
 
@@ -107,9 +122,29 @@ bool Matcher::matches_whole(std::string_view text) const {
   return compiled_->whole.Match(piece_of(text), 0, text.size(), RE2::ANCHOR_BOTH, nullptr, 0);
 }
 
+std::optional<std::string_view> Scanner::search_from(size_t start) const {
+  const Regex& regex = matcher_.regex_;
+  if (regex.is_literal_) {
+    const size_t found = text_.find(regex.pattern_, start);
+    return found == std::string_view::npos ? std::nullopt : std::optional(text_.substr(found, regex.pattern_.size()));
+  }
+  if (regex.run_of_) {
+    const auto is_ascii = [&](size_t at) { return static_cast<unsigned char>(text_[at]) < 0x80; };
+    const auto skip = [&](size_t at, bool members) {
+      while (at < text_.size() && is_ascii(at) && (*regex.run_of_)[static_cast<size_t>(text_[at])] == members) ++at;
+      return at;
+    };
+    const size_t first = skip(start, false);
+    const size_t last = skip(first, true);
+    if (first == text_.size()) return std::nullopt;
+    if (last == text_.size() || is_ascii(last)) return text_.substr(first, last - first);
+  }
+  return search(matcher_.compiled_->whole, text_, start);
+}
+
 std::optional<std::string_view> Scanner::find(size_t start) {
   if (start < last_end_) charge(last_end_ - start);
-  const std::optional<std::string_view> match = search(matcher_.compiled_->whole, text_, start);
+  const std::optional<std::string_view> match = search_from(start);
   if (!match) return match;
   last_end_ = static_cast<size_t>(match->data() - text_.data()) + match->size();
   if (text_.size() - last_end_ <= kFreeLookahead) return match;

@@ -1,6 +1,7 @@
 // Regular expressions, run by RE2.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -12,6 +13,8 @@ namespace ferrule {
 
 // RE2's own default, for a compiled pattern and the states that it caches.
 constexpr std::int64_t kRegexBytes = std::int64_t{8} << 20;
+// The rough count of operations that searching or splitting a line of text takes.
+constexpr double kCostOfAText = 200;
 
 class Regex {
  public:
@@ -27,6 +30,10 @@ class Regex {
   std::string pattern_;
   std::int64_t most_bytes_;
   std::shared_ptr<Idle> idle_;
+  // Tokenizers mostly have one of two forms of pattern, which need no automaton: a short literal, and a run of one
+  // class of characters, such as [a-z]+. Of that class, this has the ASCII members.
+  bool is_literal_ = false;
+  std::optional<std::array<bool, 128>> run_of_;
 };
 
 // One thread's use of a Regex.
@@ -59,6 +66,7 @@ class Scanner {
   std::optional<std::string_view> find(size_t start);
 
  private:
+  std::optional<std::string_view> search_from(size_t start) const;
   size_t bytes_read_past(size_t start, std::string_view match) const;
   void charge(size_t bytes);
 

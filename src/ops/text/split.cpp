@@ -17,6 +17,23 @@ void infer_parts(const Inference& node) {
   node.set_dims(0, std::move(dims));
 }
 
+// The parts of each text. `make_splitter` is called for each range of texts, and gives a function that adds to a list.
+template <class MakeSplitter>
+std::vector<Parts> split_each(const Call& call, const MakeSplitter& make_splitter) {
+  const std::span<const std::string> texts = call.input(0).span<std::string>();
+  std::vector<Parts> rows(texts.size());
+  call.workers().for_ranges(std::ssize(texts), kCostOfAText, [&](int64_t first, int64_t last, int) {
+    const auto split = make_splitter();
+    Parts parts;
+    for (int64_t index = first; index < last; ++index) {
+      parts.clear();
+      split(texts[index], parts);
+      rows[index] = parts;
+    }
+  });
+  return rows;
+}
+
 // A row for each element of `input`, padded to the longest.
 Tensor table_of(const TensorView& input, const std::vector<Parts>& rows, const std::string& padding) {
   size_t width = 0;
@@ -34,6 +51,10 @@ Tensor table_of(const TensorView& input, const std::vector<Parts>& rows, const s
 // Drops characters from the front for as long as they are spaces, or are not.
 std::string_view skip(std::string_view text, bool spaces) {
   while (!text.empty()) {
+    // Most characters are printable ASCII, and most spaces are the plain one.
+    const auto is_skipped = [spaces](char letter) { return spaces ? letter == ' ' : letter > ' ' && letter < '\x7F'; };
+    text = {std::ranges::find_if_not(text, is_skipped), text.end()};
+    if (text.empty() || (text.front() >= ' ' && text.front() < '\x7F')) break;
     const Character character = first_character(text);
     if (is_space(character.code) != spaces) break;
     text.remove_prefix(character.size);
@@ -59,28 +80,26 @@ class StringSplit final : public Operator {
   }
 
   void run(const Call& call) const override {
-    std::vector<Parts> rows;
-    for (const std::string& text : call.input(0).span<std::string>()) {
-      rows.push_back(delimiter_.empty() ? split_at_spaces(text) : split_at_delimiter(text));
-    }
+    const std::vector<Parts> rows = split_each(call, [this] {
+      return [this](std::string_view text, Parts& parts) {
+        delimiter_.empty() ? split_at_spaces(text, parts) : split_at_delimiter(text, parts);
+      };
+    });
     std::ranges::transform(rows, call.output(1).data<int64_t>(), [](const Parts& row) { return std::ssize(row); });
     call.set_output(0, table_of(call.input(0), rows, ""));
   }
 
  private:
-  Parts split_at_delimiter(std::string_view text) const {
-    Parts parts;
+  void split_at_delimiter(std::string_view text, Parts& parts) const {
     for (size_t end = text.find(delimiter_); end != std::string_view::npos && parts.size() < most_splits_;
          end = text.find(delimiter_)) {
       parts.push_back(text.substr(0, end));
       text.remove_prefix(end + delimiter_.size());
     }
     parts.push_back(text);
-    return parts;
   }
 
-  Parts split_at_spaces(std::string_view text) const {
-    Parts parts;
+  void split_at_spaces(std::string_view text, Parts& parts) const {
     for (text = skip(text, true); !text.empty(); text = skip(text, true)) {
       const auto* start = text.begin();
       text = skip(text, false);
@@ -90,7 +109,6 @@ class StringSplit final : public Operator {
         parts.emplace_back(start, text.begin());
       }
     }
-    return parts;
   }
 
   std::string delimiter_;
@@ -123,18 +141,23 @@ class Tokenizer final : public Operator {
   void infer_shapes(const Inference& node) const override { infer_parts(node); }
 
   void run(const Call& call) const override {
-    std::vector<Parts> rows;
-    for (const std::string& text : call.input(0).span<std::string>()) {
-      check_utf8(text);
-      rows.push_back({text});
-    }
-    if (token_) {
-      const Matcher matcher(*token_);
-      for (Parts& row : rows) row = find_tokens(matcher, row.front());
-    }
+    std::vector<Parts> rows = split_each(call, [this] {
+      return
+          [this, matcher = token_ ? std::make_unique<Matcher>(*token_) : nullptr](std::string_view text, Parts& parts) {
+            check_utf8(text);
+            matcher ? find_tokens(*matcher, text, parts) : parts.push_back(text);
+          };
+    });
     for (const Regex& separator : separators_) {
-      const Matcher matcher(separator);
-      for (Parts& row : rows) row = separate(matcher, row);
+      call.workers().for_ranges(std::ssize(rows), kCostOfAText, [&](int64_t first, int64_t last, int) {
+        const Matcher matcher(separator);
+        Parts parts;
+        for (int64_t index = first; index < last; ++index) {
+          parts.clear();
+          separate(matcher, rows[index], parts);
+          rows[index] = parts;
+        }
+      });
     }
     if (has_marks_ && !std::ranges::all_of(rows, &Parts::empty)) {
       for (Parts& row : rows) {
@@ -147,7 +170,7 @@ class Tokenizer final : public Operator {
 
  private:
   bool is_long_enough(std::string_view token) const {
-    return static_cast<int64_t>(count_characters(token)) >= shortest_;
+    return shortest_ == 1 ? !token.empty() : static_cast<int64_t>(count_characters(token)) >= shortest_;
   }
 
   // Where the search goes on: after the match if it is taken, and else after the character that it starts at.
@@ -157,9 +180,8 @@ class Tokenizer final : public Operator {
     return start < text.size() ? start + first_character(text.substr(start)).size : start;
   }
 
-  Parts find_tokens(const Matcher& matcher, std::string_view text) const {
+  void find_tokens(const Matcher& matcher, std::string_view text, Parts& tokens) const {
     Scanner scanner(matcher, text);
-    Parts tokens;
     for (size_t start = 0; start < text.size();) {
       const std::optional<std::string_view> match = scanner.find(start);
       if (!match) break;
@@ -167,11 +189,9 @@ class Tokenizer final : public Operator {
       if (is_taken) tokens.push_back(*match);
       start = resume_at(text, *match, is_taken);
     }
-    return tokens;
   }
 
-  Parts separate(const Matcher& matcher, const Parts& texts) const {
-    Parts tokens;
+  void separate(const Matcher& matcher, const Parts& texts, Parts& tokens) const {
     for (const std::string_view text : texts) {
       Scanner scanner(matcher, text);
       for (size_t start = 0; start < text.size();) {
@@ -181,7 +201,6 @@ class Tokenizer final : public Operator {
         start = resume_at(text, match, !match.empty());
       }
     }
-    return tokens;
   }
 
   bool has_marks_;

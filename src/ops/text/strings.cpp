@@ -45,9 +45,12 @@ class RegexFullMatch final : public Operator {
   void infer_shapes(const Inference& node) const override { node.set_dims(0, node.dims(0)); }
 
   void run(const Call& call) const override {
-    const Matcher matcher(regex_);
-    std::ranges::transform(call.input(0).span<std::string>(), call.output().data<std::uint8_t>(),
-                           [&](const std::string& text) { return is_utf8(text) && matcher.matches_whole(text); });
+    const auto* texts = call.input(0).data<std::string>();
+    call.workers().for_ranges(call.input(0).size(), kCostOfAText, [&](int64_t first, int64_t last, int) {
+      const Matcher matcher(regex_);
+      std::transform(texts + first, texts + last, call.output().data<std::uint8_t>() + first,
+                     [&](const std::string& text) { return is_utf8(text) && matcher.matches_whole(text); });
+    });
   }
 
  private:
@@ -78,6 +81,7 @@ class StringNormalizer final : public Operator {
 
   void run(const Call& call) const override {
     Strings kept;
+    kept.reserve(static_cast<size_t>(call.input(0).size()));
     for (const std::string& word : call.input(0).span<std::string>()) {
       if (!stop_words_.empty() && stop_words_.contains(with_case(word, stop_case_, is_turkic_))) continue;
       kept.push_back(with_case(word, output_case_, is_turkic_));

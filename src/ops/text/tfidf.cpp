@@ -31,7 +31,7 @@ class TfIdfVectorizer final : public Operator {
   }
 
   void run(const Call& call) const override {
-    const Tensor words = words_.positions(call.input(0));
+    const Tensor words = words_.positions(call.input(0), call.workers());
     const int64_t rows = call.output().size() / width_;
     const int64_t length = call.input(0).size() / rows;
     call.workers().for_ranges(rows, static_cast<double>(32 * length + width_), [&](int64_t first, int64_t last, int) {
@@ -46,12 +46,15 @@ class TfIdfVectorizer final : public Operator {
 
   // A node of the trie of the pool's grams. A word is a position in the pool.
   struct Prefix {
+    size_t key = 0;       // of the prefix before it and its last word
     int64_t column = -1;  // of the gram that ends here
     float weight = 1;
   };
 
   void read_grams(const Attributes& attributes) {
-    const Tensor pool = words_.positions(words_.keys());
+    Workers caller_alone;
+    const Tensor pool = words_.positions(words_.keys(), caller_alone);
+    longer_ = HashSlots(pool.size());
     const auto& columns = attributes.get<Ints>("ngram_indexes");
     const Floats weights = attributes.reals("weights");
     require(weights.empty() || weights.size() == columns.size(), "expected {} weights, found {}", columns.size(),
@@ -73,11 +76,17 @@ class TfIdfVectorizer final : public Operator {
         require(gram < columns.size(), "the pool has more grams than the {} of ngram_indexes", columns.size());
         size_t prefix = 0;
         for (const int64_t* last = word + length; word < last; ++word) {
-          prefix = longer_.try_emplace(key_of(prefix, *word), prefixes_.size()).first->second;
-          if (prefix == prefixes_.size()) prefixes_.emplace_back();
+          const size_t key = key_of(prefix, *word);
+          int64_t& slot = longer_.slot(key, [&](int64_t at) { return prefixes_[at].key == key; });
+          if (slot == HashSlots::kEmpty) {
+            slot = std::ssize(prefixes_);
+            prefixes_.push_back({key});
+          }
+          prefix = static_cast<size_t>(slot);
         }
         require(prefixes_[prefix].column < 0, "gram {} is in the pool twice", gram);
-        prefixes_[prefix] = {columns[gram], weights.empty() || mode_ == Mode::Count ? 1 : weights[gram]};
+        prefixes_[prefix].column = columns[gram];
+        if (!weights.empty() && mode_ != Mode::Count) prefixes_[prefix].weight = weights[gram];
       }
     }
   }
@@ -93,10 +102,13 @@ class TfIdfVectorizer final : public Operator {
       for (int64_t start = 0; start < length; ++start) {
         size_t prefix = 0;
         for (int64_t size = 1, at = start; size <= longest_ && at < length; ++size, at += skipped + 1) {
-          const auto found = words[at] == KeyIndex::kAbsent ? longer_.end() : longer_.find(key_of(prefix, words[at]));
-          if (found == longer_.end()) break;
-          prefix = found->second;
-          const auto [column, weight] = prefixes_[prefix];
+          if (words[at] == KeyIndex::kAbsent) break;
+          const size_t key = key_of(prefix, words[at]);
+          const int64_t found = longer_.find(key, [&](int64_t place) { return prefixes_[place].key == key; });
+          if (found == HashSlots::kEmpty) break;
+          prefix = static_cast<size_t>(found);
+          const int64_t column = prefixes_[prefix].column;
+          const float weight = prefixes_[prefix].weight;
           if (size >= shortest && column >= 0) row[column] = weight + (mode_ == Mode::Presence ? 0 : row[column]);
         }
       }
@@ -109,8 +121,8 @@ class TfIdfVectorizer final : public Operator {
   int64_t longest_;
   int64_t most_skipped_;
   int64_t width_ = 0;
-  std::vector<Prefix> prefixes_{Prefix()};     // the first is empty
-  std::unordered_map<size_t, size_t> longer_;  // from a prefix and the next word
+  std::vector<Prefix> prefixes_{Prefix()};  // the first is empty
+  HashSlots longer_;                        // the prefixes by their keys
 };
 
 }  // namespace

@@ -21,6 +21,12 @@ std::int32_t to_case(std::int32_t code, LetterCase letter_case, bool is_turkic) 
   return is_turkic && code == 'i' ? kDottedCapitalI : utf8proc_toupper(code);
 }
 
+bool is_ascii(std::string_view text) {
+  unsigned bits = 0;
+  for (const char letter : text) bits |= static_cast<unsigned char>(letter);
+  return bits < 0x80;
+}
+
 }  // namespace
 
 Character first_character(std::string_view text) {
@@ -31,6 +37,7 @@ Character first_character(std::string_view text) {
 }
 
 bool is_utf8(std::string_view text) {
+  if (is_ascii(text)) return true;
   while (!text.empty()) {
     const Character character = first_character(text);
     if (character.code < 0) return false;
@@ -55,6 +62,13 @@ bool is_space(std::int32_t code) {
 
 std::string with_case(std::string_view text, LetterCase letter_case, bool is_turkic) {
   if (letter_case == LetterCase::Unchanged) return std::string(text);
+  if (!is_turkic && is_ascii(text)) {
+    std::string ascii(text);
+    const char first = letter_case == LetterCase::Lower ? 'A' : 'a';
+    for (char& letter : ascii)
+      letter = static_cast<char>(letter >= first && letter < first + 26 ? letter ^ ('a' - 'A') : letter);
+    return ascii;
+  }
   check_utf8(text);
   std::string result;
   result.reserve(text.size());
