@@ -6,26 +6,14 @@
 #define FERRULE_KERNELS_BYTE_TILE_INL_H
 #endif
 
-#include "kernels/bytes-inl.h"
 #include "kernels/integer.h"
+#include "kernels/integer_sums-inl.h"
 #include "kernels/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 
-// Stores the sums as the target says. It may change them.
-void finish_sums(const SumBlock& block, const SumTarget& target);
-
 constexpr int64_t kGroupVectorBytes = kLanes * kByteGroup;
-
-// Calls body<kVectors>() with as many vectors as hold the columns.
-template <int kMost, class Body>
-HWY_INLINE void with_vectors(int64_t columns, const Body& body) {
-  if constexpr (kMost > 1) {
-    if (columns <= (kMost - 1) * kLanes) return with_vectors<kMost - 1>(columns, body);
-  }
-  body.template operator()<kMost>();
-}
 
 HWY_INLINE IntegerVec load_groups(const void* from, int64_t vector = 0) {
   IntegerVec groups;
@@ -76,11 +64,21 @@ HWY_INLINE IntegerVec add_products(IntegerVec sum, IntegerVec a, IntegerVec weig
   return sum;
 }
 
-template <int kRows, int kVectors, class Body>
-HWY_INLINE void for_each_sum(IntegerVec (&sums)[kRows][kVectors], const Body& body) {
-  FERRULE_UNROLL for (int r = 0; r < kRows; ++r) {
-    FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) body(sums[r][v], r, v);
-  }
+// The same for the two products of 16-bit numbers in each lane.
+HWY_INLINE IntegerVec add_pair_products(IntegerVec sum, IntegerVec a, IntegerVec weights) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  IntegerVec products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(products.raw) : "v"(weights.raw), "vm"(a.raw));
+  return sum;
+#elif HWY_ARCH_ARM_A64
+  const int16x8_t left = vreinterpretq_s16_s32(a.raw);
+  const int16x8_t right = vreinterpretq_s16_s32(weights.raw);
+  const int32x4_t low = vmull_s16(vget_low_s16(left), vget_low_s16(right));
+  return hn::Add(sum, IntegerVec(vpaddq_s32(low, vmull_high_s16(left, right))));
+#else
+  return hn::Add(sum, hn::Add(hn::Mul(signed_field<16>(a, 0), signed_field<16>(weights, 0)),
+                              hn::Mul(signed_field<16>(a, 1), signed_field<16>(weights, 1))));
+#endif
 }
 
 // Copies the rows, with each one's runs together.

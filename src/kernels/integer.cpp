@@ -62,12 +62,35 @@ class DotSums {
 };
 
 template <class Sums, int kRows, int kVectors>
-HWY_NOINLINE void run_tile(const Sums& summer, int64_t row, const std::int32_t* offsets, Prefetcher prefetcher,
-                           std::int32_t* to) {
-  IntegerVec sums[kRows][kVectors];
+HWY_INLINE void sum_tile(const Sums& summer, int64_t row, const std::int32_t* offsets, Prefetcher prefetcher,
+                         IntegerVec (&sums)[kRows][kVectors]) {
   for_each_sum(sums, [&](IntegerVec& sum, int /*r*/, int v)
                          FERRULE_INLINE { sum = hn::LoadU(Integers(), offsets + v * kLanes); });
   summer.accumulate(row, prefetcher, sums);
+}
+
+// Whole tiles of the commonest kinds finish their sums in the registers. `share` moves the prefetcher for each.
+template <class Sums, class Outlet, int kVectors>
+HWY_NOINLINE void run_whole_tiles(const Sums& summer, const SumTarget& target, const SumBlock& block,
+                                  Prefetcher prefetcher, int64_t share) {
+  const Outlet outlet(target, block.first_column, block.columns);
+  const std::int32_t* offsets = target.offsets + block.first_column;
+  for (int64_t row = 0, rows = block.rows; row < rows; row += kTileRows, prefetcher.next += share) {
+    FERRULE_UNROLL for (int r = 0; r < kTileRows; ++r) outlet.prefetch(row + r);
+    IntegerVec sums[kTileRows][kVectors];
+    sum_tile(summer, row, offsets, prefetcher, sums);
+    // Otherwise the outlet's constants would be kept in the registers that the sums need.
+    asm("" : : "r"(&outlet) : "memory");
+    outlet.store(sums, row);
+  }
+}
+
+// The others leave them in memory, which saves compiling each tile for each kind.
+template <class Sums, int kRows, int kVectors>
+HWY_NOINLINE void run_tile(const Sums& summer, int64_t row, const std::int32_t* offsets, Prefetcher prefetcher,
+                           std::int32_t* to) {
+  IntegerVec sums[kRows][kVectors];
+  sum_tile(summer, row, offsets, prefetcher, sums);
   for_each_sum(sums, [&](IntegerVec& sum, int r, int v)
                          FERRULE_INLINE { hn::Store(sum, Integers(), to + (r * kVectors + v) * kLanes); });
 }
@@ -99,6 +122,18 @@ void run_strip(Sums& summer, const IntegerProduct& product, int64_t column) {
   const int64_t share = ceil_divide(kWidth * product.depth, tiles);
   alignas(kCacheLine) std::int32_t sums[kBlockRows * kWidth];
   SumBlock block{sums, kWidth, 0, 0, column, HWY_MIN(kWidth, product.columns - column)};
+  const auto finish_in_registers = [&]<class Outlet>() {
+    block.rows = rows / kTileRows * kTileRows;
+    run_whole_tiles<Sums, Outlet, kVectors>(summer, product.target, block, prefetcher, share);
+    block.first_row = block.rows;
+    prefetcher.next += rows / kTileRows * share;
+  };
+  if (product.target.zero_points == nullptr && rows >= kTileRows) {
+    if (product.target.kind == SumKind::Byte) with_byte_outlet<kVectors>(product.target, finish_in_registers);
+    if constexpr (kVectors == kPanelVectors) {
+      if (product.target.kind == SumKind::Float) finish_in_registers.template operator()<ToFloats<kVectors>>();
+    }
+  }
   for (; block.first_row < rows; block.first_row += kBlockRows) {
     block.rows = HWY_MIN(kBlockRows, rows - block.first_row);
     prefetch_output(block, product.target);

@@ -34,75 +34,118 @@ struct Pairs {
   }
 
   static HWY_INLINE IntegerVec add(IntegerVec sum, IntegerVec a, IntegerVec weights) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-    IntegerVec products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-        : "+v"(sum.raw), "=&v"(products.raw)
-        : "v"(weights.raw), "vm"(a.raw));
-    return sum;
-#elif HWY_ARCH_ARM_A64
-    const int16x8_t left = vreinterpretq_s16_s32(a.raw);
-    const int16x8_t right = vreinterpretq_s16_s32(weights.raw);
-    const int32x4_t low = vmull_s16(vget_low_s16(left), vget_low_s16(right));
-    return hn::Add(sum, IntegerVec(vpaddq_s32(low, vmull_high_s16(left, right))));
-#else
-    return hn::Add(sum, hn::Add(hn::Mul(signed_field<16>(a, 0), signed_field<16>(weights, 0)),
-                                hn::Mul(signed_field<16>(a, 1), signed_field<16>(weights, 1))));
-#endif
+    return add_pair_products(sum, a, weights);
   }
 };
 
 // Four vectors of weights and a temporary leave room for 2 x 4 sums in 16 registers, and for 4 x 4 in 32.
 constexpr int kTilePixels = kPanelVectors;
-constexpr int64_t kBlockPixels = 16;
 
-template <class Way, int kVectors>
+// For the kinds of target that are too rare for a copy of the loop each.
+template <int kVectors>
+class ThroughMemory {
+ public:
+  ThroughMemory(const SumTarget& target, int64_t column, int64_t columns)
+      : target_(target), column_(column), columns_(columns) {}
+
+  template <int kRows>
+  HWY_INLINE void store(IntegerVec (&sums)[kRows][kVectors], int64_t row) {
+    for_each_sum(sums, [&](IntegerVec& sum, int r, int v)
+                           FERRULE_INLINE { hn::Store(sum, Integers(), sums_ + (rows_ + r) * kWidth + v * kLanes); });
+    end_ = row + kRows;
+    if ((rows_ += kRows) == kMostRows) flush();
+  }
+
+  void flush() {
+    finish_sums({sums_, kWidth, end_ - rows_, rows_, column_, columns_}, target_);
+    rows_ = 0;
+  }
+
+ private:
+  static constexpr int64_t kWidth = kVectors * kLanes;
+  static constexpr int64_t kMostRows = 16;
+
+  alignas(kCacheLine) std::int32_t sums_[kMostRows * kWidth];
+  const SumTarget& target_;
+  int64_t column_;
+  int64_t columns_;
+  int64_t rows_ = 0;
+  int64_t end_ = 0;
+};
+
+// With kTaps of 0 the window has any size. Otherwise it is one band of so many taps, whose weights stay in registers.
+template <class Way, class Outlet, int kVectors, int kTaps>
 HWY_NOINLINE void convolve_strip(const DepthwiseLanes& given, const SumTarget& target, int64_t channel) {
-  constexpr int64_t kWidth = kVectors * kLanes;
   const DepthwiseLanes lanes = given;
   const std::int32_t* offsets = target.offsets + channel;
-  alignas(kCacheLine) std::int32_t totals[kBlockPixels * kWidth];
-  SumBlock block{totals, kWidth, 0, 0, channel, HWY_MIN(kWidth, lanes.channels - channel)};
-  for (; block.first_row < lanes.pixels; block.first_row += kBlockPixels) {
-    block.rows = HWY_MIN(kBlockPixels, lanes.pixels - block.first_row);
-    for (int64_t pixel = 0; pixel < block.rows; pixel += kTilePixels) {
-      // The last tile repeats the last pixel.
-      const std::uint32_t* from[kTilePixels];
-      FERRULE_UNROLL for (int p = 0; p < kTilePixels; ++p) {
-        from[p] = lanes.input + HWY_MIN(block.first_row + pixel + p, lanes.pixels - 1) * lanes.pixel_stride + channel;
-      }
-      IntegerVec sums[kTilePixels][kVectors];
+  Outlet outlet(target, channel, HWY_MIN(kVectors * kLanes, lanes.channels - channel));
+  if constexpr (kTaps > 0) {
+    IntegerVec weights[kTaps][kVectors];
+    for_each_sum(weights, [&](IntegerVec& weight, int tap, int v) FERRULE_INLINE {
+      weight = load_groups(lanes.weights + tap * lanes.channels + channel, v);
+    });
+    const std::uint32_t* from = lanes.input + channel;
+    const auto run = [&]<int kPixels>(int64_t pixel) FERRULE_INLINE {
+      IntegerVec sums[kPixels][kVectors];
       for_each_sum(sums, [&](IntegerVec& sum, int /*p*/, int v)
                              FERRULE_INLINE { sum = hn::LoadU(Integers(), offsets + v * kLanes); });
-      int64_t left = lanes.bands * lanes.taps;
-      int64_t tap = 0;
-      int64_t band = 0;
-      const std::uint32_t* filter = lanes.weights + channel;
-      do {
-        const int64_t offset = band + tap * lanes.tap_stride;
-        IntegerVec weights[kVectors];
-        FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load_groups(filter, v);
-        for_each_sum(sums, [&](IntegerVec& sum, int p, int v)
-                               FERRULE_INLINE { sum = Way::add(sum, load_groups(from[p] + offset, v), weights[v]); });
-        filter += lanes.channels;
-        if (++tap == lanes.taps) {
-          tap = 0;
-          band += lanes.band_stride;
-        }
-      } while (--left > 0);
-      for_each_sum(sums, [&](IntegerVec& sum, int p, int v) FERRULE_INLINE {
-        hn::Store(sum, Integers(), totals + (pixel + p) * kWidth + v * kLanes);
-      });
-    }
-    finish_sums(block, target);
+      FERRULE_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
+        for_each_sum(sums, [&](IntegerVec& sum, int p, int v) FERRULE_INLINE {
+          sum = Way::add(sum, load_groups(from + (pixel + p) * lanes.pixel_stride + tap * lanes.tap_stride, v),
+                         weights[tap][v]);
+        });
+      }
+      outlet.store(sums, pixel);
+    };
+    constexpr int kTogether = kVectors > 2 ? 2 : 4;
+    int64_t pixel = 0;
+    for (; pixel + kTogether <= lanes.pixels; pixel += kTogether) run.template operator()<kTogether>(pixel);
+    for (; pixel < lanes.pixels; ++pixel) run.template operator()<1>(pixel);
+    return;
   }
+  for (int64_t pixel = 0; pixel < lanes.pixels; pixel += kTilePixels) {
+    // The last tile repeats the last pixel.
+    const std::uint32_t* from[kTilePixels];
+    FERRULE_UNROLL for (int p = 0; p < kTilePixels; ++p) {
+      from[p] = lanes.input + HWY_MIN(pixel + p, lanes.pixels - 1) * lanes.pixel_stride + channel;
+    }
+    IntegerVec sums[kTilePixels][kVectors];
+    for_each_sum(sums, [&](IntegerVec& sum, int /*p*/, int v)
+                           FERRULE_INLINE { sum = hn::LoadU(Integers(), offsets + v * kLanes); });
+    int64_t left = lanes.bands * lanes.taps;
+    int64_t tap = 0;
+    int64_t band = 0;
+    const std::uint32_t* filter = lanes.weights + channel;
+    do {
+      const int64_t offset = band + tap * lanes.tap_stride;
+      IntegerVec weights[kVectors];
+      FERRULE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load_groups(filter, v);
+      for_each_sum(sums, [&](IntegerVec& sum, int p, int v)
+                             FERRULE_INLINE { sum = Way::add(sum, load_groups(from[p] + offset, v), weights[v]); });
+      filter += lanes.channels;
+      if (++tap == lanes.taps) {
+        tap = 0;
+        band += lanes.band_stride;
+      }
+    } while (--left > 0);
+    store_some(outlet, sums, pixel, lanes.pixels - pixel);
+  }
+  if constexpr (std::is_same_v<Outlet, ThroughMemory<kVectors>>) outlet.flush();
 }
 
 template <class Way>
 void convolve(const DepthwiseLanes& lanes, const SumTarget& target) {
   for (int64_t channel = 0; channel < lanes.channels; channel += kNarrowedVectors * kLanes) {
-    with_vectors<kNarrowedVectors>(lanes.channels - channel,
-                                   [&]<int kVectors>() { convolve_strip<Way, kVectors>(lanes, target, channel); });
+    with_vectors<kNarrowedVectors>(lanes.channels - channel, [&]<int kVectors>() {
+      if (target.kind != SumKind::Byte || target.residual != nullptr) {
+        return convolve_strip<Way, ThroughMemory<kVectors>, kVectors, 0>(lanes, target, channel);
+      }
+      if constexpr (std::is_same_v<Way, Quads> && kPanelVectors == 4) {
+        if (lanes.bands == 1 && lanes.taps == 3)
+          return convolve_strip<Way, ToBytes<kVectors>, kVectors, 3>(lanes, target, channel);
+      }
+      convolve_strip<Way, ToBytes<kVectors>, kVectors, 0>(lanes, target, channel);
+    });
   }
 }
 

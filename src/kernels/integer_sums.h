@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <optional>
 
 #include "kernels/bytes.h"
 
@@ -13,12 +14,23 @@ enum class SumKind { Integer, Float, Byte };
 // So many entries past the last column are read from each array that has one for each column.
 constexpr int64_t kColumnSlack = 32;
 
+// The sum of two quantised tensors, in steps of the result: fma(a - a's zero point, own, fma(b, other, constant)).
+struct ByteAddition {
+  float own = 0;
+  float other = 0;
+  float constant = 0;
+};
+
+// Terms with which that rounds to the same byte as DequantizeLinear, Add and QuantizeLinear give, for all 65,536 pairs.
+// Nearly all scales have some.
+std::optional<ByteAddition> exact_addition(ByteScale a, ByteScale b, ByteScale result);
+
 // With a for an input and w for a weight, and za and zw for their zero points, a column's sum is
 //
 //   sum((a - za) * (w - zw)) + bias = sum(a * w) + offset - zw * sum(a), where offset = bias - za * sum(w - zw).
 //
 // Floats are clamp(sum * factor + bias + residual). Bytes are sum * factor + bias, which counts steps, rounded. With a
-// residual, those are rounded as `own` says, and the real numbers of both are added and rounded again.
+// residual, those are rounded as `own` says, and then added to it as `addition` says.
 struct SumTarget {
   SumKind kind = SumKind::Integer;
   void* data = nullptr;
@@ -37,7 +49,7 @@ struct SumTarget {
   float high = std::numeric_limits<float>::infinity();
   ByteRounding rounding{};
   ByteScale own{};
-  ByteScale residual_scale{};
+  ByteAddition addition{};
 
   int64_t element_size() const { return kind == SumKind::Byte ? 1 : 4; }
 

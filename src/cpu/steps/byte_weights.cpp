@@ -10,8 +10,6 @@ namespace {
 
 using kernels::kByteGroup;
 
-constexpr int64_t kWidestPanel = 64;
-
 // Sums wrap around, as the plain kernels' do.
 std::int32_t less_product(std::int32_t value, int64_t a, int64_t b) {
   return static_cast<std::int32_t>(static_cast<std::uint32_t>(value) -
@@ -167,7 +165,7 @@ void ByteWeights::pack_panels(const Source& source, int64_t first, int64_t last,
     } else if ((index - first) % kTogether == 0) {
       interleave_rows(source, column, std::min(std::min(index + kTogether, last) * panel_width, padded_columns()));
     }
-    std::array<std::int32_t, kWidestPanel> sums{};
+    std::array<std::int32_t, kWidestBytePanel> sums{};
     machine_->integer.finish_panel(reinterpret_cast<std::int8_t*>(panel), width, depth_, sums.data());
     const int64_t size = shape_.lines * shape_.taps * group_channels();
     for (int64_t i = 0; i < count; ++i) {
@@ -178,7 +176,7 @@ void ByteWeights::pack_panels(const Source& source, int64_t first, int64_t last,
 
 void ByteWeights::interleave_rows(const Source& source, int64_t first_column, int64_t last_column) const {
   // Rows of the padding.
-  std::array<std::uint8_t, kWidestPanel> zeros{};
+  std::array<std::uint8_t, kWidestBytePanel> zeros{};
   zeros.fill(source.flip);
   auto* panels = reinterpret_cast<std::uint8_t*>(source.packed + offset_of(0));
   for (int64_t k = 0; k < depth_; k += kByteGroup) {

@@ -8,6 +8,8 @@
 
 namespace ferrule::cpu {
 
+constexpr int64_t kWidestBytePanel = 64;
+
 // Weights as a model has them. A matrix is a convolution with a window of one pixel.
 struct FilterShape {
   int64_t columns = 0;

@@ -5,7 +5,7 @@
 #include "cpu/operators/quantized.h"
 #include "cpu/packing.h"
 #include "cpu/steps/byte_layers.h"
-#include "cpu/steps/integer_loops.h"
+#include "cpu/steps/integer_winograd.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -42,8 +42,11 @@ class Int8Product final : public TunedOperator {
   // With a dynamic input, the offsets are unset, and the factors lack its scale.
   ColumnTerms terms_;
   ByteWeights weights_;
+  const kernels::IntegerWinogradKernels* winograd_;  // null where the sums are direct
   std::shared_ptr<const std::byte> packed_;
   std::optional<kernels::ByteScale> input_scale_;
+  std::optional<kernels::ByteScale> residual_scale_;
+  bool adds_in_passing_ = true;
   std::optional<UnaryFunction> activation_;
   std::optional<Window> window_;  // a convolution's
   Ints kernel_;
@@ -62,8 +65,10 @@ Int8Product::Int8Product(const Node& node, const Lowering& lowering)
       terms_memory_(allocate_buffer(static_cast<size_t>(ColumnTerms::bytes_for(shape_.columns)))),
       terms_(static_cast<std::byte*>(terms_memory_.get()), shape_.columns),
       weights_(lay_out(node)),
-      packed_(pack_constant(lowering, weights_, node.input(ProductInput::kWeights),
-                            node.input(ProductInput::kWeightZeroPoints), terms_)),
+      winograd_(terms_.are_centred() ? winograd_kernels_for(node, machine_) : nullptr),
+      packed_(winograd_ != nullptr ? pack_for_winograd(lowering, *winograd_, node.input(ProductInput::kWeights))
+                                   : pack_constant(lowering, weights_, node.input(ProductInput::kWeights),
+                                                   node.input(ProductInput::kWeightZeroPoints), terms_)),
       input_scale_(scale_of(node.attributes, "input")),
       activation_(activation_of(node.attributes)),
       takes_channels_first_(node.attributes.flag("takes_channels_first")),
@@ -79,7 +84,8 @@ Int8Product::Int8Product(const Node& node, const Lowering& lowering)
   std::string rest = node.input(kResidual) ? "+add" : "";
   if (activation_) rest += format_text("+{}", activation_->name());
   if (operands_.target.kind == kernels::SumKind::Byte) rest += "+quantize";
-  name_ = integer_step_name(machine_, &weights_, window_.has_value(), rest);
+  name_ =
+      winograd_ != nullptr ? "int8 winograd" + rest : integer_step_name(machine_, &weights_, window_.has_value(), rest);
 }
 
 void Int8Product::set_epilogue(const Node& node) {
@@ -88,7 +94,11 @@ void Int8Product::set_epilogue(const Node& node) {
     target.kind = kernels::SumKind::Byte;
     target.rounding = rounding_of(node.attributes);
     target.own = scale_of(node.attributes, "product").value_or(target.rounding);
-    target.residual_scale = scale_of(node.attributes, "residual").value_or(kernels::ByteScale());
+    residual_scale_ = scale_of(node.attributes, "residual");
+    const std::optional<kernels::ByteAddition> addition =
+        residual_scale_ ? kernels::exact_addition(target.own, *residual_scale_, target.rounding) : std::nullopt;
+    target.addition = addition.value_or(kernels::ByteAddition());
+    adds_in_passing_ = addition || !residual_scale_;
     return;
   }
   target.kind = kernels::SumKind::Float;
@@ -123,8 +133,8 @@ void Int8Product::set_terms(const Node& node) {
     terms_.offsets[column] = is_whole ? static_cast<std::int32_t>(steps) : 0;
     real = is_whole ? 0 : real / output_scale;
   }
-  terms_.set_offsets(ByteWeights::sums_in(packed_.get()), input.zero_point - weights_.input_shift(),
-                     {terms_.offsets, 1});
+  const int shift = winograd_ != nullptr ? kernels::kWinogradInputShift : weights_.input_shift();
+  terms_.set_offsets(ByteWeights::sums_in(packed_.get()), input.zero_point - shift, {terms_.offsets, 1});
 }
 
 class Int8Product::ProductPlan final : public Plan {
@@ -132,12 +142,19 @@ class Int8Product::ProductPlan final : public Plan {
   ProductPlan(const Int8Product& op, const Geometry& geometry, const Shape& product, const CallShapes& call)
       : Plan(op.name_),
         op_(op),
-        loops_(op.machine_, geometry, op.weights_, {call.input(0).dtype, op.takes_channels_first_},
-               op.gives_channels_first_, call.worker_count(), ScratchLayout(*this)),
         terms_(ScratchLayout(*this).add<std::byte>(op.input_scale_ ? 0 : ColumnTerms::bytes_for(op.shape_.columns))) {
+    const InputForm input{call.input(0).dtype, op.takes_channels_first_};
+    if (op.winograd_ != nullptr) {
+      winograd_.emplace(op.machine_, *op.winograd_, geometry, op.shape_.columns, input, call.worker_count(),
+                        ScratchLayout(*this));
+    } else {
+      direct_.emplace(op.machine_, geometry, op.weights_, input, op.gives_channels_first_, call.worker_count(),
+                      ScratchLayout(*this));
+    }
     if (!call.has_input(kResidual)) return;
     const Shape& residual = call.input(kResidual).shape;
-    if (residual.element_count() == call.output().size() && product.element_count() == call.output().size()) {
+    if (op.adds_in_passing_ && residual.element_count() == call.output().size() &&
+        product.element_count() == call.output().size()) {
       in_place = inputs_at(kResidual);
       return;
     }
@@ -161,11 +178,15 @@ class Int8Product::ProductPlan final : public Plan {
     }
     target.data = call.output().memory;
     if (call.has_input(kResidual)) target.residual = call.input(kResidual).memory;
-    tail_ ? run_with_tail(operands, call.workers(), scratch) : loops_.run(operands, call.workers(), scratch);
+    tail_ ? run_with_tail(operands, call.workers(), scratch) : multiply(operands, call.workers(), scratch);
   }
 
  private:
-  // A residual of another shape than the product is added in a pass of its own.
+  void multiply(const IntegerOperands& operands, Workers& workers, std::byte* scratch) const {
+    direct_ ? direct_->run(operands, workers, scratch) : winograd_->run(operands, workers, scratch);
+  }
+
+  // A residual of another shape than the product, or with awkward scales, is added in a pass of its own.
   void run_with_tail(const IntegerOperands& whole, Workers& workers, std::byte* scratch) const {
     const kernels::SumTarget& target = whole.target;
     const float* product = product_.in(scratch);
@@ -173,12 +194,12 @@ class Int8Product::ProductPlan final : public Plan {
                                   target.offsets, target.zero_points,   target.factors, target.biases};
     IntegerOperands first{whole.input, whole.scale, whole.packed, bare};
     first.target.rounding = {target.own};
-    loops_.run(first, workers, scratch);
+    multiply(first, workers, scratch);
     if (target.kind == kernels::SumKind::Byte) {
       return tail_->combine(kernels::byte_kernels(op_.machine_.isa).add,
                             {reinterpret_cast<const std::uint8_t*>(product), target.own},
-                            {static_cast<const std::uint8_t*>(target.residual), target.residual_scale}, target.rounding,
-                            static_cast<std::uint8_t*>(target.data), workers);
+                            {static_cast<const std::uint8_t*>(target.residual), op_.residual_scale_.value()},
+                            target.rounding, static_cast<std::uint8_t*>(target.data), workers);
     }
     const kernels::ElementwiseKernels& elementwise = op_.machine_.elementwise;
     tail_->for_each(workers, [&](const BroadcastPair::Stretch& stretch) {
@@ -191,7 +212,8 @@ class Int8Product::ProductPlan final : public Plan {
   }
 
   const Int8Product& op_;
-  IntegerLoops loops_;
+  std::optional<IntegerLoops> direct_;
+  std::optional<IntegerWinogradLoops> winograd_;
   ScratchPart<std::byte> terms_;
   ScratchPart<> product_;
   std::optional<BroadcastPair> tail_;

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "engine/cpu/tuned_test.h"
+#include "kernels/integer_winograd.h"
 #include "kernels/products.h"
 
 namespace ferrule::testing {
@@ -175,6 +176,36 @@ TEST_P(Bytes, StayBetweenLayers) {
   });
 }
 
+// Inputs and weights are at the ends of their ranges, where the transforms and the sums come nearest to their limits.
+TEST_P(Bytes, WinogradIsExact) {
+  rounds(5, [&](int round) {
+    const auto [channels, filters] =
+        std::pair{round == 0 ? 224 : pick({48, 52, 68}), round == 0 ? 32 : pick({32, 47, 65})};
+    const auto extreme = [&](const Shape& shape, DType dtype) {
+      const Tensor values = bytes(shape, dtype);
+      const int flip = dtype == DType::Int8 ? 128 : 0;
+      for (size_t i = 0; i < values.size() && round < 3; ++i) {
+        TensorView(values).bytes()[i] = static_cast<std::byte>((round > 0 && pick(0, 1) == 0 ? 255 : 0) ^ flip);
+      }
+      return values;
+    };
+    const DType dtype = any_bytes();
+    const Scale from = scale(0.01F, dtype);
+    const Scale to = scale(round == 0 ? 3 : 0.2F, DType::UInt8);
+    const EdgePtr x = input(extreme({1 + round % 2, channels, pick(11, 12), pick(14, 15)}, dtype));
+    const EdgePtr codes =
+        add("QLinearConv",
+            {x, from.factor, from.zero, Edge::constant(extreme({filters, channels, 3, 3}, DType::Int8)),
+             scalar_edge(0.003F), scalar_edge<std::int8_t>(0), to.factor, to.zero},
+            {{"pads", Ints{1, pick(1, 2), 1, 1}}});
+    const EdgePtr pixels = add("Transpose", {codes}, {{"perm", Ints{0, 2, 3, 1}}});
+    const EdgePtr sum =
+        add("Add", {dequantize(pixels, to), real_input(pixels->fact.shape().value(), 0.3F, DType::UInt8)});
+    const bool has_kernel = kernels::integer_winograd_kernels(kernels::allowed_features()) != nullptr;
+    expect_only(has_kernel ? "int8 winograd" : "int8 conv", {round == 4 ? quantize(sum, to) : pixels});
+  });
+}
+
 TEST_P(Bytes, ResidualsThatTurnOutToBroadcast) {
   rounds(4, [&](int round) {
     const EdgePtr product = convolve(real_input({1 + round / 2, 5, 4, 3}, 0x1p-5F, DType::UInt8, true), {18, 5, 1, 1});
@@ -183,6 +214,25 @@ TEST_P(Bytes, ResidualsThatTurnOutToBroadcast) {
     const EdgePtr sum = add("Add", {rounded(product, scale(0x1p-3F, DType::UInt8)), term});
     expect_tuned("int8 conv+add", {quantize(sum, scale(0.3F, DType::UInt8))}, 0);
   });
+}
+
+// The product passes its input on, so the sum meets every pair of bytes.
+TEST_P(Bytes, ResidualsRoundAsAddDoesForEveryPair) {
+  for (int round = 0; round < 8; ++round) {
+    start();
+    Tensor a(DType::UInt8, {256 * 256, 1});
+    Tensor b(DType::UInt8, a.shape());
+    for (size_t i = 0; i < a.size(); ++i) {
+      a.data<std::uint8_t>()[i] = static_cast<std::uint8_t>(i);
+      b.data<std::uint8_t>()[i] = static_cast<std::uint8_t>(i >> 8U);
+    }
+    const Tensor factors = round == 0 ? Tensor::from({3}, Floats{0.1F, 0.1F, 0.2F}) : noise({3}, 0.02F, 0.1F);
+    const Scale own = scale(factors.data<float>()[0], DType::UInt8);
+    const EdgePtr one = add("DequantizeLinear", {weights({1, 1}, 1, 1.5F, DType::Int8), scalar_edge(1.0F)});
+    const EdgePtr product = rounded(add("MatMul", {dequantize(input(a), own), one}), own);
+    const EdgePtr sum = add("Add", {product, dequantize(input(b), scale(factors.data<float>()[1], DType::UInt8))});
+    expect_only("int8 matmul+add", {quantize(sum, scale(factors.data<float>()[2], DType::UInt8))});
+  }
 }
 
 TEST_P(Bytes, Arithmetic) {
