@@ -15,6 +15,7 @@ void rewrite(Graph& graph, const Machine& machine, bool joins_nodes) {
   passes::apply_everywhere(graph, float_product_rewrites(machine));
   passes::apply_everywhere(graph, widening_rewrites());
   propagate_nhwc(graph);
+  passes::apply_everywhere(graph, lone_pool_rewrites());
   // Before the chains, which would otherwise take the element-wise nodes that epilogues can run for free.
   passes::apply_everywhere(graph, epilogue_rewrites());
   keep_bytes(graph);
@@ -23,9 +24,10 @@ void rewrite(Graph& graph, const Machine& machine, bool joins_nodes) {
 }
 
 Tuned tuned_operator(const Node& node, const Lowering& lowering) {
-  for (const auto tune : {tune_product, tune_separable, tune_chain, tune_attention, tune_byte_cast, tune_gather,
-                          tune_recurrent, tune_matmul, tune_movement, tune_normalization, tune_pool, tune_quantization,
-                          tune_resize, tune_instance_normalization, tune_reduce, tune_softmax, tune_log_softmax}) {
+  for (const auto tune :
+       {tune_product, tune_separable, tune_chain, tune_attention, tune_byte_cast, tune_gather, tune_recurrent,
+        tune_strided_product, tune_planar_convolution, tune_sampling, tune_movement, tune_normalization, tune_pool,
+        tune_quantization, tune_resize, tune_instance_normalization, tune_reduce, tune_softmax, tune_log_softmax}) {
     if (Tuned op = tune(node, lowering)) return op;
   }
   return tune_vector_model(node, lowering);

@@ -12,15 +12,18 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 namespace {
 
-using Bytes = hn::Rebind<std::uint8_t, Floats>;
+template <class Byte>
+using Bytes = hn::Rebind<Byte, Floats>;
 using Words = hn::Rebind<std::int32_t, Floats>;
 
-HWY_INLINE Vec load_bytes(const std::uint8_t* from, Whole /*access*/) {
-  return hn::ConvertTo(Floats(), hn::PromoteTo(Words(), hn::LoadU(Bytes(), from)));
+template <class Byte>
+HWY_INLINE Vec load_bytes(const Byte* from, Whole /*access*/) {
+  return hn::ConvertTo(Floats(), hn::PromoteTo(Words(), hn::LoadU(Bytes<Byte>(), from)));
 }
 
-HWY_INLINE Vec load_bytes(const std::uint8_t* from, Partial access) {
-  std::uint8_t lanes[kLanes] = {};
+template <class Byte>
+HWY_INLINE Vec load_bytes(const Byte* from, Partial access) {
+  Byte lanes[kLanes] = {};
   std::memcpy(lanes, from, static_cast<size_t>(access.count));
   return load_bytes(lanes, Whole());
 }
@@ -75,21 +78,28 @@ void blend_pixels(const float* x, int64_t x_stride, const PixelTaps& taps, int64
   }
 }
 
-void widen(const std::uint8_t* x, int64_t count, float* y) {
+template <class Byte>
+void widen(const Byte* x, int64_t count, float* y) {
   for_vectors(count, [&](int64_t i, auto access) FERRULE_INLINE { access.store(load_bytes(x + i, access), y + i); });
 }
 
-void narrow(const float* x, int64_t count, bool halves_go_up, std::uint8_t* y) {
+template <class Byte>
+void narrow(const float* x, int64_t count, bool halves_go_up, Byte* y) {
   for_vectors(count, [&](int64_t i, auto access) FERRULE_INLINE {
     const Vec values = access.load(x + i);
     const auto words = hn::ConvertTo(Words(), halves_go_up ? hn::Add(values, splat(0.5F)) : hn::Round(values));
-    std::uint8_t lanes[kLanes];
-    hn::StoreU(hn::DemoteTo(Bytes(), words), Bytes(), lanes);
+    Byte lanes[kLanes];
+    hn::StoreU(hn::DemoteTo(Bytes<Byte>(), words), Bytes<Byte>(), lanes);
     std::memcpy(y + i, lanes, static_cast<size_t>(access.count));
   });
 }
 
-constexpr PictureKernels kTable{blend_bytes, blend_pixels, widen, narrow};
+void narrow_signed(const float* x, int64_t count, std::int8_t* y) {
+  narrow(x, count, false, y);
+}
+
+constexpr PictureKernels kTable{blend_bytes,          blend_pixels,       widen<std::uint8_t>,
+                                narrow<std::uint8_t>, widen<std::int8_t>, narrow_signed};
 
 }  // namespace
 }  // namespace ferrule::kernels::HWY_NAMESPACE

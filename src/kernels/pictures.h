@@ -29,6 +29,8 @@ struct PictureKernels {
   void (*widen)(const std::uint8_t* x, int64_t count, float* y);
   // To the nearest byte. Halves go up, or to the even one.
   void (*narrow)(const float* x, int64_t count, bool halves_go_up, std::uint8_t* y);
+  void (*widen_signed)(const std::int8_t* x, int64_t count, float* y);
+  void (*narrow_signed)(const float* x, int64_t count, std::int8_t* y);
 };
 
 const PictureKernels& picture_kernels(Isa isa);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "cpu/rewrites/building.h"
+#include "ops/window.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -77,15 +78,28 @@ EdgePtr split_batch_normalization(const Match& match, const Builder& add) {
   return add("Add", {add("Mul", {node.input(0), Edge::constant(factor)}), Edge::constant(offset)});
 }
 
+bool is_global_pool(const Node& node) {
+  if (is_one_of(node, {"GlobalAveragePool", "GlobalMaxPool"})) return true;
+  // So is a window that is known to be the image.
+  if (!is_one_of(node, {"AveragePool", "MaxPool"}) || node.outputs().size() != 1) return false;
+  const Ints kernel = node.attributes.integers("kernel_shape");
+  const auto is_all = [&](std::string_view name, int64_t value) {
+    return std::ranges::all_of(node.attributes.integers(name), [&](int64_t entry) { return entry == value; });
+  };
+  const Fact& image = node.input(0)->fact;
+  return image.has_rank(kernel.size() + 2) && node.output()->fact.dims && !Window(node.attributes).is_same() &&
+         surely_equal(spatial_dims(*image.dims), to_dims(kernel)) && is_all("pads", 0) && is_all("dilations", 1);
+}
+
 bool pools_an_image(Match& match) {
   return is_float_node(match) && rank_of(match.root->input(0)).value_or(0) >= 3;
 }
 
 EdgePtr add_reduction(const Match& match, const Builder& add) {
-  const EdgePtr& image = match.root->input(0);
-  Ints axes(*rank_of(image) - 2);
+  const Node& node = *match.root;
+  Ints axes(*rank_of(node.input(0)) - 2);
   std::iota(axes.begin(), axes.end(), 2);
-  return add(match.root->is("GlobalMaxPool") ? "ReduceMax" : "ReduceMean", {image, integers_edge(axes)});
+  return add(node.op_type.ends_with("MaxPool") ? "ReduceMax" : "ReduceMean", {node.input(0), integers_edge(axes)});
 }
 
 bool sums_several(const Node& node) {
@@ -116,12 +130,12 @@ Rewrites canonical_rewrites() {
       {op("Gemm", {}), can_split_gemm, split_gemm, "Gemm as MatMul"},
       {op("BatchNormalization", {}), has_fixed_statistics, split_batch_normalization,
        "BatchNormalization as Mul and Add", "its statistics are not float32 constants with one value for each channel"},
-      {either({op("GlobalAveragePool", {}), op("GlobalMaxPool", {})}), pools_an_image, add_reduction,
-       "global pool as a reduction", "its input is not known to be an image"},
+      {op_where(is_global_pool, {}), pools_an_image, add_reduction, "global pool as a reduction",
+       "its input is not known to be an image"},
       {op_where(sums_several, {}), passes::always, add_sums, "Sum as Adds"},
       {op_where(converts_a_list, {constant()}), passes::always, fold_root, "constant bias", kNotFoldable},
   };
-  for (const auto part : {integer_spelling_rewrites, attention_layout_rewrites}) {
+  for (const auto part : {integer_spelling_rewrites, attention_layout_rewrites, einsum_rewrites}) {
     for (passes::Rewrite& rewrite : part()) rewrites.push_back(std::move(rewrite));
   }
   return rewrites;

@@ -47,17 +47,6 @@ bool is_float_image(Match& match, size_t highest_rank) {
   return (rank >= 3 && rank <= highest_rank) || match.decline("it has too many spatial axes, or an unknown number");
 }
 
-bool suits_convolution(Match& match) {
-  const Node& node = *match.root;
-  if (!is_float_image(match, node.is("Conv") ? 5 : 4)) return false;
-  if (!match[kWeights] || !is_filled_constant(match[kWeights]) ||
-      (node.input(2) && !is_float_constant(node.input(2)))) {
-    return match.decline("its weights or its bias are not constants");
-  }
-  const Shape shape = shape_of(match[kWeights]);
-  return shape.element_count() / shape[0] <= kDeepestProduct || match.decline(kTooDeep);
-}
-
 // Groups of one channel with a few filters, or of a few channels with as many filters.
 bool suits_depthwise(const Node& node, const Shape& weights, const Machine& machine) {
   const auto groups = node.attributes.get<int64_t>("group");
@@ -69,6 +58,30 @@ bool suits_depthwise(const Node& node, const Shape& weights, const Machine& mach
   return weights[0] == groups * group_size && group_size <= machine.depthwise.widest_group &&
          std::has_single_bit(static_cast<size_t>(group_size)) && weights.end()[-1] == 3 && window.stride(last) <= 2 &&
          window.dilation(last) == 1;
+}
+
+// A few filters would leave most lanes of an NHWC kernel idle, so on a large image the lanes take pixels.
+bool suits_planes(const Node& node, const Shape& weights, const Machine& machine) {
+  const Dims& output = *node.output()->fact.dims;
+  const Dim pixels = product(output, 2);
+  if (weights.element_count() == weights[0] * weights[1]) return false;
+  if (pixels.is_number() && pixels.number() < (weights.rank() > 4 ? 2048 : 512)) return false;
+  if (output[1].is_number() && output[1].number() <= 3) return true;
+  return node.is("Conv") && weights[0] <= 8 * node.attributes.get<int64_t>("group") &&
+         !suits_depthwise(node, weights, machine);
+}
+
+bool suits_convolution(Match& match, const Machine& machine) {
+  const Node& node = *match.root;
+  if (!is_float_image(match, node.is("Conv") ? 5 : 4)) return false;
+  if (!match[kWeights] || !is_filled_constant(match[kWeights]) ||
+      (node.input(2) && !is_float_constant(node.input(2)))) {
+    return match.decline("its weights or its bias are not constants");
+  }
+  const Shape shape = shape_of(match[kWeights]);
+  if (suits_planes(node, shape, machine))
+    return match.decline("it has so few filters that vectors of pixels are faster");
+  return shape.element_count() / shape[0] <= kDeepestProduct || match.decline(kTooDeep);
 }
 
 // Whether Winograd's method fits the node and is worth weights that are five times as large.
@@ -164,7 +177,8 @@ Rewrites float_product_rewrites(const Machine& machine) {
        "packed weights"},
       {op("MatMul", {any(), op("Transpose", {}).as(kTranspose).shared()}), multiplies_matrices, add_transposed_matmul,
        "Transpose into MatMul", "its operands are not known to be float32 matrices"},
-      {either({op("Conv", image_and_filters), op("ConvTranspose", image_and_filters)}), suits_convolution,
+      {either({op("Conv", image_and_filters), op("ConvTranspose", image_and_filters)}),
+       [&machine](Match& match) { return suits_convolution(match, machine); },
        [&machine](const Match& match, const Builder& add) { return add_convolution(match, add, machine); },
        "NHWC convolution"},
       {either({op("MaxPool", {}), op("AveragePool", {})}), [](Match& match) { return is_float_image(match, 4); },

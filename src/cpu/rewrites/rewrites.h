@@ -31,6 +31,8 @@ Rewrites widening_rewrites();
 // adapts the axes of any operator that has some, and remembers which values it has transposed.
 void propagate_nhwc(Graph& graph);
 
+// A pool that is still between two Transposes becomes the standard operator again.
+Rewrites lone_pool_rewrites();
 // A fused product takes in the scale, bias, residual and activation that follow it, in that order.
 Rewrites epilogue_rewrites();
 
@@ -55,5 +57,6 @@ Rewrites round_trip_rewrites();
 // The parts of canonical_rewrites.
 Rewrites integer_spelling_rewrites();
 Rewrites attention_layout_rewrites();
+Rewrites einsum_rewrites();
 
 }  // namespace ferrule::cpu

@@ -1,5 +1,6 @@
-// MaxPool, AveragePool and LRN in NHWC.
+// The pools in either layout, and LRN in NHWC.
 #include "cpu/steps/geometry.h"
+#include "cpu/steps/separable_pool.h"
 #include "cpu/steps/steps.h"
 #include "kernels/pools.h"
 #include "kernels/window.h"
@@ -10,16 +11,18 @@ namespace {
 class TunedPool final : public TunedOperator {
  public:
   TunedPool(const Node& node, const Machine& machine)
-      : TunedOperator(node),
-        machine_(machine),
-        window_(node.attributes),
-        takes_max_(is_internal(node, kNhwcMaxPool)),
-        counts_padding_(node.attributes.flag("count_include_pad")) {}
+      : TunedOperator(node), machine_(machine), pooling_(node), is_nhwc_(!node.domain.empty()) {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
-    const Geometry geometry(window_, call.input(0).shape, window_.kernel_shape());
+    if (!is_nhwc_) return plan_separable_pool(call, pooling_, 2, machine_.isa);
+    const Geometry geometry(pooling_.window, call.input(0).shape, pooling_.window.kernel_shape());
+    // Whole windows at once need channels that fill a vector, and repeat work where they overlap much.
+    const auto overlap = [](const WindowAxis& axis) { return ceil_divide(axis.kernel, axis.stride); };
+    if (geometry.channels < 16 || overlap(geometry.height) * overlap(geometry.width) > 4) {
+      if (std::unique_ptr<Plan> plan = plan_separable_pool(call, pooling_, 1, machine_.isa)) return plan;
+    }
     const kernels::PoolKernels& pools = machine_.pools;
-    if (takes_max_) {
+    if (pooling_.statistic == Pooling::Statistic::Max) {
       return make_plan("max pool", 0, [geometry, &pools](const Call& run) {
         geometry.for_each_row(floats(run.input(0)), floats(run.output()), run.workers(),
                               [&](const kernels::WindowRow& row, int64_t /*y*/) { pools.max(row); });
@@ -38,14 +41,13 @@ class TunedPool final : public TunedOperator {
  private:
   // One over the number of taps that count. With ceil_mode, those past the declared padding never do.
   float scale(const WindowAxis& axis, int64_t out) const {
-    const int64_t taps = counts_padding_ ? axis.padded_taps(out) : axis.last_tap(out) - axis.first_tap(out);
+    const int64_t taps = pooling_.counts_padding ? axis.padded_taps(out) : axis.last_tap(out) - axis.first_tap(out);
     return 1 / static_cast<float>(std::max<int64_t>(taps, 1));
   }
 
   Machine machine_;
-  Window window_;
-  bool takes_max_;
-  bool counts_padding_;
+  Pooling pooling_;
+  bool is_nhwc_;
 };
 
 class ResponsePlan final : public Plan {
@@ -101,7 +103,10 @@ class LocalResponse final : public TunedOperator {
 
 Tuned tune_pool(const Node& node, const Lowering& lowering) {
   if (is_internal(node, kNhwcLrn)) return std::make_shared<LocalResponse>(node, lowering.machine);
-  if (!is_internal(node, kNhwcMaxPool) && !is_internal(node, kNhwcAveragePool)) return nullptr;
+  const bool is_nhwc = is_internal(node, kNhwcMaxPool) || is_internal(node, kNhwcAveragePool);
+  if (!is_nhwc &&
+      !is_one_of(node, {"AveragePool", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "LpPool", "MaxPool"}))
+    return nullptr;
   return std::make_shared<TunedPool>(node, lowering.machine);
 }
 

@@ -1,72 +1,141 @@
-// Resize and Upsample, an axis at a time. In NHWC, every pass blends whole vectors.
+// Resize and Upsample, an axis at a time.
+#include "cpu/steps/axis_passes.h"
 #include "cpu/steps/pictures.h"
 #include "cpu/steps/steps.h"
-#include "kernels/rows.h"
+#include "kernels/pictures.h"
+#include "ops/tensor/indexing.h"
 
 namespace ferrule::cpu {
 namespace {
 
-// Resamples the middle axis of [outer, input, inner].
-struct Pass {
-  Taps taps;
-  int64_t outer;
-  int64_t inner;
-  ScratchPart<> result{};  // unless this is the last pass
+bool is_outside(const AxisSampling& sampling, int64_t out) {
+  return *sampling.indices.row(out) == AxisSampling::kOutside;
+}
 
-  void run(const float* from, float* to, const kernels::RowKernels& kernels, Workers& workers) const {
-    const auto blend_rows = [&](int64_t first, int64_t last, int /*worker*/) {
-      const float* slab = from + first / taps.output * taps.input * inner;
-      for (int64_t row = first, out = first % taps.output; row < last; ++row) {
-        const int64_t* offsets = taps.offsets.row(out);
-        const float* factors = taps.weights.row(out);
-        const int64_t used = taps.counts.data()[out];
-        if (inner > 1) {
-          kernels.blend(slab, offsets, factors, used, inner, to + row * inner);
-        } else {
-          float sum = slab[offsets[0]] * factors[0];
-          for (int64_t tap = 1; tap < used; ++tap) sum += slab[offsets[tap]] * factors[tap];
-          to[row] = sum;
-        }
-        if (++out < taps.output) continue;
-        out = 0;
-        slab += taps.input * inner;
-      }
-    };
-    workers.for_ranges(outer * taps.output, static_cast<double>(inner * taps.most) / 4, blend_rows);
+// Taps of weight 0 are left out: they would turn an infinity next door into NaN.
+AxisPass pass_for(const AxisSampling& sampling, float outside, kernels::BlendKernel kernel, int64_t scale) {
+  const Scratch<int64_t> starts(sampling.output + 1);
+  const Scratch<std::int32_t> positions(sampling.output * sampling.taps);
+  const Scratch<float> weights(sampling.output * sampling.taps);
+  int64_t count = 0;
+  for (int64_t out = 0; out < sampling.output; ++out) {
+    starts.data()[out] = count;
+    for (int64_t tap = 0; tap < sampling.taps && !is_outside(sampling, out); ++tap) {
+      positions.data()[count] = static_cast<std::int32_t>(sampling.indices.row(out)[tap]);
+      weights.data()[count] = static_cast<float>(sampling.weights.row(out)[tap]);
+      const bool is_needed = tap + 1 == sampling.taps && count == starts.data()[out];
+      if (weights.data()[count] != 0 || is_needed) ++count;
+    }
   }
-};
+  starts.data()[sampling.output] = count;
+  return {sampling.axis, sampling.output, sampling.taps, [=](kernels::Lines lines) {
+            lines.inner *= scale;
+            kernel(lines, {starts.data(), positions.data(), weights.data(), outside});
+          }};
+}
 
+// It moves elements of any type if it `picks`, and otherwise blends floats, or bytes as floats.
 class ResizePlan final : public Plan {
  public:
-  ResizePlan(const kernels::RowKernels& kernels, const Shape& input, std::vector<AxisSampling> axes)
-      : Plan("resize"), kernels_(kernels) {
-    // The innermost axis is the slowest to resample, so it goes where the tensor is smallest: last among the axes that
-    // shrink, and first among those that grow.
-    std::reverse(std::stable_partition(axes.begin(), axes.end(),
-                                       [](const AxisSampling& axis) { return axis.output < axis.input; }),
-                 axes.end());
-    Ints sizes = input.to_vector();
-    for (const AxisSampling& axis : axes) {
-      sizes[axis.axis] = axis.output;
-      const TensorView result(DType::Float32, sizes, nullptr);
-      const int64_t inner = result.extent(axis.axis + 1, result.rank());
-      Pass& pass = passes_.emplace_back(Pass{Taps(axis, inner), result.extent(0, axis.axis), inner});
-      if (passes_.size() < axes.size()) pass.result = ScratchLayout(*this).add(result.size());
-    }
-  }
+  ResizePlan(const Machine& machine, const CallShapes& call, const Resizing& resizing,
+             const std::vector<AxisSampling>& axes, bool picks)
+      : Plan("resize"),
+        kernels_(machine.pictures),
+        widens_(!picks && call.output().dtype != DType::Float32),
+        halves_go_up_(resizing.rounds_halves_up(call.output().dtype)),
+        width_(picks ? element_size(call.output().dtype) : sizeof(float)),
+        passes_(machine.isa, call.input(0).shape, width_,
+                passes(kernels::line_kernels(machine.isa), axes, resizing.extrapolation_value(), picks), widens_,
+                call.worker_count(), ScratchLayout(*this)) {}
 
   void run(const Call& call, std::byte* scratch) const override {
-    const float* from = floats(call.input(0));
-    for (const Pass& pass : passes_) {
-      float* to = &pass == &passes_.back() ? floats(call.output()) : pass.result.in(scratch);
-      pass.run(from, to, kernels_, call.workers());
-      from = to;
-    }
+    if (!widens_) return passes_.run(call, scratch);
+    const TensorView& x = call.input(0);
+    const TensorView& y = call.output();
+    const auto widen = [&](int64_t first, int64_t count, void* buffer) {
+      auto* values = static_cast<float*>(buffer);
+      if (x.dtype == DType::UInt8) return kernels_.widen(x.data<std::uint8_t>() + first, count, values);
+      kernels_.widen_signed(x.data<std::int8_t>() + first, count, values);
+    };
+    const auto narrow = [&](int64_t first, int64_t count, void* buffer) {
+      const auto* values = static_cast<const float*>(buffer);
+      if (y.dtype == DType::UInt8) return kernels_.narrow(values, count, halves_go_up_, y.data<std::uint8_t>() + first);
+      kernels_.narrow_signed(values, count, y.data<std::int8_t>() + first);
+    };
+    passes_.run(call, widen, narrow, scratch);
   }
 
  private:
-  const kernels::RowKernels& kernels_;
-  std::vector<Pass> passes_;
+  std::vector<AxisPass> passes(const kernels::LineKernels& kernels, const std::vector<AxisSampling>& axes,
+                               float outside, bool picks) const {
+    std::vector<AxisPass> result;
+    result.reserve(axes.size());
+    for (const AxisSampling& axis : axes) {
+      result.push_back(
+          pass_for(axis, outside, picks ? kernels.pick : kernels.blend, picks ? static_cast<int64_t>(width_) : 1));
+    }
+    return result;
+  }
+
+  const kernels::PictureKernels& kernels_;
+  bool widens_;
+  bool halves_go_up_;
+  size_t width_;
+  AxisPasses passes_;
+};
+
+// Nearest neighbours along a last axis that does not grow. Most of the input is then not needed, so no pass copies it.
+class PickPlan final : public Plan {
+ public:
+  PickPlan(kernels::Isa isa, const CallShapes& call, const std::vector<AxisSampling>& axes)
+      : Plan("resize"),
+        length_(axes.back().output),
+        lines_(call.output().size() / length_),
+        starts_(lines_),
+        columns_(length_) {
+    std::copy_n(axes.back().indices.data(), length_, columns_.data());
+    const std::span columns(columns_.data(), static_cast<size_t>(length_));
+    if (std::ranges::adjacent_find(columns, [](int64_t a, int64_t b) { return b != a + 2; }) == columns.end()) {
+      halve_ = kernels::plane_copy(isa, element_size(call.output().dtype));
+    }
+    // Each line so far becomes one for each position of the next axis. Going backwards, none is lost before it is read.
+    int64_t* starts = starts_.data();
+    starts[0] = 0;
+    int64_t count = 1;
+    for (size_t axis = 0; axis < axes.back().axis; count *= call.output().shape[axis++]) {
+      const auto sampling = std::ranges::find(axes, axis, &AxisSampling::axis);
+      const int64_t size = call.output().shape[axis];
+      const int64_t stride = call.input(0).extent(axis + 1, call.input(0).rank());
+      for (int64_t old = count; old-- > 0;) {
+        const int64_t start = starts[old];
+        for (int64_t out = 0; out < size; ++out) {
+          starts[old * size + out] = start + stride * (sampling != axes.end() ? *sampling->indices.row(out) : out);
+        }
+      }
+    }
+  }
+
+  void run(const Call& call, std::byte* /*scratch*/) const override {
+    call.workers().for_ranges(lines_, static_cast<double>(length_), [&](int64_t first, int64_t last, int /*worker*/) {
+      const auto width = static_cast<int64_t>(element_size(call.output().dtype));
+      for (int64_t line = first; line < last; ++line) {
+        if (halve_ != nullptr) {
+          halve_(call.input(0).bytes() + (starts_.data()[line] + *columns_.data()) * width,
+                 call.output().bytes() + line * length_ * width, {1, length_, 0, 2, 0, 1});
+          continue;
+        }
+        gather_rows(call.input(0), {columns_.data(), static_cast<size_t>(length_)}, 1, call.output(),
+                    {starts_.data()[line], line * length_});
+      }
+    });
+  }
+
+ private:
+  int64_t length_;
+  int64_t lines_;
+  Scratch<int64_t> starts_;  // of the input's line, for each of the output
+  Scratch<int64_t> columns_;
+  kernels::PlaneCopy halve_ = nullptr;  // where they are every other one
 };
 
 class Resize final : public TunedOperator {
@@ -74,15 +143,25 @@ class Resize final : public TunedOperator {
   Resize(const Node& node, const Machine& machine) : TunedOperator(node), resizing_(node), machine_(machine) {}
 
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
-    std::vector<AxisSampling> axes = resizing_.resolve(call);
+    const DType dtype = call.output().dtype;
+    const std::vector<AxisSampling> axes = resizing_.resolve(call);
+    bool extrapolates = false;
     for (const AxisSampling& axis : axes) {
-      for (int64_t out = 0; out < axis.output; ++out) {
-        if (*axis.indices.row(out) == AxisSampling::kOutside) return nullptr;
-      }
+      if (axis.input > INT32_MAX) return nullptr;
+      for (int64_t out = 0; out < axis.output; ++out) extrapolates |= is_outside(axis, out);
     }
-    if (std::unique_ptr<Plan> plan = plan_picture_resize(call, resizing_, axes, machine_)) return plan;
-    if (axes.empty() || call.output().dtype != DType::Float32) return nullptr;
-    return std::make_unique<ResizePlan>(machine_.rows, call.input(0).shape, std::move(axes));
+    if (axes.empty() || dtype == DType::String || (extrapolates && dtype != DType::Float32)) return nullptr;
+    const bool picks = resizing_.mode() == Resizing::Mode::Nearest && !extrapolates;
+    if (picks && axes.back().axis + 1 == call.output().rank() && axes.back().output < axes.back().input &&
+        axes.back().output >= 8) {
+      return std::make_unique<PickPlan>(machine_.isa, call, axes);
+    }
+    const bool is_byte_image = types::kBytes.contains(dtype) && axes.size() <= 3;
+    if (!picks && dtype != DType::Float32 && !is_byte_image) return nullptr;
+    if (!picks && !extrapolates && dtype != DType::Int8 && call.output().size() <= call.input(0).size()) {
+      if (std::unique_ptr<Plan> plan = plan_picture_resize(call, resizing_, axes, machine_)) return plan;
+    }
+    return std::make_unique<ResizePlan>(machine_, call, resizing_, axes, picks);
   }
 
  private:
@@ -93,9 +172,7 @@ class Resize final : public TunedOperator {
 }  // namespace
 
 Tuned tune_resize(const Node& node, const Lowering& lowering) {
-  if (!is_one_of(node, {"Resize", "Upsample"})) return nullptr;
-  if (!is_float(node.output()) && node.output()->fact.dtype != DType::UInt8) return nullptr;
-  return std::make_shared<Resize>(node, lowering.machine);
+  return is_one_of(node, {"Resize", "Upsample"}) ? std::make_shared<Resize>(node, lowering.machine) : nullptr;
 }
 
 }  // namespace ferrule::cpu

@@ -15,14 +15,17 @@ Tuned tune_log_softmax(const Node& node, const Lowering& lowering);
 Tuned tune_matmul(const Node& node, const Lowering& lowering);
 Tuned tune_movement(const Node& node, const Lowering& lowering);
 Tuned tune_normalization(const Node& node, const Lowering& lowering);
+Tuned tune_planar_convolution(const Node& node, const Lowering& lowering);
 Tuned tune_pool(const Node& node, const Lowering& lowering);
 Tuned tune_product(const Node& node, const Lowering& lowering);
 Tuned tune_quantization(const Node& node, const Lowering& lowering);
 Tuned tune_recurrent(const Node& node, const Lowering& lowering);
 Tuned tune_reduce(const Node& node, const Lowering& lowering);
 Tuned tune_resize(const Node& node, const Lowering& lowering);
+Tuned tune_sampling(const Node& node, const Lowering& lowering);
 Tuned tune_separable(const Node& node, const Lowering& lowering);
 Tuned tune_softmax(const Node& node, const Lowering& lowering);
 Tuned tune_vector_model(const Node& node, const Lowering& lowering);
+Tuned tune_strided_product(const Node& node, const Lowering& lowering);
 
 }  // namespace ferrule::cpu

@@ -61,10 +61,19 @@ class Range final : public Operator {
       using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
       const Wide start = *call.input(0).data<T>();
       const Wide delta = *call.input(2).data<T>();
-      Wide index = 0;
-      for (T& value : call.output().span<T>()) {
-        value = static_cast<T>(scalar::kAdd(start, scalar::kMultiply(index++, delta)));
+      T* values = call.output().data<T>();
+      const int64_t count = call.output().size();
+      // Pieces of a fixed length become vector code.
+      constexpr int kPiece = 8;
+      const auto value = [&](Wide index) {
+        return static_cast<T>(scalar::kAdd(start, scalar::kMultiply(index, delta)));
+      };
+      int64_t first = 0;
+      for (; first + kPiece <= count; first += kPiece) {
+#pragma GCC unroll 8
+        for (int i = 0; i < kPiece; ++i) values[first + i] = value(static_cast<Wide>(first) + i);
       }
+      for (; first < count; ++first) values[first] = value(static_cast<Wide>(first));
     });
   }
 
@@ -115,7 +124,8 @@ class EyeLike final : public Operator {
 
   void run(const Call& call) const override {
     const TensorView& output = call.output();
-    std::fill_n(output.bytes(), output.byte_size(), std::byte{0});
+    const Tensor zero(output.dtype, {});
+    fill(output, zero.raw_data());
     const Tensor one = converted(Tensor::scalar(1), output.dtype);
     const int64_t rows = output.shape[0];
     const int64_t columns = output.shape[1];

@@ -1,20 +1,27 @@
 // GridSample and AffineGrid.
+#include "ops/image/grid.h"
+
 #include <cmath>
 
 #include "ops/families.h"
 #include "ops/image/resizing.h"
-#include "ops/image/stencil.h"
 #include "ops/nn/checks.h"
 
 namespace ferrule {
 namespace {
 
+using Mode = GridSampling::Mode;
+
+// Opset 20 renamed the modes.
+Mode mode_of(const Attributes& attributes) {
+  if (attributes.get<std::string>("mode").starts_with("bi"))
+    return attributes.choice<Mode>("mode", {"bilinear", "nearest", "bicubic"});
+  return attributes.choice<Mode>("mode", {"linear", "nearest", "cubic"});
+}
+
 class GridSample final : public Operator {
  public:
-  explicit GridSample(const Node& node)
-      : mode_(mode_of(node.attributes)),
-        padding_(node.attributes.choice<Padding>("padding_mode", {"zeros", "border", "reflection"})),
-        aligns_corners_(node.attributes.flag("align_corners")) {}
+  explicit GridSample(const Node& node) : sampling_(node.attributes), mode_(sampling_.mode()) {}
 
   void infer_types(const Inference& node) const override {
     node.set_dtype(0, mode_ == Mode::Nearest ? node.dtype(0) : node.check_dtype(0, types::kNumbers | DType::Bool));
@@ -58,48 +65,10 @@ class GridSample final : public Operator {
   }
 
  private:
-  enum class Mode { Linear, Nearest, Cubic };
-  enum class Padding { Zeros, Border, Reflection };
-
-  // Opset 20 renamed the modes.
-  static Mode mode_of(const Attributes& attributes) {
-    if (attributes.get<std::string>("mode").starts_with("bi"))
-      return attributes.choice<Mode>("mode", {"bilinear", "nearest", "bicubic"});
-    return attributes.choice<Mode>("mode", {"linear", "nearest", "cubic"});
-  }
-
   AxisTaps taps_at(const TensorView& grid, int64_t index, int64_t size) const {
     double at = 0;
-    // In the grid's own precision, which decides where ties fall.
-    dispatch(FloatTypes{}, grid.dtype, [&]<class T>(T) {
-      const T shifted = grid.data<T>()[index] + 1;
-      at = aligns_corners_ ? shifted / 2 * static_cast<T>(size - 1) : (shifted * static_cast<T>(size) - 1) / 2;
-    });
-    if (mode_ == Mode::Nearest) at = std::rint(at);
-    if (padding_ == Padding::Reflection) at = reflect(at, size);
-    AxisTaps taps(size);
-    if (std::isnan(at)) return taps;
-    // From here on out, every tap is padding.
-    at = std::clamp(at, -3.0, static_cast<double>(size) + 2);
-    const int64_t reach = mode_ == Mode::Cubic ? 2 : 1;
-    const auto below = static_cast<int64_t>(std::floor(at));
-    for (int64_t tap = below - reach + 1; tap <= below + reach; ++tap) {
-      const double distance = std::abs(static_cast<double>(tap) - at);
-      taps.add(pixel_for(tap, size), mode_ == Mode::Cubic ? cubic_weight(distance, -0.75) : 1 - distance);
-    }
-    return taps;
-  }
-
-  double reflect(double at, int64_t size) const {
-    const double edge = aligns_corners_ ? 0 : -0.5;
-    const double span = static_cast<double>(size - 1) - 2 * edge;
-    if (at >= edge && at <= edge + span) return at;
-    return span == 0 ? 0 : edge + std::abs(std::remainder(at - edge, 2 * span));
-  }
-
-  int64_t pixel_for(int64_t index, int64_t size) const {
-    if (padding_ == Padding::Border) return std::clamp<int64_t>(index, 0, size - 1);
-    return padding_ == Padding::Zeros ? index : static_cast<int64_t>(reflect(static_cast<double>(index), size));
+    dispatch(FloatTypes{}, grid.dtype, [&]<class T>(T) { at = sampling_.position(grid.data<T>()[index], size); });
+    return sampling_.taps_at(at, size);
   }
 
   void sample_channels(const Stencil& stencil, const TensorView& x, const TensorView& y, int64_t item,
@@ -123,9 +92,8 @@ class GridSample final : public Operator {
     });
   }
 
+  GridSampling sampling_;
   Mode mode_;
-  Padding padding_;
-  bool aligns_corners_;
 };
 
 class AffineGrid final : public Operator {
@@ -154,20 +122,23 @@ class AffineGrid final : public Operator {
     const TensorView& y = call.output();
     const size_t axes = y.rank() - 2;
     dispatch(FloatTypes{}, y.dtype, [&]<class T>(T) {
-      T* out = y.data<T>();
-      for (int64_t index = 0; index < y.extent(0, axes + 1); ++index) {
-        double point[3];
-        int64_t rest = index;
-        for (size_t axis = 0; axis < axes; rest /= y.shape[axes - axis++]) {
-          point[axis] = coordinate(rest % y.shape[axes - axis], y.shape[axes - axis]);
-        }
-        const T* theta = call.input(0).data<T>() + rest * call.input(0).extent(1, 3);
-        for (size_t row = 0; row < axes; ++row) {
-          double sum = 0;
-          for (size_t axis = 0; axis < axes; ++axis) sum += *theta++ * point[axis];
-          *out++ = static_cast<T>(sum + *theta++);
-        }
-      }
+      const int64_t width = y.shape[axes];
+      const Scratch<double> across(width);
+      for (int64_t x = 0; x < width; ++x) across.data()[x] = coordinate(x, width);
+      call.workers().for_ranges(
+          y.extent(0, axes), 4 * static_cast<double>(width), [&](int64_t first, int64_t last, int) {
+            for (int64_t line = first; line < last; ++line) {
+              const double down = coordinate(line % y.shape[axes - 1], y.shape[axes - 1]);
+              const double deep = axes == 3 ? coordinate(line / y.shape[2] % y.shape[1], y.shape[1]) : 0;
+              const T* theta = call.input(0).data<T>() + line / y.extent(1, axes) * call.input(0).extent(1, 3);
+              for (size_t row = 0; row < axes; ++row, theta += axes + 1) {
+                const double slope = theta[0];
+                const double rest = theta[1] * down + (axes == 3 ? theta[2] * deep : 0) + theta[axes];
+                T* out = y.data<T>() + line * width * axes + row;
+                for (int64_t x = 0; x < width; ++x) out[x * axes] = static_cast<T>(slope * across.data()[x] + rest);
+              }
+            }
+          });
     });
   }
 
@@ -182,6 +153,41 @@ class AffineGrid final : public Operator {
 };
 
 }  // namespace
+
+GridSampling::GridSampling(const Attributes& attributes)
+    : mode_(mode_of(attributes)),
+      padding_(attributes.choice<Padding>("padding_mode", {"zeros", "border", "reflection"})),
+      aligns_corners_(attributes.flag("align_corners")) {}
+
+AxisTaps GridSampling::taps_at(double at, int64_t size) const {
+  if (mode_ == Mode::Nearest) at = std::rint(at);
+  if (padding_ == Padding::Reflection) at = reflect(at, size);
+  // Reflecting a very large number can leave a half.
+  if (mode_ == Mode::Nearest) at = std::floor(at);
+  AxisTaps taps(size);
+  if (std::isnan(at)) return taps;
+  // From here on out, every tap is padding.
+  at = std::clamp(at, -3.0, static_cast<double>(size) + 2);
+  const int64_t reach = mode_ == Mode::Cubic ? 2 : 1;
+  const auto below = static_cast<int64_t>(std::floor(at));
+  for (int64_t tap = below - reach + 1; tap <= below + reach; ++tap) {
+    const double distance = std::abs(static_cast<double>(tap) - at);
+    taps.add(pixel_for(tap, size), mode_ == Mode::Cubic ? cubic_weight(distance, kCubicCoefficient) : 1 - distance);
+  }
+  return taps;
+}
+
+double GridSampling::reflect(double at, int64_t size) const {
+  const double edge = aligns_corners_ ? 0 : -0.5;
+  const double span = static_cast<double>(size - 1) - 2 * edge;
+  if (at >= edge && at <= edge + span) return at;
+  return span == 0 ? 0 : edge + std::abs(std::remainder(at - edge, 2 * span));
+}
+
+int64_t GridSampling::pixel_for(int64_t index, int64_t size) const {
+  if (padding_ == Padding::Border) return std::clamp<int64_t>(index, 0, size - 1);
+  return padding_ == Padding::Zeros ? index : static_cast<int64_t>(reflect(static_cast<double>(index), size));
+}
 
 OperatorFamily grid_operators() {
   return {

@@ -1,4 +1,7 @@
 // The operators of object detectors: RoiAlign, MaxRoiPool and NonMaxSuppression.
+#include "ops/image/regions.h"
+
+#include <bit>
 #include <cmath>
 
 #include "base/limits.h"
@@ -8,32 +11,15 @@
 namespace ferrule {
 namespace {
 
-// Where one bin of a region samples one axis.
+// A bin's samples inside the image.
 struct BinSamples {
-  struct Sample {
-    int64_t pixels[2];
-    double weights[2];
-  };
-  std::vector<Sample> inside;
-  double count = 0;  // with those outside the image, which are zeros
+  std::vector<Bin::Sample> inside;
+  double count = 0;  // with those outside
 
-  // The time is bounded by the image's size, however large the region is.
-  void place(double start, double length, double samples, int64_t size) {
+  void place(const Bin& bin) {
     inside.clear();
-    count = std::max(samples, 0.0);
-    const auto limit = static_cast<double>(size);
-    const double step = length / count;
-    if (size == 0 || count == 0 || !std::isfinite(start + length)) return;
-    const double skipped = step > 0 ? std::max(0.0, std::floor((-1 - start) / step) - 1) : 0;
-    const double most = step > 0 ? std::min(count - skipped, (limit + 1) / step + 4) : count;
-    for (int64_t index = 0; static_cast<double>(index) < most; ++index) {
-      const double at = start + (skipped + static_cast<double>(index) + 0.5) * step;
-      if (at < -1 || at > limit) continue;
-      const double clamped = std::clamp(at, 0.0, limit - 1);
-      const auto low = static_cast<int64_t>(clamped);
-      const double fraction = clamped - static_cast<double>(low);
-      inside.push_back({{low, std::min(low + 1, size - 1)}, {1 - fraction, fraction}});
-    }
+    count = bin.count;
+    bin.for_each_sample([&](const Bin::Sample& sample) { inside.push_back(sample); });
   }
 
   bool has_outside() const { return static_cast<double>(inside.size()) < count; }
@@ -41,19 +27,7 @@ struct BinSamples {
 
 class RoiAlign final : public Operator {
  public:
-  explicit RoiAlign(const Node& node)
-      : takes_largest_(node.attributes.choice<bool>("mode", {"avg", "max"})),
-        shifts_(node.opset >= 16 &&
-                !node.attributes.choice<bool>("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"})),
-        height_(count_attribute(node, "output_height")),
-        width_(count_attribute(node, "output_width")),
-        sampling_ratio_(node.attributes.get<int64_t>("sampling_ratio")),
-        scale_(node.attributes.get<float>("spatial_scale")) {
-    if (sampling_ratio_ > limits::kRegionSamples) {
-      fail(ErrorCode::LimitExceeded, "a sampling_ratio of {} is over the limit of {}", sampling_ratio_,
-           limits::kRegionSamples);
-    }
-  }
+  explicit RoiAlign(const Node& node) : sampling_(node) {}
 
   void infer_types(const Inference& node) const override {
     node.set_dtype(0, node.check_same_dtype(types::kFloats, {0, 1}));
@@ -63,13 +37,13 @@ class RoiAlign final : public Operator {
   void infer_shapes(const Inference& node) const override {
     const Dim regions = node.dims(2, 1)[0];
     node.check_dims(1, {regions, 4});
-    node.set_dims(0, {regions, node.dims(0, 4)[1], height_, width_});
+    node.set_dims(0, {regions, node.dims(0, 4)[1], sampling_.height, sampling_.width});
   }
 
   void run(const Call& call) const override {
     const TensorView& x = call.input(0);
     const int64_t channels = x.shape[1];
-    const int64_t bins = height_ * width_;
+    const int64_t bins = sampling_.height * sampling_.width;
     dispatch(FloatTypes{}, x.dtype, [&]<class T>(T) {
       call.workers().for_ranges(
           call.output().shape[0] * bins, 20 * static_cast<double>(channels),
@@ -80,8 +54,8 @@ class RoiAlign final : public Operator {
               const int64_t region = index / bins;
               const int64_t bin = index % bins;
               const T* box = call.input(1).data<T>() + 4 * region;
-              place(down, box[1], box[3], bin / width_, height_, x.shape[2]);
-              place(across, box[0], box[2], bin % width_, width_, x.shape[3]);
+              down.place(sampling_.bin(box[1], box[3], bin / sampling_.width, sampling_.height, x.shape[2]));
+              across.place(sampling_.bin(box[0], box[2], bin % sampling_.width, sampling_.width, x.shape[3]));
               const T* image =
                   x.data<T>() + checked_offset(call.input(2).data<int64_t>()[region], x.shape[0]) * x.extent(1, 4);
               T* out = call.output().data<T>() + region * channels * bins + bin;
@@ -94,17 +68,6 @@ class RoiAlign final : public Operator {
   }
 
  private:
-  // The region's extent is worked out in the tensor's precision, which decides how many samples a bin takes.
-  template <class T>
-  void place(BinSamples& samples, T from, T to, int64_t bin, int64_t bins, int64_t size) const {
-    const T shift = shifts_ ? 0.5 : 0;
-    const T start = from * scale_ - shift;
-    const T extent = to * scale_ - shift - start;
-    const double length = (shifts_ ? extent : std::max<T>(extent, 1)) / static_cast<T>(bins);
-    samples.place(start + static_cast<double>(bin) * length, length,
-                  sampling_ratio_ > 0 ? static_cast<double>(sampling_ratio_) : std::ceil(length), size);
-  }
-
   // The largest is that of the weighted corners, not of the samples: ONNX's own tests demand it.
   template <class T>
   double pool(const T* image, int64_t width, const BinSamples& down, const BinSamples& across) const {
@@ -114,22 +77,18 @@ class RoiAlign final : public Operator {
     for (const auto& row : down.inside) {
       for (const auto& column : across.inside) {
         for (int corner = 0; corner < 4; ++corner) {
-          const double term = row.weights[corner / 2] * column.weights[corner % 2] *
-                              image[row.pixels[corner / 2] * width + column.pixels[corner % 2]];
-          sum += term;
+          const double weight = row.weights[corner / 2] * column.weights[corner % 2];
+          const double term = weight * image[row.pixels[corner / 2] * width + column.pixels[corner % 2]];
+          // An infinity next door must not become a NaN here.
+          if (weight != 0) sum += term;
           largest = std::max(largest, term);
         }
       }
     }
-    return takes_largest_ ? largest : sum / (down.count * across.count);
+    return sampling_.takes_largest ? largest : sum / (down.count * across.count);
   }
 
-  bool takes_largest_;
-  bool shifts_;
-  int64_t height_;
-  int64_t width_;
-  int64_t sampling_ratio_;
-  float scale_;
+  RegionSampling sampling_;
 };
 
 class MaxRoiPool final : public FloatOperator {
@@ -206,6 +165,58 @@ struct Box {
   }
 };
 
+// The boxes that are kept, in blocks that vector code can compare with one box at once.
+class KeptBoxes {
+ public:
+  int64_t size() const { return std::ssize(boxes_); }
+
+  void clear() {
+    boxes_.clear();
+    blocks_.clear();
+  }
+
+  void add(const Box& box) {
+    const size_t lane = boxes_.size() % kLanes;
+    if (lane == 0) blocks_.emplace_back();
+    for (int axis = 0; axis < 2; ++axis) {
+      blocks_.back().low[axis][lane] = box.low[axis];
+      blocks_.back().high[axis][lane] = box.high[axis];
+    }
+    boxes_.push_back(box);
+  }
+
+  bool overlaps(const Box& box, float threshold) const {
+    for (size_t index = 0; index < blocks_.size(); ++index) {
+      const Block& block = blocks_[index];
+      // Boxes that lie apart along an axis are not looked at again.
+      unsigned near = 0;
+      for (size_t lane = 0; lane < kLanes; ++lane) {
+        const int is_apart = int{box.high[0] <= block.low[0][lane]} | int{block.high[0][lane] <= box.low[0]} |
+                             int{box.high[1] <= block.low[1][lane]} | int{block.high[1][lane] <= box.low[1]};
+        near |= kBits[lane] & static_cast<unsigned>(is_apart - 1);
+      }
+      for (; near != 0; near &= near - 1) {
+        const size_t other = index * kLanes + static_cast<size_t>(std::countr_zero(near));
+        if (other < boxes_.size() && box.overlaps(boxes_[other], threshold)) return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  static constexpr size_t kLanes = 16;
+  static constexpr unsigned kBits[kLanes] = {1,   2,   4,    8,    16,   32,   64,    128,
+                                             256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
+
+  struct Block {
+    float low[2][kLanes];
+    float high[2][kLanes];
+  };
+
+  std::vector<Box> boxes_;
+  std::vector<Block> blocks_;
+};
+
 class NonMaxSuppression final : public Operator {
  public:
   explicit NonMaxSuppression(const Node& node) : is_centered_(node.attributes.flag("center_point_box")) {}
@@ -235,22 +246,25 @@ class NonMaxSuppression final : public Operator {
     const int64_t count = scores.shape[2];
     Ints selected;
     std::vector<std::pair<float, int64_t>> candidates;
-    std::vector<Box> kept;
+    KeptBoxes kept;
     for (int64_t list = 0; count > 0 && most > 0 && list < scores.extent(0, 2); ++list) {
       // A heap, since few of the candidates are usually needed. Of equal scores, the first box comes first.
       candidates.clear();
-      for (int64_t box = 0; box < count; ++box) {
-        const float score = scores.data<float>()[list * count + box];
-        if (!least || score > *least) candidates.emplace_back(std::isnan(score) ? -INFINITY : score, -box);
+      const float* row = scores.data<float>() + list * count;
+      for (int64_t first = 0; first < count; first += kPiece) {
+        if (least && first + kPiece <= count && !has_above(row + first, *least)) continue;
+        for (int64_t box = first; box < std::min(first + kPiece, count); ++box) {
+          if (!least || row[box] > *least) candidates.emplace_back(std::isnan(row[box]) ? -INFINITY : row[box], -box);
+        }
       }
       std::ranges::make_heap(candidates);
       const int64_t item = list / scores.shape[1];
-      for (kept.clear(); !candidates.empty() && std::ssize(kept) < most; candidates.pop_back()) {
+      for (kept.clear(); !candidates.empty() && kept.size() < most; candidates.pop_back()) {
         std::ranges::pop_heap(candidates);
         const int64_t index = -candidates.back().second;
         const Box box(call.input(kBoxes).data<float>() + (item * count + index) * 4, is_centered_);
-        if (std::ranges::any_of(kept, [&](const Box& other) { return box.overlaps(other, overlap); })) continue;
-        kept.push_back(box);
+        if (kept.overlaps(box, overlap)) continue;
+        kept.add(box);
         selected.insert(selected.end(), {item, list % scores.shape[1], index});
       }
     }
@@ -259,6 +273,14 @@ class NonMaxSuppression final : public Operator {
 
  private:
   enum Input : size_t { kBoxes, kScores, kMostBoxes, kOverlap, kLeastScore };
+  static constexpr int64_t kPiece = 16;
+
+  // Most scores are under the threshold, and this skips them in vector code.
+  static bool has_above(const float* scores, float least) {
+    int found = 0;
+    for (int64_t i = 0; i < kPiece; ++i) found |= scores[i] > least ? 1 : 0;
+    return found != 0;
+  }
 
   template <class T>
   static std::optional<T> setting(const Call& call, Input input) {
@@ -270,6 +292,36 @@ class NonMaxSuppression final : public Operator {
 };
 
 }  // namespace
+
+void Bin::for_each_sample(FunctionRef<void(const Sample&)> visit) const {
+  const auto limit = static_cast<double>(size);
+  const double step = length / count;
+  if (size == 0 || count == 0 || !std::isfinite(start + length)) return;
+  const double skipped = step > 0 && start < -1 ? std::max(0.0, std::floor((-1 - start) / step) - 1) : 0;
+  const double most = step > 0 ? std::min(count - skipped, (limit + 1) / step + 4) : count;
+  for (int64_t index = 0; static_cast<double>(index) < most; ++index) {
+    const double at = start + (skipped + static_cast<double>(index) + 0.5) * step;
+    if (at < -1 || at > limit) continue;
+    const double clamped = std::clamp(at, 0.0, limit - 1);
+    const auto low = static_cast<int64_t>(clamped);
+    const double fraction = clamped - static_cast<double>(low);
+    visit({{low, std::min(low + 1, size - 1)}, {1 - fraction, fraction}});
+  }
+}
+
+RegionSampling::RegionSampling(const Node& node)
+    : takes_largest(node.attributes.choice<bool>("mode", {"avg", "max"})),
+      shifts(node.opset >= 16 &&
+             !node.attributes.choice<bool>("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"})),
+      height(count_attribute(node, "output_height")),
+      width(count_attribute(node, "output_width")),
+      sampling_ratio(node.attributes.get<int64_t>("sampling_ratio")),
+      scale(node.attributes.get<float>("spatial_scale")) {
+  if (sampling_ratio > limits::kRegionSamples) {
+    fail(ErrorCode::LimitExceeded, "a sampling_ratio of {} is over the limit of {}", sampling_ratio,
+         limits::kRegionSamples);
+  }
+}
 
 OperatorFamily region_operators() {
   return {

@@ -17,12 +17,6 @@ Dim scaled(const Dim& size, float scale) {
 
 }  // namespace
 
-double cubic_weight(double distance, double a) {
-  const double x = std::abs(distance);
-  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
-  return x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
-}
-
 struct Resizing::Axis {
   size_t index;
   int64_t input;

@@ -1,6 +1,7 @@
 // The geometry of Resize and Upsample, for plain and tuned kernels. Each axis is resampled by itself.
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <vector>
 
@@ -23,7 +24,11 @@ struct AxisSampling {
 };
 
 // The weight of a sample at `distance` in cubic convolution with the coefficient `a`.
-double cubic_weight(double distance, double a);
+inline double cubic_weight(double distance, double a) {
+  const double x = std::abs(distance);
+  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
+}
 
 class Resizing {
  public:

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <cmath>
+#include <span>
 #include <vector>
 
 #include "base/checked.h"
@@ -16,7 +18,21 @@ struct Tap {
 // The pixels that a sample takes along one axis.
 class AxisTaps {
  public:
-  explicit AxisTaps(int64_t size) : size_(size) {}
+  explicit AxisTaps(int64_t size = 0) : size_(size) {}
+
+  // The two pixels around a position.
+  static AxisTaps linear(double at, int64_t size) {
+    AxisTaps taps(size);
+    if (at > -1 && at < static_cast<double>(size)) {
+      const double below = std::floor(at);
+      taps.add(static_cast<int64_t>(below), 1 - (at - below));
+      taps.add(static_cast<int64_t>(below) + 1, at - below);
+    }
+    return taps;
+  }
+
+  int64_t size() const { return size_; }
+  std::span<const Tap> taps() const { return {taps_.data(), count_}; }
 
   // At most four times. A pixel outside the axis counts as zero.
   void add(int64_t index, double weight) {
@@ -28,7 +44,6 @@ class AxisTaps {
   }
 
  private:
-  friend class Stencil;
   int64_t size_;
   size_t count_ = 0;
   std::array<Tap, 4> taps_{};
@@ -42,8 +57,8 @@ class Stencil {
   void extend(const AxisTaps& axis) {
     longer_.clear();
     for (const Tap& outer : taps_) {
-      for (size_t tap = 0; tap < axis.count_; ++tap) {
-        longer_.push_back({outer.offset * axis.size_ + axis.taps_[tap].offset, outer.weight * axis.taps_[tap].weight});
+      for (const Tap& tap : axis.taps()) {
+        longer_.push_back({outer.offset * axis.size() + tap.offset, outer.weight * tap.weight});
       }
     }
     taps_.swap(longer_);

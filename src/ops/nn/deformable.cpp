@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "ops/families.h"
 #include "ops/image/stencil.h"
 #include "ops/linalg/matrix.h"
@@ -80,23 +78,13 @@ class DeformConv final : public FloatOperator {
         row *= std::ssize(axes);
         for (size_t axis = 0; axis < axes.size(); ++axis, ++row) {
           const double shift = call.input(kOffsets).data<T>()[row * windows + window];
-          stencil.extend(linear_taps(static_cast<double>(axes[axis].position(out[axis], in_kernel[axis])) + shift,
-                                     axes[axis].input));
+          stencil.extend(AxisTaps::linear(static_cast<double>(axes[axis].position(out[axis], in_kernel[axis])) + shift,
+                                          axes[axis].input));
         }
         for (int64_t channel = 0; channel < channels; ++channel)
           patch[channel * taps + tap] = stencil.sample(image + channel * pixels);
       }
     }
-  }
-
-  static AxisTaps linear_taps(double at, int64_t size) {
-    AxisTaps taps(size);
-    if (at > -1 && at < static_cast<double>(size)) {
-      const double below = std::floor(at);
-      taps.add(static_cast<int64_t>(below), 1 - (at - below));
-      taps.add(static_cast<int64_t>(below) + 1, at - below);
-    }
-    return taps;
   }
 
   Convolution convolution_;

@@ -25,6 +25,14 @@ Coordinates coordinates_of(std::span<const WindowAxis> axes, int64_t WindowAxis:
   return at;
 }
 
+int64_t column_major(std::span<const WindowAxis> axes, int64_t offset) {
+  int64_t result = 0;
+  for (size_t axis = axes.size(); axis-- > 0; offset /= axes[axis].input) {
+    result = result * axes[axis].input + offset % axes[axis].input;
+  }
+  return result;
+}
+
 void locate_taps(std::span<const WindowAxis> axes, int64_t first, int64_t count, int64_t* offsets) {
   const Coordinates start = coordinates_of(axes, &WindowAxis::output, first);
   Coordinates tap{};

@@ -16,6 +16,9 @@ int64_t volume(std::span<const WindowAxis> axes, int64_t WindowAxis::* member);
 using Coordinates = std::array<int64_t, Shape::kMaxRank>;
 Coordinates coordinates_of(std::span<const WindowAxis> axes, int64_t WindowAxis::* size, int64_t index);
 
+// An offset in a channel, counted with the first spatial axis fastest.
+int64_t column_major(std::span<const WindowAxis> axes, int64_t offset);
+
 // Where windows [first, first + count) read a channel: offsets[tap * count + window], or -1 for padding.
 void locate_taps(std::span<const WindowAxis> axes, int64_t first, int64_t count, int64_t* offsets);
 

@@ -17,15 +17,6 @@ double norm_order(const Node& node) {
   return order;
 }
 
-// An offset in a channel, counted with the first spatial axis fastest.
-int64_t column_major(std::span<const WindowAxis> axes, int64_t offset) {
-  int64_t result = 0;
-  for (size_t axis = axes.size(); axis-- > 0; offset /= axes[axis].input) {
-    result = result * axes[axis].input + offset % axes[axis].input;
-  }
-  return result;
-}
-
 // The offset of the first largest element, or of the first NaN; -1 where there are no elements.
 template <class T>
 int64_t find_largest(const T* channel, std::span<const int64_t> offsets) {

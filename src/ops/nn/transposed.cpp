@@ -163,7 +163,9 @@ class MaxUnpool final : public Operator {
     std::memset(y.memory, 0, y.byte_size());
     dispatch(FloatTypes{}, y.dtype, [&]<class T>(T) {
       const T* value = call.input(0).data<T>();
-      for (const int64_t index : call.input(1).span<int64_t>()) y.data<T>()[checked_offset(index, y.size())] = *value++;
+      const std::span<T> image = y.span<T>();
+      for (const int64_t index : call.input(1).span<int64_t>())
+        image[checked_offset(index, std::ssize(image))] = *value++;
     });
   }
 

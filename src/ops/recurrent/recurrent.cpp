@@ -6,15 +6,12 @@
 #include "ops/linalg/matrix.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/scratch.h"
-#include "ops/recurrent/activation.h"
+#include "ops/recurrent/settings.h"
 #include "ops/shared_attributes.h"
 
 namespace ferrule {
 namespace {
 
-// The value is the number of gates.
-enum class Cell { Rnn = 1, Gru = 3, Lstm = 4 };
-enum class Direction { Forward, Reverse, Bidirectional };
 enum Input : size_t { kX, kWeights, kRecurrence, kBias, kLengths, kInitialHidden, kInitialCell, kPeepholes };
 
 Strings default_activations(Cell cell) {
@@ -22,38 +19,11 @@ Strings default_activations(Cell cell) {
   return cell == Cell::Gru ? Strings{"Sigmoid", "Tanh"} : Strings{"Sigmoid", "Tanh", "Tanh"};
 }
 
-struct Settings {
-  Settings(const Node& node, Cell kind)
-      : cell(kind),
-        gates(static_cast<int64_t>(kind)),
-        direction(node.attributes.choice<Direction>("direction", {"forward", "reverse", "bidirectional"})),
-        directions(direction == Direction::Bidirectional ? 2 : 1),
-        hidden_size(node.attributes.has("hidden_size") ? count_attribute(node, "hidden_size") : Dim()),
-        is_batch_first(node.attributes.flag("layout")),
-        couples_gates(node.attributes.flag("input_forget")),
-        resets_after_product(node.attributes.flag("linear_before_reset")),
-        clip(node.attributes.get<float>("clip")),
-        activations(read_activations(node.attributes, default_activations(kind), directions)) {
-    require(clip > 0, "clip must be positive, found {}", clip);
-  }
-
-  Cell cell;
-  int64_t gates;
-  Direction direction;
-  int64_t directions;
-  Dim hidden_size;
-  bool is_batch_first;
-  bool couples_gates;
-  bool resets_after_product;
-  double clip;
-  std::vector<Activation> activations;
-};
-
 // One direction of one layer.
 template <class T>
 class Pass {
  public:
-  Pass(const Settings& settings, const Call& call, int64_t direction)
+  Pass(const RecurrentSettings& settings, const Call& call, int64_t direction)
       : settings_(settings),
         call_(call),
         direction_(direction),
@@ -192,7 +162,7 @@ class Pass {
     }
   }
 
-  const Settings& settings_;
+  const RecurrentSettings& settings_;
   const Call& call_;
   int64_t direction_;
   int64_t steps_;
@@ -258,11 +228,25 @@ class Recurrent final : public Operator {
   }
 
  private:
-  Settings settings_;
+  RecurrentSettings settings_;
 };
 
 constexpr Traits kTraits = kWidenHalves | kAnyRank;
 }  // namespace
+
+RecurrentSettings::RecurrentSettings(const Node& node, Cell kind)
+    : cell(kind),
+      gates(static_cast<int64_t>(kind)),
+      direction(node.attributes.choice<Direction>("direction", {"forward", "reverse", "bidirectional"})),
+      directions(direction == Direction::Bidirectional ? 2 : 1),
+      hidden_size(node.attributes.has("hidden_size") ? count_attribute(node, "hidden_size") : Dim()),
+      is_batch_first(node.attributes.flag("layout")),
+      couples_gates(node.attributes.flag("input_forget")),
+      resets_after_product(node.attributes.flag("linear_before_reset")),
+      clip(node.attributes.get<float>("clip")),
+      activations(read_activations(node.attributes, default_activations(kind), directions)) {
+  require(clip > 0, "clip must be positive, found {}", clip);
+}
 
 OperatorFamily recurrent_operators() {
   return {

@@ -19,10 +19,30 @@ Complex turn(int64_t numerator, int64_t denominator) {
   return kQuarters[4 * numerator / denominator] * Complex{std::cos(angle), -std::sin(angle)};
 }
 
+// A pass of radix 4 needs only sums, and a twiddle for three of its four results.
+void pass_of_four(const Complex* from, int64_t gap, int64_t stride, const Complex* roots, Complex* to) {
+  for (int64_t start = 0; start < gap; start += stride) {
+    const Complex twiddles[] = {roots[start], roots[2 * start], roots[3 * start]};
+    Complex* out = to + 4 * start;
+    for (const Complex* in = from + start; in < from + start + stride; ++in, ++out) {
+      const Complex even_sum = in[0] + in[2 * gap];
+      const Complex even_difference = in[0] - in[2 * gap];
+      const Complex odd_sum = in[gap] + in[3 * gap];
+      const Complex odd_difference = in[gap] - in[3 * gap];
+      const Complex turned{odd_difference.imaginary, -odd_difference.real};
+      out[0] = even_sum + odd_sum;
+      out[stride] = (even_difference + turned) * twiddles[0];
+      out[2 * stride] = (even_sum - odd_sum) * twiddles[1];
+      out[3 * stride] = (even_difference - turned) * twiddles[2];
+    }
+  }
+}
+
 }  // namespace
 
 Fft::Fft(int64_t length) : length_(length), factors_(1, length) {
   int64_t rest = length;
+  for (; rest % 4 == 0; rest /= 4) radices_.push_back(4);
   for (int64_t radix = 2; radix <= kLargestRadix; ++radix) {
     for (; rest % radix == 0; rest /= radix) radices_.push_back(radix);
   }
@@ -57,7 +77,8 @@ void Fft::transform_by_radices(Complex* values) const {
   for (const int64_t radix : radices_) {
     const int64_t gap = length_ / radix;
     Complex* out = to;
-    for (int64_t start = 0; start < gap; start += stride) {
+    if (radix == 4) pass_of_four(from, gap, stride, roots, to);
+    for (int64_t start = 0; radix != 4 && start < gap; start += stride) {
       for (int64_t k = 0; k < radix; ++k) {
         const Complex twiddle = roots[start * k];
         for (const Complex* in = from + start; in < from + start + stride; ++in) {

@@ -16,8 +16,9 @@ struct Line {
   void load(Complex* values) const {
     const int64_t parts = tensor.shape[tensor.rank() - 1];
     dispatch(FloatTypes{}, tensor.dtype, [&]<class T>(T) {
+      const T* samples = tensor.data<T>();
       for (int64_t i = 0; i < count; ++i) {
-        const T* sample = tensor.data<T>() + (first + i * step) * parts;
+        const T* sample = samples + (first + i * step) * parts;
         values[i] = {sample[0], parts == 2 ? sample[1] : 0};
       }
     });

@@ -28,11 +28,7 @@ T* elements_of(const TensorView& view) {
 }
 
 // Copies one element of the view's type to all of its elements.
-inline void fill(const TensorView& view, const void* element) {
-  dispatch_by_size(view.dtype, [&]<class T>(const T&) {
-    std::fill_n(elements_of<T>(view), view.size(), T(*static_cast<const T*>(element)));
-  });
-}
+void fill(const TensorView& view, const void* element);
 
 inline void copy_range(const TensorView& from, int64_t from_start, const TensorView& to, int64_t to_start,
                        int64_t count) {

@@ -26,18 +26,12 @@ class Gather final : public Gathering {
   void run(const Call& call) const override {
     const TensorView& data = call.input(0);
     const size_t axis = checked_axis(axis_, data.rank());
-    take(data, axis, checked_indices(call.input(1), data.shape[axis]), call.output(), call.workers());
+    take(data, axis, call.input(1), call.output(), call.workers());
   }
 
  private:
   int64_t axis_;
 };
-
-void gather_slices(const Slices& slices, const Call& call) {
-  const TensorView& data = call.input(0);
-  const TensorView rows(data.dtype, {data.size() / slices.length, slices.length}, data.memory);
-  take(rows, 0, slices.positions, call.output(), call.workers());
-}
 
 class GatherElements final : public Gathering {
  public:
@@ -48,7 +42,9 @@ class GatherElements final : public Gathering {
     if (node.input(1).dims) node.set_dims(0, node.dims(1));
   }
 
-  void run(const Call& call) const override { gather_slices(find_elements(call.input(0), call.input(1), axis_), call); }
+  void run(const Call& call) const override {
+    gather_elements(call.input(0), call.input(1), axis_, call.output(), call.workers());
+  }
 
  private:
   int64_t axis_;
@@ -63,7 +59,7 @@ class GatherND final : public Gathering {
   }
 
   void run(const Call& call) const override {
-    gather_slices(find_slices(call.input(0), call.input(1), batch_rank_), call);
+    gather_slices(find_slices(call.input(0), call.input(1), batch_rank_), call.input(0), call.output(), call.workers());
   }
 
  private:

@@ -1,6 +1,7 @@
 // Operators that place elements by a rule that data steers.
 #include "base/convert.h"
 #include "ops/families.h"
+#include "ops/nn/scratch.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/elements.h"
 
@@ -68,16 +69,22 @@ class OneHot final : public Operator {
     const TensorView& output = call.output();
     const TensorView& off_and_on = call.input(2);
     const AroundAxis around(output, checked_axis(axis_, output.rank()));
-    const Tensor indices = converted(call.input(0), DType::Int64);
+    const Tensor indices = in_dtype(call.input(0), DType::Int64);
     // A uint64 that became negative is far out of range.
     const int64_t lowest = counts_from_back_ && call.input(0).dtype != DType::UInt64 ? -around.length : 0;
     fill(output, off_and_on.memory);
-    for (int64_t line = 0; line < around.line_count(); ++line) {
-      const int64_t index = indices.data<int64_t>()[line];
-      if (index < lowest || index >= around.length) continue;
-      copy_range(off_and_on, 1, output, around.line_start(line) + checked_index(index, around.length) * around.inner,
-                 1);
-    }
+    dispatch_by_size(output.dtype, [&, around]<class T>(const T&) {
+      const T& on = elements_of<T>(off_and_on)[1];
+      const auto* next = indices.data<int64_t>();
+      T* slab = elements_of<T>(output);
+      for (int64_t outer = 0; outer < around.outer; ++outer, slab += around.length * around.inner) {
+        for (int64_t i = 0; i < around.inner; ++i) {
+          const int64_t index = *next++;
+          if (index >= lowest && index < around.length)
+            slab[(index < 0 ? index + around.length : index) * around.inner + i] = on;
+        }
+      }
+    });
   }
 
  private:
@@ -117,11 +124,15 @@ class ReverseSequence final : public Operator {
       if (length < 0 || length > steps) {
         fail(ErrorCode::OutOfRange, "sequence length {} is out of bounds: expected the range [0, {}]", length, steps);
       }
-      const auto start_of = [&](int64_t step) { return item * strides[batch_axis_] + step * strides[time_axis]; };
-      for (int64_t step = 0; step < steps; ++step) {
-        copy_range(input, start_of(step < length ? length - 1 - step : step), call.output(), start_of(step),
-                   strides[1]);
-      }
+      dispatch_by_size(input.dtype, [&]<class T>(const T&) {
+        const T* from = elements_of<T>(input) + item * strides[batch_axis_];
+        T* to = elements_of<T>(call.output()) + item * strides[batch_axis_];
+        const auto [stride, size, all, reversed] = std::tuple(strides[time_axis], strides[1], steps, length);
+        for (int64_t step = 0; step < all; ++step) {
+          const T* source = from + (step < reversed ? reversed - 1 - step : step) * stride;
+          size == 1 ? void(to[step * stride] = *source) : void(std::copy_n(source, size, to + step * stride));
+        }
+      });
     }
   }
 

@@ -1,10 +1,12 @@
 // Copies of a tensor with some elements changed. Updates apply in order, so a repeated index has one outcome.
 #include <complex>
+#include <cstring>
 
 #include "base/convert.h"
 #include "base/memory.h"
 #include "ops/families.h"
 #include "ops/math/binary.h"
+#include "ops/math/scalar.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/elements.h"
 #include "ops/tensor/indexing.h"
@@ -14,6 +16,7 @@ namespace {
 
 enum class Reduction { None, Add, Mul, Max, Min, Mean };
 
+using CommonTypes = TypeList<float, double, std::int32_t, std::int64_t>;
 constexpr DTypeSet kComplex{DType::Complex64, DType::Complex128};
 
 DTypeSet dtypes_for(Reduction reduction) {
@@ -39,23 +42,46 @@ RowKernel kernel_for(Reduction reduction, DType dtype) {
   }
 }
 
-void replace(const Slices& slices, const TensorView& updates, const TensorView& data) {
-  dispatch_by_size(data.dtype, [&]<class T>(const T&) {
-    const T* update = elements_of<T>(updates);
-    for (const int64_t position : TensorView(slices.positions).span<int64_t>()) {
-      std::copy_n(update, slices.length, elements_of<T>(data) + position * slices.length);
-      update += slices.length;
+void reduce(RowKernel kernel, const Slices& slices, const TensorView& updates, const TensorView& data) {
+  Row row{.length = slices.length, .strides = {1, 1, 1}};
+  slices.for_each_block(0, slices.count, [&](int64_t /*first*/, std::span<const int64_t> positions) {
+    for (const int64_t position : positions) {
+      row.starts[0] = row.starts[2] = position * slices.length;
+      kernel(data.memory, updates.memory, data.memory, row);
+      row.starts[1] += slices.length;
     }
   });
 }
 
-void reduce(RowKernel kernel, const Slices& slices, const TensorView& updates, const TensorView& data) {
-  Row row{.length = slices.length, .strides = {1, 1, 1}};
-  for (const int64_t position : TensorView(slices.positions).span<int64_t>()) {
-    row.starts[0] = row.starts[2] = position * slices.length;
-    kernel(data.memory, updates.memory, data.memory, row);
-    row.starts[1] += slices.length;
-  }
+// The common types need no call for each slice.
+template <class T>
+void reduce_numbers(Reduction reduction, const Slices& slices, const T* updates, T* data) {
+  slices.for_each_block(0, slices.count, [&](int64_t first, std::span<const int64_t> positions) {
+    const auto combine = [&, values = data](auto function) {
+      // A loop of a fixed length on copies becomes vector code.
+      constexpr int64_t kPiece = 16 / sizeof(T);
+      const int64_t length = slices.length;
+      const T* update = updates + first * length;
+      for (const int64_t position : positions) {
+        T* row = values + position * length;
+        int64_t done = 0;
+        for (; done + kPiece <= length; done += kPiece) {
+          T piece[kPiece];
+          T others[kPiece];
+          std::memcpy(piece, row + done, sizeof(piece));
+          std::memcpy(others, update + done, sizeof(others));
+          for (int64_t i = 0; i < kPiece; ++i) piece[i] = function(piece[i], others[i]);
+          std::memcpy(row + done, piece, sizeof(piece));
+        }
+        for (; done < length; ++done) row[done] = function(row[done], update[done]);
+        update += length;
+      }
+    };
+    if (reduction == Reduction::Add) combine(scalar::kAdd);
+    if (reduction == Reduction::Mul) combine(scalar::kMultiply);
+    if (reduction == Reduction::Max) combine(scalar::kMax);
+    if (reduction == Reduction::Min) combine(scalar::kMin);
+  });
 }
 
 // Totals are wide enough never to overflow. Integers round down.
@@ -70,11 +96,13 @@ void average(const Slices& slices, const TensorView& updates, const TensorView& 
   T* values = data.data<T>();
   for (int64_t i = 0; i < data.size(); ++i) groups[i] = {values[i], 1};
   const T* update = updates.data<T>();
-  for (const int64_t position : TensorView(slices.positions).span<int64_t>()) {
-    for (Group& group : std::span(groups + position * slices.length, slices.length)) {
-      group = {group.total + *update++, group.count + 1};
+  slices.for_each_block(0, slices.count, [&](int64_t /*first*/, std::span<const int64_t> positions) {
+    for (const int64_t position : positions) {
+      for (Group& group : std::span(groups + position * slices.length, slices.length)) {
+        group = {group.total + *update++, group.count + 1};
+      }
     }
-  }
+  });
   for (int64_t i = 0; i < data.size(); ++i) {
     auto [total, count] = groups[i];
     if (std::is_integral_v<T> && total < 0) total -= count - 1;
@@ -109,6 +137,9 @@ class Scattering : public Operator {
       apply(slices, converted(call.input(2), DType::Float32), widened);
       return convert(widened, call.output());
     }
+    // Every index is checked before the first write where the output is the input, which may be the caller's cache.
+    if (call.input(0).memory == call.output().memory)
+      slices.for_each_block(0, slices.count, [](int64_t, std::span<const int64_t>) {});
     copy_all(call.input(0), call.output());
     apply(slices, call.input(2), call.output());
   }
@@ -118,7 +149,11 @@ class Scattering : public Operator {
   virtual Slices find(const TensorView& data, const TensorView& indices) const = 0;
 
   void apply(const Slices& slices, const TensorView& updates, const TensorView& data) const {
-    if (reduction_ == Reduction::None) return replace(slices, updates, data);
+    if (reduction_ == Reduction::None) return replace_slices(slices, updates, data);
+    if (reduction_ != Reduction::Mean && dtypes_of(CommonTypes{}).contains(data.dtype)) {
+      return dispatch(CommonTypes{}, data.dtype,
+                      [&]<class T>(T) { reduce_numbers(reduction_, slices, updates.data<T>(), data.data<T>()); });
+    }
     if (reduction_ != Reduction::Mean) return reduce(kernel_for(reduction_, data.dtype), slices, updates, data);
     dispatch(NumberTypes{}, data.dtype, [&]<class T>(T) { average<T>(slices, updates, data); });
   }

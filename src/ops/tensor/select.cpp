@@ -1,10 +1,13 @@
 // Operators whose output sizes depend on the data.
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "base/convert.h"
 #include "ops/families.h"
+#include "ops/nn/scratch.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/indexing.h"
 
@@ -25,7 +28,25 @@ TensorView real_parts(const TensorView& view) {
   return {view.dtype == DType::Complex64 ? DType::Float32 : DType::Float64, {2 * view.size()}, view.memory};
 }
 
-// One boolean for each element.
+Tensor differs_from_zero(const TensorView& numbers) {
+  Tensor truths = allocate_tensor(DType::Bool, numbers.shape);
+  dispatch(NumberTypes{}, numbers.dtype, [&]<class T>(T) {
+    // Pieces of a fixed length become vector code.
+    constexpr int64_t kPiece = 64;
+    const auto [from, to, count] =
+        std::tuple(numbers.data<T>(), TensorView(truths).data<std::uint8_t>(), numbers.size());
+    int64_t first = 0;
+    for (; first + kPiece <= count; first += kPiece) {
+      std::uint8_t piece[kPiece];
+      for (int64_t i = 0; i < kPiece; ++i) piece[i] = from[first + i] != 0 ? 1 : 0;
+      std::memcpy(to + first, piece, kPiece);
+    }
+    for (; first < count; ++first) to[first] = from[first] != 0 ? 1 : 0;
+  });
+  return truths;
+}
+
+// One boolean for each element. Any byte but zero is true.
 Tensor is_nonzero(const TensorView& view) {
   const TensorView parts = real_parts(view);
   if (view.dtype == DType::String) {
@@ -34,22 +55,52 @@ Tensor is_nonzero(const TensorView& view) {
                            [](const auto& text) { return !text.empty(); });
     return truths;
   }
-  Tensor of_parts = converted(parts, DType::Bool);
+  if (view.dtype == DType::Bool || types::kBytes.contains(view.dtype))
+    return in_dtype({DType::Bool, view.shape, view.memory}, DType::Bool);
+  Tensor of_parts = types::kNumbers.contains(parts.dtype) && !types::kHalves.contains(parts.dtype)
+                        ? differs_from_zero(parts)
+                        : converted(parts, DType::Bool);
   if (parts.dtype == view.dtype) return of_parts;
   // Read as one 16-bit number, a pair of booleans is nonzero if either is.
   return converted({DType::UInt16, view.shape, of_parts.raw_data()}, DType::Bool);
 }
 
-Tensor positions_of_true(const TensorView& booleans) {
-  const std::span<const std::uint8_t> truths = booleans.span<std::uint8_t>();
-  Tensor positions = index_list(booleans.size() - std::ranges::count(truths, 0));
-  auto* next = positions.data<int64_t>();
-  // Each position is written, and kept only if it is true, since a branch could not be predicted.
-  const int64_t* end = next + positions.size();
-  for (size_t i = 0; next != end; ++i) {
-    *next = static_cast<int64_t>(i);
-    next += truths[i] != 0 ? 1 : 0;
+int64_t count_true(std::span<const std::uint8_t> truths) {
+  constexpr size_t kPiece = 128;
+  int64_t count = 0;
+  for (; truths.size() >= kPiece; truths = truths.subspan(kPiece)) {
+    std::uint8_t in_piece = 0;
+    for (size_t i = 0; i < kPiece; ++i) in_piece += truths[i] != 0 ? 1 : 0;
+    count += in_piece;
   }
+  return count + std::ssize(truths) - std::ranges::count(truths, 0);
+}
+
+// Writes the positions of the true ones up to `end`, and gives where it stopped. It has no branch on a single truth.
+int64_t* list_true(const std::uint8_t* truths, int64_t count, int64_t* next, const int64_t* end) {
+  constexpr int64_t kPiece = 8;
+  int64_t first = 0;
+  for (; first + kPiece <= count && end - next >= kPiece; first += kPiece) {
+    std::uint64_t piece = 0;
+    std::memcpy(&piece, truths + first, kPiece);
+    if (piece == 0) continue;
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kPiece; ++i) {
+      *next = first + i;
+      next += truths[first + i] != 0 ? 1 : 0;
+    }
+  }
+  for (; first < count && next < end; ++first) {
+    *next = first;
+    next += truths[first] != 0 ? 1 : 0;
+  }
+  return next;
+}
+
+Tensor positions_of_true(const TensorView& booleans) {
+  Tensor positions = index_list(count_true(booleans.span<std::uint8_t>()));
+  const std::span<int64_t> list = entries(positions);
+  list_true(booleans.data<std::uint8_t>(), booleans.size(), list.data(), list.data() + list.size());
   return positions;
 }
 
@@ -63,19 +114,22 @@ class NonZero final : public Operator {
 
   void run(const Call& call) const override {
     const Shape& shape = call.input(0).shape;
-    const Tensor positions = positions_of_true(is_nonzero(call.input(0)));
-    const int64_t count = std::ssize(entries(positions));
-    Tensor coordinates = allocate_tensor(DType::Int64, {static_cast<int64_t>(shape.rank()), count});
-    for (size_t axis = shape.rank(); axis-- > 0;) {
-      int64_t* coordinate = coordinates.data<int64_t>() + axis * count;
-      const int64_t size = shape[axis];
-      // The positions ascend, so most are in the line of the one before, and need no division.
-      int64_t line = 0;
-      for (int64_t& position : entries(positions)) {
-        if (position - line * size >= size) line = position / size;
-        *coordinate++ = position - line * size;
-        position = line;
-      }
+    const Tensor booleans = is_nonzero(call.input(0));
+    const std::span<const std::uint8_t> truths = TensorView(booleans).span<std::uint8_t>();
+    const int64_t count = count_true(truths);
+    const auto rank = static_cast<int64_t>(shape.rank());
+    Tensor coordinates = allocate_tensor(DType::Int64, {rank, count});
+    if (rank == 0 || count == 0) return call.set_output(0, coordinates);
+    // A row at a time, since its elements share all coordinates but the last.
+    int64_t* const last_axis = coordinates.data<int64_t>() + (rank - 1) * count;
+    const int64_t length = shape.end()[-1];
+    std::array<int64_t, Shape::kMaxRank> row{};
+    for (int64_t start = 0, done = 0; done < count && start < std::ssize(truths); start += length) {
+      const int64_t found = list_true(&truths[start], length, last_axis + done, last_axis + count) - last_axis - done;
+      for (int64_t axis = 0; axis + 1 < rank; ++axis)
+        std::fill_n(last_axis - (rank - 1 - axis) * count + done, found, row[axis]);
+      for (size_t axis = shape.rank() - 1; axis-- > 0 && ++row[axis] == shape[axis];) row[axis] = 0;
+      done += found;
     }
     call.set_output(0, coordinates);
   }
@@ -132,7 +186,9 @@ class Compress final : public Selecting {
 
   void run(const Call& call) const override {
     const TensorView data = data_of(call);
-    give_selection(call, checked_indices(positions_of_true(call.input(1)), data.shape[axis_of(data)]));
+    const Tensor positions = positions_of_true(call.input(1));
+    if (positions.size() > 0) checked_index(entries(positions).back(), data.shape[axis_of(data)]);
+    give_selection(call, positions);
   }
 };
 
@@ -151,6 +207,41 @@ int compare_runs(const void* elements, int64_t a, int64_t b, int64_t length) {
   return 0;
 }
 
+// An unsigned number that orders as compare_runs does.
+template <class T>
+std::uint64_t sort_key(T value) {
+  constexpr std::uint64_t kSign = std::uint64_t{1} << 63U;
+  if constexpr (std::is_floating_point_v<T>) {
+    const auto bits = std::bit_cast<std::uint64_t>(static_cast<double>(std::abs(value)));
+    return std::isnan(value) ? UINT64_MAX : value < 0 ? kSign - bits : kSign + bits;
+  } else {
+    return static_cast<std::uint64_t>(value) + (std::is_signed_v<T> ? kSign : 0);
+  }
+}
+
+// Sorts both lists by the keys, a digit at a time from the lowest that differs, and keeps the order of equal ones.
+void radix_sort(std::span<std::uint64_t> keys, std::span<int64_t> items) {
+  constexpr int kBits = 10;
+  constexpr std::uint64_t kMask = (1U << kBits) - 1;
+  const std::uint64_t least = std::ranges::min(keys);
+  std::uint64_t differing = 0;
+  for (std::uint64_t& key : keys) differing |= key -= least;
+  const Scratch<std::uint64_t> spare_keys(std::ssize(keys));
+  const Scratch<int64_t> spare_items(std::ssize(keys));
+  for (int shift = std::countr_zero(differing); shift < 64 && differing >> shift != 0; shift += kBits) {
+    std::array<int64_t, kMask + 1> places{};
+    for (const std::uint64_t key : keys) ++places[key >> shift & kMask];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), int64_t{0});
+    for (size_t i = 0; i < keys.size(); ++i) {
+      const int64_t place = places[keys[i] >> shift & kMask]++;
+      spare_keys.data()[place] = keys[i];
+      spare_items.data()[place] = items[i];
+    }
+    std::copy_n(spare_keys.data(), keys.size(), keys.begin());
+    std::copy_n(spare_items.data(), keys.size(), items.begin());
+  }
+}
+
 // Orders the slices along an axis by their elements.
 class SliceOrder {
  public:
@@ -165,6 +256,26 @@ class SliceOrder {
     dispatch(NumberTypes{}, elements_.dtype, [&]<class T>(T) { compare_runs_ = compare_runs<T>; });
   }
 
+  // Sorts the slices' numbers, which rise at first, and gives a key for each place that is the same for equal slices.
+  Scratch<std::uint64_t> sort(std::span<int64_t> slices) const {
+    const Scratch<std::uint64_t> keys(std::ssize(slices));
+    if (around_.outer == 1 && around_.inner == 1 && elements_.dtype != DType::String && slices.size() > 64) {
+      dispatch(NumberTypes{}, elements_.dtype,
+               [&]<class T>(T) { std::ranges::transform(elements_.span<T>(), keys.data(), sort_key<T>); });
+      radix_sort({keys.data(), slices.size()}, slices);
+      return keys;
+    }
+    std::sort(slices.begin(), slices.end(), [&](int64_t a, int64_t b) {
+      const int sign = compare(a, b);
+      return sign != 0 ? sign < 0 : a < b;
+    });
+    for (size_t i = 0; i < slices.size(); ++i) {
+      keys.data()[i] = i > 0 && compare(slices[i - 1], slices[i]) == 0 ? keys.data()[i - 1] : i;
+    }
+    return keys;
+  }
+
+ private:
   int compare(int64_t a, int64_t b) const {
     int order = 0;
     for (int64_t block = 0; order == 0 && block < around_.outer; ++block) {
@@ -174,27 +285,11 @@ class SliceOrder {
     return order;
   }
 
- private:
   AroundAxis around_;
   TensorView elements_;
   Tensor zeros_and_ones_;
   int (*compare_runs_)(const void*, int64_t, int64_t, int64_t) = compare_runs<std::string>;
 };
-
-// Orders the positions of integers whose range is not much larger than their count, as labels are. False for others.
-bool sort_by_counting(const TensorView& data, std::span<int64_t> sorted) {
-  if (!types::kIntegers.contains(data.dtype) || data.dtype == DType::UInt64 || sorted.empty()) return false;
-  const Tensor list = converted(data, DType::Int64);
-  const std::span<const int64_t> values = entries(list);
-  const auto [least, most] = std::ranges::minmax(values);
-  if (static_cast<std::uint64_t>(most) - static_cast<std::uint64_t>(least) > 4 * values.size()) return false;
-  const Tensor start_list(DType::Int64, {most - least + 2});
-  const std::span<int64_t> starts = entries(start_list);
-  for (const int64_t value : values) ++starts[value - least + 1];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  for (size_t i = 0; i < values.size(); ++i) sorted[starts[values[i] - least]++] = static_cast<int64_t>(i);
-  return true;
-}
 
 class Unique final : public Selecting {
  public:
@@ -215,20 +310,15 @@ class Unique final : public Selecting {
     const SliceOrder order(data, axis_of(data));
     const Tensor sorted_list = index_list(data.shape[axis_of(data)]);
     const std::span<int64_t> sorted = entries(sorted_list);
-    if (data.size() != std::ssize(sorted) || !sort_by_counting(data, sorted)) {
-      std::iota(sorted.begin(), sorted.end(), 0);
-      std::sort(sorted.begin(), sorted.end(), [&](int64_t a, int64_t b) {
-        const int sign = order.compare(a, b);
-        return sign != 0 ? sign < 0 : a < b;
-      });
-    }
+    std::iota(sorted.begin(), sorted.end(), 0);
+    const Scratch<std::uint64_t> keys = order.sort(sorted);
 
     // Each slice's leader is the first slice that equals it.
     const Tensor leader_list = index_list(std::ssize(sorted));
     const std::span<int64_t> leaders = entries(leader_list);
     int64_t group_count = 0;
     for (size_t i = 0; i < sorted.size(); ++i) {
-      const bool leads = i == 0 || order.compare(sorted[i - 1], sorted[i]) != 0;
+      const bool leads = i == 0 || keys.data()[i] != keys.data()[i - 1];
       leaders[sorted[i]] = leads ? sorted[i] : leaders[sorted[i - 1]];
       group_count += leads ? 1 : 0;
     }

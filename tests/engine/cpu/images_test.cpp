@@ -135,8 +135,9 @@ TEST_P(Images, TransposedConvolutionsThatTileTheirOutput) {
   for (int round = 0; round < 16; ++round) {
     start();
     const Ints kernel = pick_list(static_cast<size_t>(pick(1, 2)), 1, 3);
-    const int64_t filters = pick({1, 3, 17});
     const Ints sizes = joined(Ints(kernel.size() - 1, 3), {pick({12, 170})});
+    // A large image with fewer than four filters keeps its channels first.
+    const int64_t filters = sizes.back() == 12 ? pick({1, 3, 17}) : pick({4, 17});
     const EdgePtr result =
         add("ConvTranspose", {input(joined({2, 5}, sizes)), weights(joined({5, filters}, kernel)), weights({filters})},
             {{"strides", kernel}});
@@ -209,7 +210,9 @@ TEST_P(Images, Pools) {
     attributes.set("kernel_shape", pick_list(rank, 3, 4));
     attributes.set("ceil_mode", pick(0, 1));
     if (!takes_max) attributes.set("count_include_pad", pick(0, 1));
-    const EdgePtr image = input(joined({2, pick({1, 8, 19})}, pick_list(rank, 7, 11)));
+    // The convolution keeps the pool channels last.
+    const EdgePtr image = add("Conv", {input(joined({2, 2}, pick_list(rank, 7, 11))),
+                                       weights(joined({pick({1, 8, 19, 32}), 2}, Ints(rank, 1)))});
     expect_tuned(takes_max ? "max pool" : "average pool",
                  {add(takes_max ? "MaxPool" : "AveragePool", {image}, attributes)});
   }

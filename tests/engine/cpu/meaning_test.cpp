@@ -52,7 +52,7 @@ TEST_P(Meaning, LongSumsDoNotDrift) {
   start();
   expect_tuned("sum", {add("ReduceMean", {input(picture.reshaped({2, 100000, 2})), integers_edge({1})})});
   start();
-  expect_tuned("average pool", {add("AveragePool", {input(picture)}, {{"kernel_shape", Ints{400, 500}}})});
+  expect_tuned("average pool", {add("AveragePool", {input(picture, true)}, {{"kernel_shape", Ints{400, 500}}})});
 }
 
 TEST_P(Meaning, AnInfinityInALargeWindowStaysOne) {

@@ -30,7 +30,10 @@ TEST_P(Pictures, BytesInBothLayouts) {
     const size_t kept = height_axis + pick(0, 1);
     if (turn % 3 == 0) to[kept] = from[kept];
     if (to == from) continue;
-    expect_tuned("picture resize", {resize(input(noise(from, 128, 255, DType::UInt8)), to, any_mode())}, kOneByte);
+    const std::string mode = any_mode();
+    const bool has_bands = mode != "nearest" && Shape(to).element_count() <= Shape(from).element_count();
+    expect_tuned(has_bands ? "picture resize" : "resize",
+                 {resize(input(noise(from, 128, 255, DType::UInt8)), to, mode)}, kOneByte);
   }
 }
 
@@ -48,7 +51,7 @@ TEST_P(Pictures, HalvesRoundAsOnThePlainPath) {
 TEST_P(Pictures, CubicOvershootIsClamped) {
   start();
   const Tensor stripes = Tensor::from<std::uint8_t>({1, 2, 6}, {0, 0, 255, 255, 0, 255, 255, 255, 0, 0, 255, 0});
-  expect_tuned("picture resize", {resize(input(stripes), {1, 5, 41}, "cubic")}, kOneByte);
+  expect_tuned("resize", {resize(input(stripes), {1, 5, 41}, "cubic")}, kOneByte);
 }
 
 TEST_P(Pictures, FloatsThatShrink) {
@@ -59,7 +62,8 @@ TEST_P(Pictures, FloatsThatShrink) {
     // It must reach neither the other channels nor pixels that give it no weight.
     picture.data<float>()[pick(0, 1000)] = std::numeric_limits<float>::infinity();
     const std::string mode = turn % 2 == 0 ? "linear" : "nearest";
-    expect_tuned("picture resize", {resize(input(picture), {2, pick(1, 29), pick(1, 29), channels}, mode)});
+    expect_tuned(mode == "linear" ? "picture resize" : "resize",
+                 {resize(input(picture), {2, pick(1, 29), pick(1, 29), channels}, mode)});
   }
 }
 

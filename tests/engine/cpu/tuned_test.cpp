@@ -42,8 +42,8 @@ class SplitRecord final : public ::testing::Environment {
     // A few of the tests alone need not split every kernel.
     if (GTEST_FLAG_GET(filter) != "*") return;
     for (const auto& [kernel, steps] : split_steps_) {
-      // A gather always runs on the caller, and the plain kernels are not these tests' subject.
-      if (kernel == "gather" || kernel == "plain") continue;
+      // The plain kernels are not these tests' subject.
+      if (kernel == "plain") continue;
       EXPECT_GT(steps, 0) << "no case ran the kernel '" << kernel << "' on several threads";
     }
   }
