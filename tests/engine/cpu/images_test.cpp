@@ -48,7 +48,7 @@ TEST_P(Images, Depthwise) {
   for (const int64_t size : {2, 3, 5, 7}) {
     for (int round = 0; round < 14; ++round) {
       start();
-      const int64_t channels = pick({3, 16, 21});
+      const int64_t channels = pick({5, 16, 21});
       const Attributes attributes{{"group", channels},
                                   {"strides", Ints(2, 1 + round % 2)},
                                   {"pads", pick_list(4, 0, size)},

@@ -77,8 +77,9 @@ TEST_P(Sampling, PoolsOfAnyRankAndType) {
                    : round % 5 % 3 == 1 ? "count_include_pad"
                                         : "p",
                    round % 5 == 2 ? pick(1, 4) : pick(0, 1));
-    const EdgePtr image =
-        input(coarse(shape({pick(1, 2), pick({1, 3, 19})}, rank, 8, std::array{300, 70, 10}[rank - 1]), dtype));
+    const EdgePtr image = input(coarse(shape({pick(1, 2), pick({1, 3, types::kBytes.contains(dtype) ? 7 : 19})}, rank,
+                                             8, std::array{300, 70, 10}[rank - 1]),
+                                       dtype));
     expect_tuned(kernel,
                  model().add.node(type, {image}, attributes, round % 5 == 3 && dtype != Float64 ? 2 : 1).outputs(),
                  takes_max ? 0 : 2e-6);
