@@ -97,7 +97,7 @@ class RecurrentPlan final : public Plan {
     const std::span lengths =
         call.has_input(kLengths) ? call.input(kLengths).span<std::int32_t>() : std::span<std::int32_t>();
     for (const std::int32_t length : lengths) {
-      require(length >= 0 && length <= steps_, "a sequence length must lie in [0, {}], found {}", steps_, length);
+      require(length >= 0 && length <= steps_, "sequence_lens must lie in [0, {}], found {}", steps_, length);
     }
     Workers alone;
     const double cost = static_cast<double>(steps_ * batch_) * static_cast<double>(layout_.hidden.size()) / 16;
