@@ -263,7 +263,7 @@ class ArrayFeatureExtractor final : public Operator {
     const TensorView& input = call.input(0);
     const int64_t features = input.shape[input.rank() - 1];
     const TensorView rows(input.dtype, {input.size() / std::max<int64_t>(features, 1), features}, input.memory);
-    take(rows, 1, checked_indices(call.input(1), features), call.output(), call.workers());
+    take(rows, 1, call.input(1), call.output(), call.workers());
   }
 };
 
