@@ -164,7 +164,8 @@ def measure_row(row: Row, batch: int, arguments: argparse.Namespace, peak_gflops
     judge = limits.Judge(row, job.feed, None if driver.is_openvino(arguments.baseline) else outputs[0])
     results = []
     for place, each in enumerate(candidates, len(baselines)):
-        error, limit = judge.error_and_limit(outputs[place], each.precision)
+        found = judge.outputs_of_cut_model(arguments.candidate, each) if row.cuts else outputs[place]
+        error, limit = judge.error_and_limit(found, each.precision)
         result: Result = {"precision": each.precision}
         results.append(result)
         # A wrong result has no speed.
@@ -240,8 +241,8 @@ def print_row(result: Result) -> None:
             print(COLUMNS.format(label, "", "", *cells, *[""] * 7).rstrip())
     for outcome in ("skipped", "failed"):
         if outcome in result:
-            setting = f"{result['row']:<21}{result['batch']:>6}{result.get('precision', ''):>10}"
-            print(f"{setting}  {outcome}: {result[outcome]}")
+            label = f"{result['row']:<21}{result['batch']:>6}{result.get('precision', ''):>10}"
+            print(f"{label}  {outcome}: {result[outcome]}")
     sys.stdout.flush()
 
 

@@ -1,13 +1,15 @@
 """The error of a row's result, and the most that it may be."""
 
+import dataclasses
 import functools
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 import onnx
-from bench import agreement, models
+from bench import agreement, cuts, driver, models
 from bench.rows import Array, Feed, Row
 from onnx import helper, numpy_helper
 
@@ -41,8 +43,8 @@ def _round_operands(graph: onnx.GraphProto) -> None:
     graph.node.extend(nodes)
 
 
-def with_bfloat16_operands(path: Path) -> bytes:
-    model = onnx.load(path)
+def with_bfloat16_operands(content: bytes) -> bytes:
+    model = onnx.load_from_string(content)
     _round_operands(model.graph)
     model.graph.initializer.append(numpy_helper.from_array(np.array(2**16 + 1, np.float32), "2^16 + 1"))
     return bytes(model.SerializeToString())
@@ -54,11 +56,24 @@ class Judge:
     def __init__(self, row: Row, feed: Feed, known: Sequence[Array] | None) -> None:
         """`known` is the result of the row's own model in float32, if there is one already."""
         self._row, self._feed = row, feed
-        is_expected = known is not None and not row.reference and not row.quantized_from
+        if row.cuts:
+            self._feed = feed | cuts.values_at(models.fetch(row.model), row.cuts, feed)
+        is_expected = not (row.reference or row.quantized_from or row.cuts)
         self._expected = row.summary(known) if known and is_expected else self._run(row.reference or row.model)
 
+    def _content(self, name: str) -> bytes:
+        path = models.fetch(name)
+        return cuts.cut_model(path, self._row.cuts) if self._row.cuts else path.read_bytes()
+
+    def outputs_of_cut_model(self, library: Path, job: driver.Job) -> list[Array]:
+        with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+            Path(file.name).write_bytes(self._content(self._row.model))
+            with driver.start(library, dataclasses.replace(job, model=Path(file.name))) as side:
+                side.load(self._feed)
+                return side.outputs()
+
     def _run(self, model: str | bytes) -> list[Array]:
-        session = agreement.reference_session(models.fetch(model) if isinstance(model, str) else model)
+        session = agreement.reference_session(self._content(model) if isinstance(model, str) else model)
         return self._row.summary(session.run(None, self._feed))
 
     @functools.cached_property
@@ -71,7 +86,7 @@ class Judge:
         if any(array.dtype == np.float16 for array in self._feed.values()):
             return BFLOAT16_ROUNDING
         row = self._row
-        rounded = with_bfloat16_operands(models.fetch(row.quantized_from or row.reference or row.model))
+        rounded = with_bfloat16_operands(self._content(row.quantized_from or row.reference or row.model))
         error = agreement.mean_error(self._run(rounded), self._unquantized)
         # Such as where a detector finds another number of things.
         return error if np.isfinite(error) else BFLOAT16_ROUNDING

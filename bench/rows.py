@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.speech import whisper_features
+from onnx import GraphProto
 
 Array = NDArray[Any]
 Feed = dict[str, Array]
@@ -60,14 +61,19 @@ def next_token(layers: int, heads: int, past: int = 128, prefix: str = "past") -
     return make
 
 
-def phonemes(random: np.random.Generator, _batch: int) -> Feed:
-    ids = np.array([[0, *random.integers(43, 69, 30), 0]])
-    return {"input_ids": ids, "style": 0.1 * normal(random, 1, 256), "speed": np.ones(1, np.float32)}
+def phonemes(_random: np.random.Generator, _batch: int) -> Feed:
+    """The ferry leaves at nine, in no voice: those are in files of their own."""
+    ids = [0, 81, 83, 16, 48, 156, 86, 123, 51, 16, 54, 156, 51, 64, 68, 16, 72, 62, 16, 56, 156, 25, 56, 4, 0]
+    return {"input_ids": np.array([ids]), "style": np.zeros((1, 256), np.float32), "speed": np.ones(1, np.float32)}
 
 
-def loudness(outputs: Sequence[Array]) -> list[Array]:
-    """Of each sixteenth of a waveform. A last-bit change to Kokoro's input moves its samples by 40%, but not this."""
-    return [np.array([np.sqrt(np.mean(part**2)) for part in np.array_split(outputs[0].ravel(), 16)])]
+def kokoro_cuts(graph: GraphProto) -> list[str]:
+    """Kokoro rounds its durations, takes the sine of a phase in the thousands, and the angle of a spectrum near zero.
+
+    So a last-bit change to its input moves ONNX Runtime's own waveform by 40%.
+    """
+    inputs = [node.input[0] for node in graph.node if node.name.endswith(("/encoder/Round", "l_sin_gen/Sin"))]
+    return [*inputs, *(node.output[0] for node in graph.node if node.op_type == "STFT")]
 
 
 def in_order(outputs: Sequence[Array]) -> list[Array]:
@@ -92,6 +98,8 @@ class Row:
     peer_forms: tuple[str, ...] = ()
     # What is compared of the outputs.
     summary: Callable[[Sequence[Array]], list[Array]] = list
+    # Where the model is cut to be checked, though not to be timed. See cuts.py.
+    cuts: Callable[[GraphProto], list[str]] | None = None
 
 
 OTHER_IMAGE_MODELS = (
@@ -132,8 +140,8 @@ FORMS = [
     Row("resnet50-qoperator", "resnet50-qoperator", PICTURE, quantized_from="resnet50"),
     Row("resnet50-4bit", "resnet50-4bit", PICTURE, quantized_from="resnet50"),
     Row("resnet50-saved", "resnet50-saved", PICTURE),
-    Row("kokoro", "kokoro", phonemes, has_batch=False, summary=loudness, tolerance=5e-2),
-    Row("kokoro-int8", "kokoro-int8", phonemes, has_batch=False, summary=loudness, quantized_from="kokoro"),
+    Row("kokoro", "kokoro", phonemes, has_batch=False, cuts=kokoro_cuts),
+    Row("kokoro-int8", "kokoro-int8", phonemes, has_batch=False, cuts=kokoro_cuts, quantized_from="kokoro"),
 ]
 ASSORTED = [
     # A last-bit change to the audio moves ONNX Runtime's own result for Silero v4 by 3e-4.

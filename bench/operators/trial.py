@@ -1,5 +1,6 @@
 """Runs one row on both runtimes, through their Python packages."""
 
+import functools
 import json
 import tempfile
 import time
@@ -95,9 +96,7 @@ def fastest_of_burst(session: Any, feed: dict[str, Any], clock: Callable[[], flo
 
 def try_row(row: Row, threads: int, rounds: int) -> Outcome:
     model, feed = model_and_feed(row)
-    return Outcome(
-        row.name, row.dtype, *compare(model, feed, threads, rounds, lambda *results: agree(*results, row.case))
-    )
+    return Outcome(row.name, row.dtype, *compare(model, feed, threads, rounds, functools.partial(agree, case=row.case)))
 
 
 def compare(

@@ -27,7 +27,7 @@ def pipeline(target: Path, name: str) -> None:
         {column: values[:, 0] for column, values in feed.items() if (column == "note") == (name == "text")}
     )
     numbers = [column for column in frame if column.startswith("number")]
-    steps = [
+    steps: list[tuple[object, object]] = [
         (make_pipeline(impute.SimpleImputer(), preprocessing.StandardScaler()), numbers),
         (preprocessing.OneHotEncoder(handle_unknown="ignore"), list(CATEGORIES)),
     ]

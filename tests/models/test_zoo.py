@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from peers import RANDOM, TRAINED, Peers, check_quantized, model_path
 
-import onnx
-from bench.agreement import reference_session
-from bench.rows import image, normal
+from bench.cuts import cut_model, values_at
+from bench.rows import image, kokoro_cuts, normal
 from bench.speech import whisper_features
 
 pytestmark = pytest.mark.zoo
@@ -94,23 +93,8 @@ def test_piper(random):
 
 
 def test_kokoro(random):
-    """Kokoro takes the sine of a phase in the thousands, and later the angle of a spectrum that is often nearly zero.
-
-    So a last-bit change to its input moves ONNX Runtime's own waveform by 40%. The model is cut at those two places:
-    each part starts from ONNX Runtime's values, and all must agree.
-    """
+    """Each part of the cut model starts from ONNX Runtime's values, and all must agree."""
     ids = np.array([[0, *random.integers(43, 69, 8), 0]])
     feed = {"input_ids": ids, "style": 0.1 * normal(random, 1, 256), "speed": np.ones(1, np.float32)}
-    model = onnx.load(model_path("kokoro"))
-    (phase,) = (node.input[0] for node in model.graph.node if node.name.endswith("l_sin_gen/Sin"))
-    (spectrum,) = (node.output[0] for node in model.graph.node if node.op_type == "STFT")
-    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, [phase, spectrum]))
-    for name, value in zip(
-        [phase, spectrum], reference_session(model.SerializeToString()).run([phase, spectrum], feed), strict=True
-    ):
-        given = f"{name} given"
-        feed[given] = value
-        model.graph.input.append(onnx.helper.make_tensor_value_info(given, onnx.TensorProto.FLOAT, value.shape))
-        for node in model.graph.node:
-            node.input[:] = [given if used == name else used for used in node.input]
-    Peers(model.SerializeToString()).check(feed)
+    path = model_path("kokoro")
+    Peers(cut_model(path, kokoro_cuts)).check(feed | values_at(path, kokoro_cuts, feed))
