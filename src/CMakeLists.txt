@@ -48,6 +48,12 @@ target_compile_options(ferrule_kernels PRIVATE -ffp-contract=off)
 # On x86, GCC interleaves independent chains of operations only when asked. See map_vectors.
 set_source_files_properties(kernels/elementwise.cpp kernels/rows.cpp PROPERTIES COMPILE_OPTIONS
                             "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+# The kernels for all types are plain loops. They vectorise once a comparison or a root counts as having no side effects.
+set(typed_kernels kernels/arithmetic.cpp kernels/casts.cpp kernels/ranking.cpp kernels/totals.cpp)
+if(NOT FERRULE_SANITIZE)
+  set_source_files_properties(${typed_kernels} PROPERTIES COMPILE_OPTIONS
+                              "-ftree-vectorize;-fno-trapping-math;-fno-math-errno")
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64" AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # This pass starts all the loads of a step at once, and a tile's sums then spill.
   target_compile_options(ferrule_kernels PRIVATE -fno-schedule-insns)

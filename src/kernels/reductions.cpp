@@ -1,5 +1,7 @@
 #include "kernels/reductions.h"
 
+#include <cmath>
+
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -7,6 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/fold-inl.h"
+#include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
@@ -99,6 +102,24 @@ void reduce_columns(Reduction reduction, const float* x, int64_t rows, int64_t c
   with_reducer(reduction, [&](auto reducer) FERRULE_INLINE { decltype(reducer)::columns(x, rows, columns, y); });
 }
 
+// One largest term, which is 1, stays out of the sum, so that a result near zero keeps its digits.
+void log_softmax(const float* x, int64_t count, float* y) {
+  // A NaN may be missed here, but it reaches the sum below.
+  const Vec peak = hn::MaxOfLanes(
+      Floats(), fold(
+                    count, splat(-kInfinity), [&](int64_t i, auto access) FERRULE_INLINE { return access.load(x + i); },
+                    [](Vec a, Vec b) FERRULE_INLINE { return hn::Max(a, b); }));
+  size_t peaks = 0;
+  const float others = sum_of(count, [&](int64_t i, auto access) FERRULE_INLINE {
+    const Vec distance = access.fill(hn::Sub(access.load(x + i), peak), splat(-1.0F));
+    const auto is_peak = hn::Eq(distance, zero());
+    peaks += hn::CountTrue(Floats(), is_peak);
+    return hn::IfThenZeroElse(is_peak, exp_bounded(distance));
+  });
+  const Vec logarithm = splat(std::log1p(others + (static_cast<float>(peaks) - 1)));
+  map_vectors(x, count, y, [&](Vec value) FERRULE_INLINE { return hn::Sub(hn::Sub(value, peak), logarithm); });
+}
+
 Range range(const float* x, int64_t count) {
   // In pieces, so that the second pass finds them in the cache.
   constexpr int64_t kPiece = 2048;
@@ -137,7 +158,7 @@ void mix(const float* x, const float* matrix, int64_t stride, int64_t rows, int6
   }
 }
 
-constexpr ReductionKernels kTable{reduce_row, reduce_columns, range, project, mix};
+constexpr ReductionKernels kTable{reduce_row, reduce_columns, log_softmax, range, project, mix};
 
 }  // namespace
 }  // namespace ferrule::kernels::HWY_NAMESPACE

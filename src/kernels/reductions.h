@@ -17,6 +17,8 @@ struct ReductionKernels {
   float (*row)(Reduction reduction, const float* x, int64_t count);
   // y[column] comes from that column of dense rows.
   void (*columns)(Reduction reduction, const float* x, int64_t rows, int64_t columns, float* y);
+  // `y` may be `x`.
+  void (*log_softmax)(const float* x, int64_t count, float* y);
   // The smallest and the largest of the elements and zero. NaN is ignored.
   Range (*range)(const float* x, int64_t count);
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "cpu/rewrites/node_chain.h"
 #include "cpu/rewrites/rewrites.h"
 
 namespace ferrule::cpu {
@@ -41,17 +42,19 @@ std::optional<UnaryFunction> as_power(const Node& node) {
 class ChainBuilder {
  public:
   void visit(Node& node) {
-    const std::optional<UnaryFunction> unary = as_unary(node);
-    const std::optional<Binary> binary = unary ? std::nullopt : as_binary(node);
-    if (!unary && !binary) return;
+    const std::optional<NodeChain> own = chain_for(node);
+    if (!own || !own->can_join) return;
     Draft draft;
-    ChainInstruction instruction{binary.value_or(Binary::Add), add_operand(draft, node.input(0), node)};
-    if (unary) {
-      instruction.function = *unary;
-    } else {
-      instruction.b = node.input(1) == node.input(0) ? instruction.a : add_operand(draft, node.input(1), node);
+    std::vector<ChainOperand> operands;
+    for (size_t i = 0; i < own->inputs.size(); ++i) {
+      const EdgePtr& edge = node.input(own->inputs[i]);
+      size_t first = 0;
+      while (node.input(own->inputs[first]) != edge) ++first;
+      // Room is left for the node's own instructions and its other inputs.
+      const Room room{kLongestChain - own->chain.size(), kMostChainInputs - (own->inputs.size() - 1 - i)};
+      operands.push_back(first < i ? operands[first] : add_operand(draft, edge, node, room));
     }
-    draft.chain.push_back(instruction);
+    draft.append(own->chain, operands);
     drafts_.emplace(&node, std::move(draft));
   }
 
@@ -79,28 +82,37 @@ class ChainBuilder {
       if (index == inputs.size()) inputs.push_back(edge);
       return {true, index};
     }
+
+    // `operands` stand for the other chain's inputs.
+    void append(const Chain& other, const std::vector<ChainOperand>& operands) {
+      const size_t first = chain.size();
+      for (ChainInstruction instruction : other) {
+        for (size_t i = 0; i < instruction.operand_count(); ++i) {
+          ChainOperand& operand = instruction.operand(i);
+          operand = operand.is_input ? operands[operand.index] : ChainOperand{false, first + operand.index};
+        }
+        chain.push_back(instruction);
+      }
+    }
   };
 
-  ChainOperand add_operand(Draft& draft, const EdgePtr& edge, const Node& user) {
+  struct Room {
+    size_t instructions;
+    size_t inputs;
+  };
+
+  ChainOperand add_operand(Draft& draft, const EdgePtr& edge, const Node& user, Room room) {
     const auto found = drafts_.find(edge->producer());
     const auto is_by_user = [&](const Use& use) { return use.node == &user; };
-    // Room is left for the user's own instruction and its other input.
-    if (found == drafts_.end() || edge->graph() != &user.graph() || edge->uses().size() > 2 ||
+    if (found == drafts_.end() || edge->graph() != &user.graph() || edge->uses().size() > kMostChainInputs ||
         !std::ranges::all_of(edge->uses(), is_by_user) ||
-        draft.chain.size() + found->second.chain.size() >= kLongestChain ||
-        draft.inputs.size() + found->second.inputs.size() >= kMostChainInputs) {
+        draft.chain.size() + found->second.chain.size() > room.instructions ||
+        draft.inputs.size() + found->second.inputs.size() > room.inputs) {
       return draft.input(edge);
     }
-    const size_t first = draft.chain.size();
-    const auto moved = [&](ChainOperand operand) {
-      return operand.is_input ? draft.input(found->second.inputs[operand.index])
-                              : ChainOperand{false, first + operand.index};
-    };
-    for (ChainInstruction instruction : found->second.chain) {
-      instruction.a = moved(instruction.a);
-      if (std::holds_alternative<Binary>(instruction.function)) instruction.b = moved(instruction.b);
-      draft.chain.push_back(instruction);
-    }
+    std::vector<ChainOperand> operands;
+    for (const EdgePtr& input : found->second.inputs) operands.push_back(draft.input(input));
+    draft.append(found->second.chain, operands);
     drafts_.erase(found);
     return {false, draft.chain.size() - 1};
   }
@@ -151,6 +163,12 @@ std::optional<Binary> as_binary(const Node& node) {
       {"Mul", Binary::Mul}, {"PRelu", Binary::PRelu}, {"Sub", Binary::Sub}};
   if (!is_candidate(node) || node.inputs().size() != 2 || !is_float(node.input(1))) return std::nullopt;
   return named(node, kFunctions);
+}
+
+bool is_elementwise(const Node& node) {
+  if (as_unary(node)) return true;
+  const std::optional<NodeChain> chain = std::ranges::all_of(node.inputs(), is_float) ? chain_for(node) : std::nullopt;
+  return chain && chain->can_join && is_float(node.output()) && !node.is("CastLike");
 }
 
 void fuse_elementwise(Graph& graph, bool joins_nodes) {

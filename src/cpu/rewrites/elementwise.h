@@ -12,8 +12,7 @@ namespace ferrule::cpu {
 std::optional<UnaryFunction> as_unary(const Node& node);
 std::optional<kernels::Binary> as_binary(const Node& node);
 
-inline bool is_elementwise(const Node& node) {
-  return as_unary(node) || as_binary(node);
-}
+// Whether it is any element-wise function of float32 tensors that broadcasts them.
+bool is_elementwise(const Node& node);
 
 }  // namespace ferrule::cpu

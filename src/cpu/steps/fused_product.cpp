@@ -37,7 +37,7 @@ class FusedPlan final : public Plan {
     if (!tail_) return loops_->run(input, output, epilogue, call.workers(), scratch);
     float* product = product_.in(scratch);
     loops_->run(input, product, {.bias = epilogue.bias}, call.workers(), scratch);
-    tail_->run(std::array<const float*, 2>{product, epilogue.residual}, output, call.workers(), scratch);
+    tail_->run(std::array<const void*, 2>{product, epilogue.residual}, output, call.workers(), scratch);
   }
 
  private:

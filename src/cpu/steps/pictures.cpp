@@ -99,22 +99,6 @@ class PicturePlan final : public Plan {
   std::optional<Taps> columns_;
 };
 
-class ByteCast final : public TunedOperator {
- public:
-  ByteCast(const Node& node, const Machine& machine) : TunedOperator(node), kernels_(machine.pictures) {}
-
-  std::unique_ptr<Plan> plan(const CallShapes& /*call*/) const override {
-    return make_plan("widen", 0, [this](const Call& run) {
-      run.workers().for_ranges(run.output().size(), 0.25, [&](int64_t first, int64_t last, int /*worker*/) {
-        kernels_.widen(run.input(0).data<std::uint8_t>() + first, last - first, floats(run.output()) + first);
-      });
-    });
-  }
-
- private:
-  const kernels::PictureKernels& kernels_;
-};
-
 }  // namespace
 
 Taps::Taps(const AxisSampling& sampling, int64_t step)
@@ -145,11 +129,6 @@ std::unique_ptr<Plan> plan_picture_resize(const CallShapes& call, const Resizing
   const AxisSampling* rows = axes.size() == 2 || !has_pixels ? &axes.front() : nullptr;
   const AxisSampling* columns = axes.size() == 2 || has_pixels ? &axes.back() : nullptr;
   return std::make_unique<PicturePlan>(call, rows, columns, resizing.rounds_halves_up(x.dtype), machine);
-}
-
-Tuned tune_byte_cast(const Node& node, const Lowering& lowering) {
-  const bool widens = node.is("Cast") && node.input(0)->fact.dtype == DType::UInt8 && is_float(node.output());
-  return widens ? std::make_shared<ByteCast>(node, lowering.machine) : nullptr;
 }
 
 }  // namespace ferrule::cpu

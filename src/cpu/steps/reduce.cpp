@@ -1,100 +1,171 @@
-// Sums, means, norms and extremes over neighbouring axes.
+// Reductions, global pools and running totals.
 #include <cmath>
 
+#include "cpu/steps/rescaling.h"
 #include "cpu/steps/steps.h"
-#include "kernels/reductions.h"
 
 namespace ferrule::cpu {
 namespace {
 
-using kernels::Reduction;
+using kernels::Total;
 
-class Reduce final : public TunedOperator {
+// Which axes a node reduces.
+class ReducedAxes {
  public:
-  // No axes stand for all.
-  Reduce(const Node& node, Reduction reduction, Ints axes, const Machine& machine)
-      : TunedOperator(node),
-        kernels_(machine.reductions),
-        reduction_(reduction),
-        axes_(std::move(axes)),
-        takes_mean_(node.is("ReduceMean")),
-        takes_root_(node.is("ReduceL2")) {}
+  explicit ReducedAxes(const Node& node)
+      : is_pool_(node.op_type.starts_with("Global")),
+        axes_(1, node, "axes"),
+        empty_means_none_(node.attributes.flag("noop_with_empty_axes")) {}
 
-  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
-    const TensorInfo& x = call.input(0);
-    if (x.rank() == 0) return nullptr;
-    // The reduced axes must be neighbours, apart from those of size 1.
-    size_t first = axes_.empty() ? 0 : x.rank();
-    size_t last = axes_.empty() ? x.rank() : 0;
-    for (const int64_t number : axes_) {
-      const size_t axis = checked_axis(number, x.rank());
-      if (x.shape[axis] == 1) continue;
-      first = std::min(first, axis);
-      last = std::max(last, axis + 1);
-    }
-    const int64_t length = x.extent(first, last);
-    if (length == 0 || x.size() != length * call.output().size()) return nullptr;
-    const int64_t inner = x.extent(last, x.rank());
-    auto plan = make_plan(is_sum() ? "sum" : "extreme", 0,
-                          [this, length, inner](const Call& run) { reduce(run, length, inner); });
-    if (length == 1 && reduction_ != Reduction::SumOfSquares) plan->view_offsets = {0};
-    return plan;
+  AxisSet of(const CallShapes& call) const {
+    if (is_pool_) return ~AxisSet(0b11);
+    const Ints axes = axes_.integers(call);
+    const AxisSet named = axis_set(axes, std::max<size_t>(call.input(0).rank(), 1));
+    return axes.empty() && !empty_means_none_ ? ~named : named;
   }
 
  private:
-  bool is_sum() const { return reduction_ == Reduction::Sum || reduction_ == Reduction::SumOfSquares; }
+  bool is_pool_;
+  ListArgument axes_;
+  bool empty_means_none_;
+};
 
-  void reduce(const Call& call, int64_t length, int64_t inner) const {
-    const double cost = static_cast<double>(length * inner) / 4;
-    call.workers().for_ranges(call.output().size() / inner, cost, [&](int64_t first, int64_t last, int /*worker*/) {
-      for (int64_t outer = first; outer < last; ++outer) {
-        const float* x = floats(call.input(0)) + outer * length * inner;
-        float* y = floats(call.output()) + outer * inner;
-        if (inner == 1) {
-          *y = kernels_.row(reduction_, x, length);
-        } else {
-          kernels_.columns(reduction_, x, length, inner, y);
-        }
-        for (int64_t column = 0; is_sum() && column < inner; ++column)
-          y[column] = finish(y[column], x + column, length, inner);
-      }
+struct Method {
+  Total total;
+  kernels::Finish finish{};
+};
+
+std::optional<Method> method_of(const Node& node) {
+  constexpr Method kLength{Total::RealSumOfSquares, {.takes_root = true}};
+  static constexpr std::pair<std::string_view, Method> kMethods[] = {
+      {"GlobalAveragePool", {Total::Mean}},
+      {"GlobalMaxPool", {Total::Max}},
+      {"ReduceL1", {Total::SumOfMagnitudes}},
+      {"ReduceL2", kLength},
+      {"ReduceLogSum", {Total::RealSum, {.takes_log = true}}},
+      {"ReduceMax", {Total::Max}},
+      {"ReduceMean", {Total::Mean}},
+      {"ReduceMin", {Total::Min}},
+      {"ReduceProd", {Total::Product}},
+      {"ReduceSum", {Total::Sum}},
+      {"ReduceSumSquare", {Total::SumOfSquares}}};
+  if (!node.is("GlobalLpPool")) return named(node, kMethods);
+  const auto order = node.attributes.get<int64_t>("p");
+  if (order != 1 && order != 2) return std::nullopt;
+  return order == 1 ? Method{Total::SumOfMagnitudes} : kLength;
+}
+
+bool is_finite(const TensorView& y) {
+  bool finite = true;
+  if (!types::kFloats.contains(y.dtype)) return true;
+  dispatch(FloatTypes(), y.dtype, [&]<class T>(T) {
+    for (const T value : y.span<T>()) finite &= std::isfinite(value);
+  });
+  return finite;
+}
+
+class Reduce final : public TunedOperator {
+ public:
+  Reduce(const Node& node, const Method& method, const kernels::TotalKernels& kernels)
+      : TunedOperator(node), axes_(node), method_(method), kernels_(kernels) {}
+
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
+    return call.input(0).size() > 0 ? std::make_unique<ReducePlan>(*this, call) : nullptr;
+  }
+
+ private:
+  class ReducePlan final : public Plan {
+   public:
+    ReducePlan(const Reduce& op, const CallShapes& call)
+        : Plan(op.kernel()),
+          op_(op),
+          reducer_(op.kernels_, call.input(0), op.axes_.of(call), ScratchLayout(*this)),
+          finish_(op.method_.finish) {
+      const Total total = op.method_.total;
+      if (total == Total::Mean) finish_.count = reducer_.length();
+      const bool keeps_one = op.is_extreme() || total == Total::Mean || total == Total::Product || total == Total::Sum;
+      if (reducer_.length() == 1 && keeps_one && call.input(0).dtype != DType::Bool) view_offsets = {0};
+    }
+
+    void run(const Call& call, std::byte* scratch) const override {
+      reducer_.run(call.input(0).memory, finish_, call.output().memory, call.workers(), scratch);
+      // Some of the factors can overflow where all of them in their order would not.
+      if (op_.method_.total == Total::Product && !is_finite(call.output())) op_.run_untuned(call);
+    }
+
+   private:
+    const Reduce& op_;
+    Reducer reducer_;
+    kernels::Finish finish_;
+  };
+
+  bool is_extreme() const { return method_.total == Total::Max || method_.total == Total::Min; }
+  std::string_view kernel() const {
+    return is_extreme() ? "extreme" : method_.total == Total::Product ? "product" : "sum";
+  }
+
+  ReducedAxes axes_;
+  Method method_;
+  const kernels::TotalKernels& kernels_;
+};
+
+class LogSumExp final : public TunedOperator {
+ public:
+  LogSumExp(const Node& node, const Machine& machine)
+      : TunedOperator(node),
+        axes_(node),
+        rescaling_(*this, {Rescaling::Kind::LogSumExp}, node.output()->fact.dtype, machine) {}
+
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
+    return rescaling_.plan("log sum exp", {call.input(0).shape, axes_.of(call)}, call);
+  }
+
+ private:
+  ReducedAxes axes_;
+  Rescaling rescaling_;
+};
+
+class Cumulative final : public TunedOperator {
+ public:
+  Cumulative(const Node& node, kernels::RunningKernel kernel)
+      : TunedOperator(node),
+        kernel_(kernel),
+        order_{node.attributes.flag("exclusive"), node.attributes.flag("reverse")} {}
+
+  // The axis is not known before a run.
+  std::unique_ptr<Plan> plan(const CallShapes& /*call*/) const override {
+    static_assert(LineTiles::kMostLines <= kernels::kMostRunningColumns);
+    return make_plan("running total", 0, [this](const Call& call) {
+      const TensorView& x = call.input(0);
+      const TensorView& given = call.input(1);
+      const int64_t axis = given.dtype == DType::Int64 ? *given.data<int64_t>() : *given.data<std::int32_t>();
+      const auto width = static_cast<int64_t>(element_size(x.dtype));
+      LineTiles(AroundAxis(x, checked_axis(axis, x.rank()))).for_each(call.workers(), [&](const LineTiles::Tile& tile) {
+        kernel_(x.bytes() + tile.offset * width, tile.lines, order_, call.output().bytes() + tile.offset * width);
+      });
     });
   }
 
-  // A sum can leave float's range on its way to a result within it, as the mean of a mask's lowest floats does.
-  float finish(float sum, const float* x, int64_t length, int64_t stride) const {
-    if (std::isfinite(sum) && (!takes_root_ || sum > 1e-30F)) {
-      return takes_root_ ? std::sqrt(sum) : takes_mean_ ? sum * (1 / static_cast<float>(length)) : sum;
-    }
-    double total = 0;
-    for (int64_t row = 0; row < length; ++row) {
-      const double term = x[row * stride];
-      total += reduction_ == Reduction::SumOfSquares ? term * term : term;
-    }
-    return static_cast<float>(takes_root_   ? std::sqrt(total)
-                              : takes_mean_ ? total / static_cast<double>(length)
-                                            : total);
-  }
-
-  const kernels::ReductionKernels& kernels_;
-  Reduction reduction_;
-  Ints axes_;
-  bool takes_mean_;
-  bool takes_root_;
+ private:
+  kernels::RunningKernel kernel_;
+  kernels::RunningOrder order_;
 };
 
 }  // namespace
 
 Tuned tune_reduce(const Node& node, const Lowering& lowering) {
-  static constexpr std::pair<std::string_view, Reduction> kReductions[] = {
-      {"ReduceL2", Reduction::SumOfSquares}, {"ReduceMax", Reduction::Max},
-      {"ReduceMean", Reduction::Sum},        {"ReduceMin", Reduction::Min},
-      {"ReduceSum", Reduction::Sum},         {"ReduceSumSquare", Reduction::SumOfSquares}};
-  const std::optional<Reduction> reduction = named(node, kReductions);
-  if (!reduction || !is_float(node.output())) return nullptr;
-  std::optional<Ints> axes = list_argument(node, "axes", 1);
-  if (!axes || (axes->empty() && node.attributes.flag("noop_with_empty_axes"))) return nullptr;
-  return std::make_shared<Reduce>(node, *reduction, std::move(*axes), lowering.machine);
+  if (node.outputs().size() != 1) return nullptr;
+  const Machine& machine = lowering.machine;
+  const DType dtype = node.output()->fact.dtype;
+  if (node.is("ReduceLogSumExp")) return Rescaling::takes(dtype) ? std::make_shared<LogSumExp>(node, machine) : nullptr;
+  if (is_one_of(node, {"CumProd", "CumSum"})) {
+    const auto kernel =
+        kernels::find_running_totals(machine.isa, node.is("CumSum") ? Total::Sum : Total::Product, dtype);
+    return kernel != nullptr ? std::make_shared<Cumulative>(node, kernel) : nullptr;
+  }
+  const std::optional<Method> method = method_of(node);
+  const kernels::TotalKernels* kernels = method ? kernels::find_totals(machine.isa, method->total, dtype) : nullptr;
+  return kernels != nullptr ? std::make_shared<Reduce>(node, *method, *kernels) : nullptr;
 }
 
 }  // namespace ferrule::cpu

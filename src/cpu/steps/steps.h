@@ -7,11 +7,8 @@
 namespace ferrule::cpu {
 
 Tuned tune_attention(const Node& node, const Lowering& lowering);
-Tuned tune_byte_cast(const Node& node, const Lowering& lowering);
 Tuned tune_chain(const Node& node, const Lowering& lowering);
 Tuned tune_gather(const Node& node, const Lowering& lowering);
-Tuned tune_instance_normalization(const Node& node, const Lowering& lowering);
-Tuned tune_log_softmax(const Node& node, const Lowering& lowering);
 Tuned tune_matmul(const Node& node, const Lowering& lowering);
 Tuned tune_movement(const Node& node, const Lowering& lowering);
 Tuned tune_normalization(const Node& node, const Lowering& lowering);
@@ -19,6 +16,7 @@ Tuned tune_planar_convolution(const Node& node, const Lowering& lowering);
 Tuned tune_pool(const Node& node, const Lowering& lowering);
 Tuned tune_product(const Node& node, const Lowering& lowering);
 Tuned tune_quantization(const Node& node, const Lowering& lowering);
+Tuned tune_ranking(const Node& node, const Lowering& lowering);
 Tuned tune_recurrent(const Node& node, const Lowering& lowering);
 Tuned tune_reduce(const Node& node, const Lowering& lowering);
 Tuned tune_resize(const Node& node, const Lowering& lowering);

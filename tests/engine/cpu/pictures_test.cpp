@@ -71,7 +71,7 @@ TEST_P(Pictures, CastFromBytes) {
   for (const int64_t count : {1, 7, 16, 33, 70000}) {
     start();
     const EdgePtr floats = add("Cast", {input(noise({count}, 0, 256, DType::UInt8))}, {{"to", int64_t{1}}});
-    expect_tuned("widen", {floats}, 0);
+    expect_tuned("elementwise", {floats}, 0);
   }
 }
 

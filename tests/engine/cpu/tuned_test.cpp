@@ -94,10 +94,7 @@ void TunedTest::expect_tuned(std::string_view kernel, const std::vector<EdgePtr>
   for (size_t i = 0; i < outputs.size(); ++i) model_->output("y" + std::to_string(i), outputs[i]);
   const std::vector<std::byte> bytes = model_->bytes();
   kernels_ = "|";
-  const RunOptions profile{.on_step = [&](const StepTiming& step) {
-    // Most forms of Cast are not tuned.
-    if (step.op != "Cast" || step.kernel != "plain") kernels_ += step_name(step.kernel) + "|";
-  }};
+  const RunOptions profile{.on_step = [&](const StepTiming& step) { kernels_ += step_name(step.kernel) + "|"; }};
   const NamedValues plain = Session::from_bytes(bytes, {.threads = 1, .optimize = false}).run(inputs_);
   const NamedValues tuned = Session::from_bytes(bytes, {.threads = 1}).run(inputs_, profile);
 

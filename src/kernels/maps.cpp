@@ -1,0 +1,59 @@
+#include "kernels/maps.h"
+
+#include <bit>
+
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/maps.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/typed-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::kernels::HWY_NAMESPACE {
+namespace {
+
+template <class T>
+void repeat(const void* x, int64_t count, int64_t times, void* y) {
+  const hn::ScalableTag<T> tag;
+  constexpr int64_t kBytes = hn::MaxLanes(tag) * sizeof(T);
+  static_assert(kBytes <= kSpreadSlack);
+  const int64_t row_bytes = times * kWidth<T>;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto copies = hn::Set(tag, bits_at<T>(x, i));
+    auto* row = static_cast<std::uint8_t*>(y) + i * row_bytes;
+    for (int64_t at = 0; at < row_bytes; at += kBytes) hn::StoreU(copies, tag, reinterpret_cast<T*>(row + at));
+  }
+}
+
+template <class T>
+void gather(const void* x, const std::uint16_t* offsets, int64_t count, void* y) {
+  _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i) static_cast<T*>(y)[i] = bits_at<T>(x, offsets[i]);
+}
+
+template <class T>
+constexpr SpreadKernels kSpreadOf{repeat<T>, gather<T>};
+constexpr SpreadKernels kSpread[] = {kSpreadOf<std::uint8_t>, kSpreadOf<std::uint16_t>, kSpreadOf<std::uint32_t>,
+                                     kSpreadOf<std::uint64_t>};
+
+}  // namespace
+}  // namespace ferrule::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ferrule::kernels {
+
+MapKernel find_map(Isa isa, Operation operation, DType from, DType to) {
+  if (operation == Operation::Cast) return find_cast(isa, from, to);
+  if (operation == Operation::RoundToOdd) return find_rounding_to_odd(isa);
+  const MapKernel exact = find_arithmetic(isa, operation, from);
+  return exact != nullptr ? exact : find_transcendental(isa, operation, from);
+}
+
+const SpreadKernels& spread_kernels(Isa isa, int64_t width) {
+  return FERRULE_TABLE_FOR(isa, kSpread)[std::countr_zero(static_cast<std::uint64_t>(width))];
+}
+
+}  // namespace ferrule::kernels
+#endif
