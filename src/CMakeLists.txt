@@ -46,7 +46,8 @@ set_source_files_properties(
 # Highway's small functions must be inlined, even in sanitizer builds, or the kernels crawl. Sums are rounded as written.
 target_compile_options(ferrule_kernels PRIVATE -ffp-contract=off)
 # On x86, GCC interleaves independent chains of operations only when asked. See map_vectors.
-set_source_files_properties(kernels/elementwise.cpp kernels/rows.cpp PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(kernels/elementwise.cpp kernels/reductions.cpp kernels/rows.cpp kernels/transcendental.cpp
+                            PROPERTIES COMPILE_OPTIONS
                             "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 # The kernels for all types are plain loops. They vectorise once a comparison or a root counts as having no side effects.
 set(typed_kernels kernels/arithmetic.cpp kernels/casts.cpp kernels/ranking.cpp kernels/totals.cpp)

@@ -22,6 +22,12 @@ HWY_INLINE T clamped(T x, T low, T high) {
 }
 
 template <class T>
+HWY_INLINE T sign_of(T x) {
+  if constexpr (kIsReal<T>) return std::fabs(x) > 0 ? std::copysign(T{1}, x) : x;
+  return clamped<T>(x, std::is_signed_v<T> ? -1 : 0, 1);
+}
+
+template <class T>
 HWY_INLINE T shrunk(T x, float lambda, float bias) {
   if constexpr (kIsReal<T>) {
     const T above = x > lambda ? x - bias : 0;
@@ -58,6 +64,7 @@ HWY_INLINE auto unary(T x, Parameters p) {
   if constexpr (kOperation == Floor) return std::floor(x);
   if constexpr (kOperation == HalfPower) return std::fabs(std::sqrt(x == -kInfinite ? kInfinite : x));
   if constexpr (kOperation == HardSigmoid) return clamped<T>(p.alpha * x + p.beta, 0, 1);
+  if constexpr (kOperation == HardSwish) return x * clamped<T>(x / 6 + T{0.5}, 0, 1);
   if constexpr (kOperation == IsInf) return Truth((x == p.alpha * kInfinite) | (x == p.beta * -kInfinite));
   if constexpr (kOperation == IsNaN) return Truth(is_nan(x));
   if constexpr (kOperation == LeakyRelu) return x * (x < 0 ? T{p.alpha} : 1);
@@ -67,7 +74,7 @@ HWY_INLINE auto unary(T x, Parameters p) {
   if constexpr (kOperation == Relu) return x < 0 ? T{0} : x;
   if constexpr (kOperation == Round) return std::rint(x);
   if constexpr (kOperation == Shrink) return shrunk(x, p.alpha, p.beta);
-  if constexpr (kOperation == Sign) return x > 0 ? T{1} : is_negative(x) ? static_cast<T>(-1) : x;
+  if constexpr (kOperation == Sign) return sign_of(x);
   if constexpr (kOperation == Softsign) return x / (1 + std::fabs(x));
   if constexpr (kOperation == Sqrt) return std::sqrt(x);
   if constexpr (kOperation == ThresholdedRelu) return x > p.alpha ? x : T{0};
@@ -288,6 +295,7 @@ MapKernel find(Operation operation, DType dtype) {
     case FlooredMod: return for_type<Divided<FlooredMod>>(kNumbers, dtype);
     case HalfPower: return for_type<Exact<HalfPower>>(kFloats, dtype);
     case HardSigmoid: return for_type<Exact<HardSigmoid>>(kDoubles, dtype);
+    case HardSwish: return for_type<Exact<HardSwish>>(kDoubles, dtype);
     case IsInf: return for_type<Exact<IsInf>>(kFloats, dtype);
     case IsNaN: return for_type<Exact<IsNaN>>(kFloats, dtype);
     case LeakyRelu: return for_type<Exact<LeakyRelu>>(kDoubles, dtype);

@@ -23,17 +23,6 @@ struct ExtremeSearch {
     return !(kCombine == Combine::Max ? value <= best : value >= best) & !is_nan(best);
   }
 
-  static HWY_INLINE int64_t short_line(const T* x, int64_t length, int64_t step) {
-    T best = *x;
-    int64_t found = 0;
-    for (int64_t i = 1; i < length; ++i) {
-      // A mask, since a branch could not be predicted.
-      found += (i - found) & -static_cast<int64_t>(beats(x[i * step], best));
-      best = Totaller<kCombine, Term::Value, T, T>::combine(best, x[i * step]);
-    }
-    return found;
-  }
-
   // First the piece that holds the extreme, and then its place in that piece.
   static HWY_INLINE int64_t row(const T* x, int64_t length, bool prefers_last) {
     constexpr int64_t kPiece = 512;
@@ -59,7 +48,11 @@ struct ExtremeSearch {
     return start + (mark ^ flip);
   }
 
-  static HWY_INLINE void columns(const T* x, int64_t length, int64_t step, int64_t count, int64_t* positions) {
+  // Searching backwards finds the last.
+  static HWY_NOINLINE void columns(const T* x, int64_t length, int64_t stride, bool prefers_last, int64_t count,
+                                   int64_t* positions) {
+    const int64_t step = prefers_last ? -stride : stride;
+    if (prefers_last) x += (length - 1) * stride;
     T best[kMostRankedColumns];
     Position found[kMostRankedColumns];
     for (int64_t i = 0; i < count; ++i) {
@@ -74,27 +67,25 @@ struct ExtremeSearch {
         best[i] = Totaller<kCombine, Term::Value, T, T>::combine(best[i], value);
       }
     }
-    for (int64_t i = 0; i < count; ++i) positions[i] = found[i];
+    for (int64_t i = 0; i < count; ++i) positions[i] = prefers_last ? length - 1 - found[i] : found[i];
   }
 
-  // Searching backwards finds the last.
   static void run(const void* from, const Lines& lines, bool prefers_last, int64_t* positions) {
+    const auto* x = static_cast<const T*>(from);
+    if (are_short(lines)) {
+      return for_turned_lines(x, lines, kMostRankedColumns,
+                              [&](const T* turned, int64_t width, int64_t first) FERRULE_INLINE {
+                                columns(turned, lines.length, width, prefers_last, width, positions + first);
+                              });
+    }
     const auto [groups, group_stride, length, stride, count] = lines;
-    const int64_t step = prefers_last ? -stride : stride;
-    const bool has_rows = stride == 1 && length >= kShortRow;
     for (int64_t group = 0; group < groups; ++group) {
-      const T* x = static_cast<const T*>(from) + group * group_stride;
-      const T* start = prefers_last ? x + (length - 1) * stride : x;
-      if (has_rows) {
-        positions[group] = row(x, length, prefers_last);
-      } else if (count >= 8) {
-        columns(start, length, step, count, positions + group * count);
+      if (stride == 1) {
+        positions[group] = row(x + group * group_stride, length, prefers_last);
       } else {
-        for (int64_t i = 0; i < count; ++i) positions[group * count + i] = short_line(start + i, length, step);
+        columns(x + group * group_stride, length, stride, prefers_last, count, positions + group * count);
       }
     }
-    if (has_rows || !prefers_last) return;
-    for (int64_t i = 0; i < groups * count; ++i) positions[i] = length - 1 - positions[i];
   }
 };
 

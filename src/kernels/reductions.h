@@ -1,12 +1,9 @@
-// Kernels that reduce the rows or the columns of a matrix. Every count is positive.
+// Reductions of float32 that other steps are made of. Every count is positive. totals.h has the general ones.
 #pragma once
 
 #include "kernels/isa.h"
 
 namespace ferrule::kernels {
-
-// The extremes are NaN if any element is.
-enum class Reduction { Sum, SumOfSquares, Max, Min };
 
 struct Range {
   float low;
@@ -14,9 +11,7 @@ struct Range {
 };
 
 struct ReductionKernels {
-  float (*row)(Reduction reduction, const float* x, int64_t count);
-  // y[column] comes from that column of dense rows.
-  void (*columns)(Reduction reduction, const float* x, int64_t rows, int64_t columns, float* y);
+  float (*sum)(const float* x, int64_t count);
   // `y` may be `x`.
   void (*log_softmax)(const float* x, int64_t count, float* y);
   // The smallest and the largest of the elements and zero. NaN is ignored.

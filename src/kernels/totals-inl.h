@@ -6,6 +6,7 @@
 #define FERRULE_KERNELS_TOTALS_INL_H
 #endif
 
+#include "kernels/totals.h"
 #include "kernels/typed-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -16,6 +17,51 @@ enum class Combine { Add, Multiply, Max, Min };
 
 // Shorter rows are not worth the work across a vector's lanes.
 constexpr int64_t kShortRow = 16;
+
+// Short lines are turned side by side, up to kMostTurned elements at a time, so that each gets a lane.
+constexpr int64_t kMostTurned = 2048;
+
+inline bool are_short(const Lines& lines) {
+  const bool is_narrow = lines.stride == lines.columns && lines.columns < 8;
+  return is_narrow && lines.length < (lines.stride == 1 ? kShortRow : 4 * kShortRow);
+}
+
+// With the length at hand, the compiler shuffles whole vectors.
+template <int kLength, class T>
+HWY_INLINE void turn_rows(const T* x, int64_t count, T* y) {
+  FERRULE_INDEPENDENT for (int64_t line = 0; line < count; ++line) {
+    FERRULE_UNROLL for (int i = 0; i < kLength; ++i) y[i * count + line] = x[line * kLength + i];
+  }
+}
+
+// From [groups, length, columns] to [length, groups, columns].
+template <class T>
+HWY_NOINLINE void turn(const T* x, int64_t groups, int64_t length, int64_t columns, T* y) {
+  if (columns == 1 && length == 2) return turn_rows<2>(x, groups, y);
+  if (columns == 1 && length == 3) return turn_rows<3>(x, groups, y);
+  if (columns == 1 && length == 4) return turn_rows<4>(x, groups, y);
+  const int64_t step = length * columns;
+  for (int64_t i = 0; i < length; ++i) {
+    for (int64_t column = 0; column < columns; ++column) {
+      const T* from = x + i * columns + column;
+      T* to = y + i * groups * columns + column;
+      _Pragma("GCC unroll 4") for (int64_t group = 0; group < groups; ++group) to[group * columns] = from[group * step];
+    }
+  }
+}
+
+// Calls body(turned, count, first) for `count` lines at a time, of which `first` is the number.
+template <class T, class Body>
+HWY_INLINE void for_turned_lines(const T* x, const Lines& lines, int64_t most_lines, const Body& body) {
+  T turned[kMostTurned];
+  int64_t step = HWY_MIN(kMostTurned / lines.length, most_lines) / lines.columns;
+  if (step > 64) step -= step % 64;
+  for (int64_t group = 0; group < lines.groups; group += step) {
+    const int64_t groups = HWY_MIN(step, lines.groups - group);
+    turn(x + group * lines.group_stride, groups, lines.length, lines.columns, turned);
+    body(turned, groups * lines.columns, group * lines.columns);
+  }
+}
 
 // Totals of type A, of elements of type T.
 template <Combine kCombine, Term kTerm, class T, class A>
@@ -42,13 +88,41 @@ struct Totaller {
 
   // The count is at least kShortRow.
   static HWY_INLINE A row(const T* x, int64_t count) {
-    if constexpr (kIsReal<T>) return row_of_floats(x, count);
+    if constexpr (kIsReal<T>) {
+      return row_of_floats(x, count);
+    } else if constexpr (kIsReal<A> || (sizeof(A) > 8 && sizeof(T) == 8)) {
+      return sum_in_pieces(x, count);
+    }
     A total = kCombine == Combine::Add ? 0 : kCombine == Combine::Multiply ? 1 : term(*x);
     for (int64_t i = 0; i < count; ++i) total = combine(total, term(x[i]));
     return total;
   }
 
  private:
+  // For integers whose total is of a type that vectors do not add in any order, or at all.
+  static HWY_INLINE A sum_in_pieces(const T* x, int64_t count) {
+    constexpr int64_t kPiece = 256;
+    A total = 0;
+    for (int64_t first = 0; first < count; first += kPiece) {
+      const int64_t size = HWY_MIN(kPiece, count - first);
+      if constexpr (kIsReal<A>) {
+        A terms[kPiece];
+        for (int64_t i = 0; i < size; ++i) terms[i] = term(x[first + i]);
+        for (int64_t i = size; i < kShortRow; ++i) terms[i] = 0;
+        total += Totaller<kCombine, Term::Value, A, A>::row(terms, HWY_MAX(size, kShortRow));
+      } else {
+        int64_t high = 0;
+        int64_t low = 0;
+        for (int64_t i = 0; i < size; ++i) {
+          high += x[first + i] >> 32;
+          low += x[first + i] & 0xFFFFFFFF;
+        }
+        total += static_cast<A>(high) * (int64_t{1} << 32) + low;
+      }
+    }
+    return total;
+  }
+
   template <class D>
   static HWY_INLINE auto terms_at(D tag, const T* x) {
     hn::Vec<D> values;

@@ -47,24 +47,15 @@ struct LineTotals : Totaller<kCombine, kTerm, T, A> {
     LineTotals<kCombine, Term::Value, A, A>::columns(wide, kAbreast, count, count, totals);
   }
 
-  // Many lines advance together, so that none waits for its own last result.
-  static HWY_NOINLINE void short_lines(const T* x, const Lines& lines, A* totals) {
-    const auto [groups, group_stride, length, stride, count] = lines;
-    for (int64_t group = 0; group < groups; ++group) {
-      for (int64_t column = 0; column < count; ++column) {
-        const T* line = x + group * group_stride + column;
-        A total = term(*line);
-        _Pragma("GCC unroll 2") for (int64_t i = 1; i < length; ++i) total = combine(total, term(line[i * stride]));
-        *totals++ = total;
-      }
-    }
-  }
-
   static void run(const void* from, const Lines& lines, void* to) {
     const auto* x = static_cast<const T*>(from);
     auto* totals = static_cast<A*>(to);
+    if (are_short(lines)) {
+      return for_turned_lines(x, lines, kMostTurned, [&](const T* turned, int64_t width, int64_t first) FERRULE_INLINE {
+        columns(turned, lines.length, width, width, totals + first);
+      });
+    }
     const auto [groups, group_stride, length, stride, count] = lines;
-    if (stride == 1 ? length < kShortRow : count < 8 && length < 2 * kAbreast) return short_lines(x, lines, totals);
     for (int64_t group = 0; group < groups; ++group) {
       const T* first = x + group * group_stride;
       if (stride == 1) {

@@ -8,7 +8,8 @@
 
 namespace ferrule::kernels {
 
-// Lines of `length` elements that lie `stride` apart. Each group has `columns` of them side by side. All are positive.
+// Lines of `length` elements that lie `stride` apart. Each group has `columns` of them side by side, and is `length`
+// times `stride` from the next. All are positive.
 struct Lines {
   int64_t groups = 1;
   int64_t group_stride = 0;

@@ -51,14 +51,14 @@ constexpr std::pair<std::string_view, kernels::Operation> kOperationNames[] = {
     {"BitwiseNot", BitwiseNot}, {"BitwiseOr", BitwiseOr}, {"BitwiseXor", BitwiseXor}, {"Cast", Cast}, {"Ceil", Ceil},
     {"Celu", Celu}, {"Clip", Clip}, {"Cos", Cos}, {"Cosh", Cosh}, {"Div", Div}, {"DivideByAlpha", DivideByAlpha},
     {"Equal", Equal}, {"Exp", Exp}, {"Expm1", Expm1}, {"Floor", Floor}, {"FlooredMod", FlooredMod},
-    {"HalfPower", HalfPower}, {"HardSigmoid", HardSigmoid}, {"IsInf", IsInf}, {"IsNaN", IsNaN},
-    {"LeakyRelu", LeakyRelu}, {"Less", Less}, {"LessOrEqual", LessOrEqual}, {"Log", Log}, {"Log1p", Log1p},
-    {"Max", Max}, {"Min", Min}, {"Mul", Mul}, {"Neg", Neg}, {"Not", Not}, {"Or", Or}, {"Pow", Pow}, {"PRelu", PRelu},
-    {"Reciprocal", Reciprocal}, {"Relu", Relu}, {"Round", Round}, {"RoundToOdd", RoundToOdd}, {"Selu", Selu},
-    {"ShiftLeft", ShiftLeft}, {"ShiftRight", ShiftRight}, {"Shrink", Shrink}, {"Sigmoid", Sigmoid}, {"Sign", Sign},
-    {"Sin", Sin}, {"Sinh", Sinh}, {"Softplus", Softplus}, {"Softsign", Softsign}, {"Sqrt", Sqrt}, {"Sub", Sub},
-    {"Tan", Tan}, {"Tanh", Tanh}, {"ThresholdedRelu", ThresholdedRelu}, {"TruncatedMod", TruncatedMod},
-    {"Where", Where}, {"Xor", Xor},
+    {"GeluTanh", GeluTanh}, {"HalfPower", HalfPower}, {"HardSigmoid", HardSigmoid}, {"HardSwish", HardSwish},
+    {"IsInf", IsInf}, {"IsNaN", IsNaN}, {"LeakyRelu", LeakyRelu}, {"Less", Less}, {"LessOrEqual", LessOrEqual},
+    {"Log", Log}, {"Log1p", Log1p}, {"Max", Max}, {"Min", Min}, {"Mish", Mish}, {"Mul", Mul}, {"Neg", Neg},
+    {"Not", Not}, {"Or", Or}, {"Pow", Pow}, {"PRelu", PRelu}, {"Reciprocal", Reciprocal}, {"Relu", Relu},
+    {"Round", Round}, {"RoundToOdd", RoundToOdd}, {"Selu", Selu}, {"ShiftLeft", ShiftLeft}, {"ShiftRight", ShiftRight},
+    {"Shrink", Shrink}, {"Sigmoid", Sigmoid}, {"Sign", Sign}, {"Sin", Sin}, {"Sinh", Sinh}, {"Softplus", Softplus},
+    {"Softsign", Softsign}, {"Sqrt", Sqrt}, {"Sub", Sub}, {"Swish", Swish}, {"Tan", Tan}, {"Tanh", Tanh},
+    {"ThresholdedRelu", ThresholdedRelu}, {"TruncatedMod", TruncatedMod}, {"Where", Where}, {"Xor", Xor},
 };
 // clang-format on
 

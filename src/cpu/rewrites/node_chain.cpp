@@ -63,6 +63,8 @@ class Speller {
       spell_clip();
     } else if (type == "Pow") {
       spell_power();
+    } else if (type == "Gelu") {
+      if (node_.attributes.get<std::string>("approximate") == "tanh") unary(GeluTanh);
     } else if (type == "Elu") {
       unary(Selu, {.alpha = number("alpha"), .gamma = 1});
     } else if (const std::optional<Operation> operation = operation_named(type)) {
@@ -79,6 +81,7 @@ class Speller {
       case HardSigmoid: return unary(operation, {number("alpha"), number("beta")});
       case IsInf: return unary(operation, {flag("detect_positive"), flag("detect_negative")});
       case LeakyRelu:
+      case Swish:
       case ThresholdedRelu: return unary(operation, {number("alpha")});
       case Selu: return unary(operation, {.alpha = number("alpha"), .gamma = number("gamma")});
       case Shrink:

@@ -148,7 +148,7 @@ void AttentionLoops::run(FunctionRef<Head(int64_t)> head_at, FunctionRef<KeyRang
       const kernels::Target result{&head.result.at(top, 0), head.result.row_stride, rows, sizes_.value_size};
       multiply_band({rows, scores, score_stride_}, head.values, sizes_.keys, values, result);
       // A value that is not finite spoils its column in every row, even with a weight of 0. So one row tells.
-      if (!std::isfinite(machine_.reductions.row(kernels::Reduction::Sum, result.data, sizes_.value_size))) {
+      if (!std::isfinite(machine_.reductions.sum(result.data, sizes_.value_size))) {
         for (int64_t row = 0; row < rows; ++row) {
           mix_visible(scores + row * score_stride_, head.values, visible(item / bands, top + row),
                       &head.result.at(top + row, 0));

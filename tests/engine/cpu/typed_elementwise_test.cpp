@@ -225,7 +225,9 @@ TEST_P(TypedElementwise, TranscendentalsHoldOverTheWholeRange) {
     for (size_t i = 0; i < turns.size(); ++i) turns[i] = static_cast<double>(i) * std::numbers::pi / 2;
     std::vector<const char*> types{"Acos", "Acosh", "Asin",  "Asinh", "Atan", "Atanh", "Celu",
                                    "Cosh", "Elu",   "Expm1", "Log1p", "Selu", "Sinh",  "Tan"};
-    if (dtype == Float64) types.insert(types.end(), {"Cos", "Exp", "Log", "Sigmoid", "Sin", "Softplus", "Tanh"});
+    if (dtype == Float64)
+      types.insert(types.end(),
+                   {"Cos", "Exp", "HardSwish", "Log", "Mish", "Sigmoid", "Sin", "Softplus", "Swish", "Tanh"});
     for (const char* type : types) {
       for (const Tensor& x : {corners(dtype), spread(dtype, 4001, -8, 10), spread(dtype, 2001, -140, 126),
                               converted(list_tensor(turns), dtype)}) {
@@ -233,6 +235,8 @@ TEST_P(TypedElementwise, TranscendentalsHoldOverTheWholeRange) {
       }
     }
   }
+  for (const Tensor& x : {corners(Float64), spread(Float64, 4001, -8, 3)})
+    expect_like_plain("Gelu", {x}, {{"approximate", std::string("tanh")}}, 6);
 }
 
 TEST_P(TypedElementwise, Powers) {
