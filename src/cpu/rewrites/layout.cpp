@@ -8,6 +8,7 @@
 #include "cpu/operators/nhwc.h"
 #include "cpu/rewrites/building.h"
 #include "cpu/rewrites/elementwise.h"
+#include "cpu/rewrites/nhwc_norms.h"
 #include "cpu/steps/quantized.h"
 #include "passes/declines.h"
 
@@ -128,6 +129,10 @@ class LayoutPropagator {
     if (!node.op || node.outputs().empty()) return;
     if (!is_float(node.output()) && !types::kBytes.contains(node.output()->fact.dtype)) return;
     if (node.is("Transpose")) return merge_transposes(node);
+    if (const std::optional<ImageNorm> norm = as_image_norm(node)) {
+      const EdgePtr source = nhwc_source(norm->image, *rank_of(norm->image));
+      if (source && rank_of(source) == rank_of(norm->image)) return move_to_nhwc(node, *norm, source);
+    }
     if (node.is("Reshape")) return move_shuffle(node);
     // A node follows only where an input is NHWC already.
     const size_t rank = is_elementwise(node) ? rank_of(node.output()).value_or(0) : rank_of(node.input(0)).value_or(0);

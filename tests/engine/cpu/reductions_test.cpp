@@ -199,5 +199,26 @@ TEST_P(Reductions, NormsOfImages) {
   }
 }
 
+TEST_P(Reductions, NormsAfterAConvolutionStayChannelsLast) {
+  for (int round = 0; round < 20; ++round) {
+    start();
+    const int64_t channels = pick({4, 12, 36});
+    const Ints sizes = round % 5 == 0 ? Ints{1, 2, 20000} : Ints{pick(1, 3), 2, pick(2, 9), pick({7, 30})};
+    Ints filters(sizes.size(), 1);
+    filters[0] = channels;
+    filters[1] = 2;
+    const EdgePtr x = add("Conv", {input(sizes), weights(filters, 1, 2), weights({channels})});
+    const auto all = [](int64_t count, float value) { return Edge::constant(list_tensor(Floats(count, value))); };
+    const EdgePtr groups = add("Reshape", {x, integers_edge({0, 2, -1})});
+    const std::vector norms{
+        add("InstanceNormalization", {x, weights({channels}), input({channels})}),
+        add("GroupNormalization", {x, weights({channels}), weights({channels})}, {{"num_groups", pick({1, 4})}}),
+        add("LayerNormalization", {x, all(1, 1)}, {{"axis", int64_t{2}}}),
+        add("Reshape", {add("InstanceNormalization", {groups, all(2, 1), all(2, 0)}), add("Shape", {x})})};
+    expect_tuned("moments", {add("Elu", {norms[round % 4]})}, 4e-6);
+    EXPECT_EQ(kernels_run().find("norm"), std::string::npos);
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing
