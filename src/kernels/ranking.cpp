@@ -70,7 +70,7 @@ struct ExtremeSearch {
     for (int64_t i = 0; i < count; ++i) positions[i] = prefers_last ? length - 1 - found[i] : found[i];
   }
 
-  static void run(const void* from, const Lines& lines, bool prefers_last, int64_t* positions) {
+  static void run(const void* from, const LineGroups& lines, bool prefers_last, int64_t* positions) {
     const auto* x = static_cast<const T*>(from);
     if (are_short(lines)) {
       return for_turned_lines(x, lines, kMostRankedColumns,

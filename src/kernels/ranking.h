@@ -9,7 +9,7 @@ constexpr int64_t kLongestRankedLine = (int64_t{1} << 31) - 1;
 constexpr int64_t kMostRankedColumns = 1024;
 
 // Writes the position of each line's extreme, densely. NaN counts as both the largest and the smallest.
-using ExtremeKernel = void (*)(const void* x, const Lines& lines, bool prefers_last, int64_t* positions);
+using ExtremeKernel = void (*)(const void* x, const LineGroups& lines, bool prefers_last, int64_t* positions);
 ExtremeKernel find_extreme_search(Isa isa, bool finds_largest, DType dtype);
 
 struct TopLine {

@@ -21,7 +21,7 @@ constexpr int64_t kShortRow = 16;
 // Short lines are turned side by side, up to kMostTurned elements at a time, so that each gets a lane.
 constexpr int64_t kMostTurned = 2048;
 
-inline bool are_short(const Lines& lines) {
+inline bool are_short(const LineGroups& lines) {
   const bool is_narrow = lines.stride == lines.columns && lines.columns < 8;
   return is_narrow && lines.length < (lines.stride == 1 ? kShortRow : 4 * kShortRow);
 }
@@ -52,7 +52,7 @@ HWY_NOINLINE void turn(const T* x, int64_t groups, int64_t length, int64_t colum
 
 // Calls body(turned, count, first) for `count` lines at a time, of which `first` is the number.
 template <class T, class Body>
-HWY_INLINE void for_turned_lines(const T* x, const Lines& lines, int64_t most_lines, const Body& body) {
+HWY_INLINE void for_turned_lines(const T* x, const LineGroups& lines, int64_t most_lines, const Body& body) {
   T turned[kMostTurned];
   int64_t step = HWY_MIN(kMostTurned / lines.length, most_lines) / lines.columns;
   if (step > 64) step -= step % 64;

@@ -47,7 +47,7 @@ struct LineTotals : Totaller<kCombine, kTerm, T, A> {
     LineTotals<kCombine, Term::Value, A, A>::columns(wide, kAbreast, count, count, totals);
   }
 
-  static void run(const void* from, const Lines& lines, void* to) {
+  static void run(const void* from, const LineGroups& lines, void* to) {
     const auto* x = static_cast<const T*>(from);
     auto* totals = static_cast<A*>(to);
     if (are_short(lines)) {
@@ -209,7 +209,7 @@ struct RunningTotals {
   }
 
   // An exclusive total is the inclusive one, a place further on.
-  static void run(const void* from, const Lines& lines, RunningOrder order, void* to) {
+  static void run(const void* from, const LineGroups& lines, RunningOrder order, void* to) {
     const int64_t step = order.is_reversed ? -lines.stride : lines.stride;
     const int64_t length = lines.length - (order.is_exclusive ? 1 : 0);
     for (int64_t group = 0; group < lines.groups; ++group) {

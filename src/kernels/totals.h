@@ -10,7 +10,7 @@ namespace ferrule::kernels {
 
 // Lines of `length` elements that lie `stride` apart. Each group has `columns` of them side by side, and is `length`
 // times `stride` from the next. All are positive.
-struct Lines {
+struct LineGroups {
   int64_t groups = 1;
   int64_t group_stride = 0;
   int64_t length = 0;
@@ -45,9 +45,9 @@ struct Finish {
 struct TotalKernels {
   int64_t total_bytes;
   // Writes one total for each line, densely.
-  void (*total)(const void* x, const Lines& lines, void* totals);
+  void (*total)(const void* x, const LineGroups& lines, void* totals);
   // The same for lines of totals.
-  void (*merge)(const void* x, const Lines& lines, void* totals);
+  void (*merge)(const void* x, const LineGroups& lines, void* totals);
   // Makes elements of totals, which it may change.
   void (*finish)(void* totals, int64_t count, const Finish& finish, void* y);
 };
@@ -61,7 +61,7 @@ struct RunningOrder {
 };
 
 // `y` is laid out as `x`, and apart from it.
-using RunningKernel = void (*)(const void* x, const Lines& lines, RunningOrder order, void* y);
+using RunningKernel = void (*)(const void* x, const LineGroups& lines, RunningOrder order, void* y);
 constexpr int64_t kMostRunningColumns = 1024;
 
 // For a Sum or a Product.

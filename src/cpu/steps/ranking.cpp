@@ -69,7 +69,7 @@ class Hardmax final : public TunedOperator {
 
  private:
   template <class T>
-  void mark(const T* x, const kernels::Lines& lines, T* y) const {
+  void mark(const T* x, const kernels::LineGroups& lines, T* y) const {
     std::array<int64_t, LineTiles::kMostLines> positions;
     search_(x, lines, false, positions.data());
     if (lines.columns == lines.stride) {

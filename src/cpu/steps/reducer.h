@@ -13,7 +13,7 @@ class LineTiles {
   static constexpr int64_t kMostLines = 1024;
 
   struct Tile {
-    kernels::Lines lines;
+    kernels::LineGroups lines;
     int64_t offset;  // of its first element
     int64_t outer;
     int64_t column;
