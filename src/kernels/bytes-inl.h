@@ -56,10 +56,14 @@ HWY_INLINE void store_first(hn::Vec<Tag> values, Tag tag, hn::TFromD<Tag>* to, i
 #endif
 }
 
-// Narrow integers, one for each lane.
+// Integers, one for each lane.
 template <class T>
 HWY_INLINE IntegerVec load_widened(const T* from, int64_t count) {
-  return hn::PromoteTo(Integers(), load_first(hn::Rebind<T, Floats>(), from, count));
+  if constexpr (sizeof(T) == 4) {
+    return load_first(Integers(), from, count);
+  } else {
+    return hn::PromoteTo(Integers(), load_first(hn::Rebind<T, Floats>(), from, count));
+  }
 }
 
 // Rounds counts of steps to the nearest byte, with ties to even. NaN gives the lowest.

@@ -80,6 +80,8 @@ template <class T>
 constexpr LinearKernels kLinear{quantize_to<T>, dequantize_from<T>};
 
 const LinearKernels& linear(int64_t size, bool is_signed) {
+  static constexpr LinearKernels kWide{nullptr, dequantize_from<std::int32_t>};
+  if (size == 4) return kWide;
   if (size == 1) return is_signed ? kLinear<std::int8_t> : kLinear<std::uint8_t>;
   return is_signed ? kLinear<std::int16_t> : kLinear<std::uint16_t>;
 }
@@ -90,11 +92,13 @@ class Dequantizer {
       : scale_(splat(operand.scale.scale)),
         zero_point_(hn::Set(Integers(), operand.scale.zero_point)),
         flip_(hn::Set(Integers(), operand.scale.flip())),
-        first_(real(hn::Set(Integers(), *operand.data))),
-        data_(operand.is_broadcast ? nullptr : operand.data) {}
+        first_(operand.reals != nullptr ? splat(*operand.reals) : real(hn::Set(Integers(), *operand.data))),
+        data_(operand.is_broadcast ? nullptr : operand.data),
+        reals_(operand.is_broadcast ? nullptr : operand.reals) {}
 
   HWY_INLINE Vec load(int64_t offset, int64_t count) const {
-    return data_ != nullptr ? real(load_widened(data_ + offset, count)) : first_;
+    if (data_ != nullptr) return real(load_widened(data_ + offset, count));
+    return reals_ != nullptr ? load_first(Floats(), reals_ + offset, count) : first_;
   }
 
  private:
@@ -107,6 +111,7 @@ class Dequantizer {
   IntegerVec flip_;
   Vec first_;
   const std::uint8_t* data_;
+  const float* reals_;
 };
 
 template <bool kAdds>
@@ -174,6 +179,26 @@ void average(const ByteWindow& window, ByteScale from, float divisor, const Byte
   });
 }
 
+void average_rows(const std::uint8_t* x, int64_t rows, int64_t length, ByteScale from, const ByteRounding& to,
+                  std::uint8_t* y) {
+  using Wide = hn::DFromV<decltype(hn::SumsOf8(ByteVec()))>;
+  const ByteVec flip = hn::Set(Bytes(), from.flip());
+  // The lanes past a row's end are flipped too.
+  const int64_t excess = length * from.zero_point + (kByteLanes - 1 - (length - 1) % kByteLanes) * from.flip();
+  round_all(rows, to, y, [&](int64_t first, auto access) FERRULE_INLINE {
+    float sums[kLanes] = {};
+    for (int64_t lane = 0; lane < access.count; ++lane) {
+      auto sum = hn::Zero(Wide());
+      for (int64_t i = 0; i < length; i += kByteLanes) {
+        const ByteVec bytes = load_first(Bytes(), x + (first + lane) * length + i, HWY_MIN(kByteLanes, length - i));
+        sum = hn::Add(sum, hn::SumsOf8(hn::Xor(bytes, flip)));
+      }
+      sums[lane] = static_cast<float>(static_cast<int64_t>(hn::GetLane(hn::SumOfLanes(Wide(), sum))) - excess);
+    }
+    return hn::Mul(hn::Div(Whole().load(sums), splat(static_cast<float>(length))), splat(from.scale));
+  });
+}
+
 void copy(const std::uint8_t* x, int64_t count, std::uint8_t flip, std::uint8_t* y) {
   for (int64_t i = 0; i < count; i += kByteLanes) {
     const int64_t lanes = HWY_MIN(kByteLanes, count - i);
@@ -231,8 +256,8 @@ void transpose(const std::uint8_t* from, int64_t from_stride, int64_t rows, int6
   }
 }
 
-constexpr ByteKernels kTable{quantize, linear,  combine<true>, combine<false>, look_up,
-                             largest,  average, copy,          interleave,     transpose};
+constexpr ByteKernels kTable{quantize, linear,       combine<true>, combine<false>, look_up,  largest,
+                             average,  average_rows, copy,          interleave,     transpose};
 
 }  // namespace
 }  // namespace ferrule::kernels::HWY_NAMESPACE

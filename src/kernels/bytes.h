@@ -26,7 +26,8 @@ struct ByteRounding : ByteScale {
 struct ByteOperand {
   const std::uint8_t* data;
   ByteScale scale;
-  bool is_broadcast = false;  // one element serves all
+  bool is_broadcast = false;     // one element serves all
+  const float* reals = nullptr;  // where there are no bytes
 };
 
 // The pixels of one window in a channels-last image, without those in the padding. There may be none.
@@ -55,10 +56,10 @@ struct LinearKernels {
   void (*dequantize)(const void* x, int64_t count, const LinearTerms& terms, float* y);
 };
 
-// All but `average` give the very bits that DequantizeLinear, the operator and QuantizeLinear would.
+// All but the averages give the very bits that DequantizeLinear, the operator and QuantizeLinear would.
 struct ByteKernels {
   void (*quantize)(const float* x, int64_t count, ByteScale scale, std::uint8_t* y);
-  // For integers of one or two bytes.
+  // For integers of one or two bytes, and of four if they are signed and only dequantised, with no zero points.
   const LinearKernels& (*linear)(int64_t size, bool is_signed);
 
   void (*add)(const ByteOperand& a, const ByteOperand& b, int64_t count, const ByteRounding& to, std::uint8_t* y);
@@ -69,6 +70,10 @@ struct ByteKernels {
   void (*largest)(const ByteWindow& window, bool is_signed, std::uint8_t* y);
   // The sum is an exact integer, for windows of up to kLargestByteWindow pixels.
   void (*average)(const ByteWindow& window, ByteScale from, float divisor, const ByteRounding& to, std::uint8_t* y);
+
+  // The same for each of some dense rows.
+  void (*average_rows)(const std::uint8_t* x, int64_t rows, int64_t length, ByteScale from, const ByteRounding& to,
+                       std::uint8_t* y);
 
   // y = x ^ flip. They may be the same memory.
   void (*copy)(const std::uint8_t* x, int64_t count, std::uint8_t flip, std::uint8_t* y);

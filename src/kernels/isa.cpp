@@ -28,8 +28,7 @@ Features turned_off_by(std::string_view word) {
   if (word == "no-bf16") return kArmBFloat16;
   fail(ErrorCode::InvalidArgument,
        "FERRULE_ISA must list avx512, avx2, neon, portable, no-vnni, no-adders, no-amx, no-dot, no-i8mm, no-bf16 or "
-       "amx-model, "
-       "found {}",
+       "amx-model, found {}",
        quote(word));
 }
 

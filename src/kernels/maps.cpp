@@ -14,16 +14,22 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 namespace {
 
-template <class T>
+// A short row takes a narrower vector, whose stores cross fewer cache lines.
+template <class T, class D = hn::ScalableTag<T>>
 void repeat(const void* x, int64_t count, int64_t times, void* y) {
-  const hn::ScalableTag<T> tag;
-  constexpr int64_t kBytes = hn::MaxLanes(tag) * sizeof(T);
-  static_assert(kBytes <= kSpreadSlack);
-  const int64_t row_bytes = times * kWidth<T>;
-  for (int64_t i = 0; i < count; ++i) {
-    const auto copies = hn::Set(tag, bits_at<T>(x, i));
-    auto* row = static_cast<std::uint8_t*>(y) + i * row_bytes;
-    for (int64_t at = 0; at < row_bytes; at += kBytes) hn::StoreU(copies, tag, reinterpret_cast<T*>(row + at));
+  constexpr int64_t kCount = hn::MaxLanes(D());
+  static_assert(kCount * kWidth<T> <= kSpreadSlack);
+  if constexpr (kCount * kWidth<T> > 16) {
+    if (2 * times <= kCount) return repeat<T, hn::Half<D>>(x, count, times, y);
+  }
+  T* row = static_cast<T*>(y);
+  if (times <= kCount) {
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i) hn::StoreU(hn::Set(D(), bits_at<T>(x, i)), D(), row + i * times);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i, row += times) {
+    const auto copies = hn::Set(D(), bits_at<T>(x, i));
+    for (int64_t at = 0; at < times; at += kCount) hn::StoreU(copies, D(), row + at);
   }
 }
 

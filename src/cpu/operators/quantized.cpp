@@ -124,6 +124,26 @@ class Int8Table final : public LoweredOperator {
   }
 };
 
+class Int8Mean final : public LoweredOperator {
+ public:
+  explicit Int8Mean(const Node& node)
+      : axes_(node.attributes.get<int64_t>("axes")), output_(dtype_of(node, "output")) {}
+
+  void infer_types(const Inference& node) const override {
+    node.check_dtype(0, types::kBytes);
+    node.set_dtype(0, output_);
+  }
+  void infer_shapes(const Inference& node) const override {
+    Dims dims = node.dims(0);
+    std::fill_n(dims.rbegin(), std::min<int64_t>(axes_, std::ssize(dims)), 1);
+    node.set_dims(0, std::move(dims));
+  }
+
+ private:
+  int64_t axes_;
+  DType output_;
+};
+
 class Int8Pool final : public LoweredOperator {
  public:
   explicit Int8Pool(const Node& node)
@@ -205,10 +225,11 @@ OperatorFamily quantized_operators() {
       {.name = kInt8Binary,
        .inputs = {2},
        .make = make<Int8Binary>,
-       .attributes = {kOutput, "function:Add|Sub|Mul! a_scale:float! a_zero_point:int! a_is_signed:flag",
-                      "b_scale:float! b_zero_point:int! b_is_signed:flag"},
+       .attributes = {kOutput, "function:Add|Sub|Mul! a_scale:float a_zero_point:int a_is_signed:flag",
+                      "b_scale:float b_zero_point:int b_is_signed:flag"},
        .input_names = {"a", "b"}},
       {.name = kInt8Table, .inputs = {2}, .make = make<Int8Table>, .input_names = {"input", "table"}},
+      {.name = kInt8Mean, .make = make<Int8Mean>, .attributes = {kInput, kOutput, "axes:int!"}},
       {.name = kNhwcInt8MaxPool,
        .make = make<Int8Pool>,
        .attributes = {kPoolAttributes, "ceil_mode:flag dilations:ints"}},

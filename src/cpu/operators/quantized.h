@@ -6,10 +6,13 @@
 
 namespace ferrule::cpu {
 
-// QuantizeLinear(activation(f(DequantizeLinear(a), DequantizeLinear(b)))), where f is Add, Sub or Mul.
+// QuantizeLinear(activation(f(DequantizeLinear(a), DequantizeLinear(b)))), where f is Add, Sub or Mul. An operand
+// without a scale is floats already.
 constexpr const char* kInt8Binary = "Int8Binary";
 // Any function of one byte, as a table.
 constexpr const char* kInt8Table = "Int8Table";
+// The mean over the last `axes` axes, which stay.
+constexpr const char* kInt8Mean = "Int8Mean";
 constexpr const char* kNhwcInt8MaxPool = "NhwcInt8MaxPool";
 constexpr const char* kNhwcInt8AveragePool = "NhwcInt8AveragePool";
 // Cast(ConvInteger(...) + bias) * factor, and the same for MatMulInteger. Any input may be computed.

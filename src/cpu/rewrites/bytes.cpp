@@ -15,7 +15,7 @@
 namespace ferrule::cpu {
 namespace {
 
-enum : passes::Capture { kLayer, kLeft, kRight, kClamp, kTranspose, kProduct };
+enum : passes::Capture { kLayer, kLeft, kRight, kClamp, kTranspose, kProduct, kTerm };
 
 bool quantizes(const Node& node) {
   return node.is("QuantizeLinear") && byte_scale_of(node);
@@ -110,12 +110,20 @@ bool is_arithmetic(const Node& node) {
   return is_one_of(node, {"Add", "Sub", "Mul"}) && as_binary(node);
 }
 
+// The kernel subtracts by negating a scale.
+bool suits_binary(Match& match) {
+  return !match.node(kLayer).is("Sub") || match[kRight];
+}
+
 EdgePtr add_binary(const Match& match, const Builder& add) {
   const Node& node = match.node(kLayer);
   Attributes attributes = with_output({{"function", node.op_type}}, match);
-  set_scale(attributes, "a", scale_at(match, kLeft));
-  set_scale(attributes, "b", scale_at(match, kRight));
-  return add_internal(add, node, kInt8Binary, {match.node(kLeft).input(0), match.node(kRight).input(0)}, attributes);
+  std::vector<EdgePtr> inputs;
+  for (const auto& [side, role] : {std::pair{kLeft, "a"}, {kRight, "b"}}) {
+    inputs.push_back(match[side] ? match.node(side).input(0) : match[kTerm]);
+    if (match[side]) set_scale(attributes, role, scale_at(match, side));
+  }
+  return add_internal(add, node, kInt8Binary, inputs, attributes);
 }
 
 // Runs element-wise nodes that all depend on one tensor of bytes on its 256 values, with their plain kernels.
@@ -238,6 +246,30 @@ EdgePtr add_average_pool(const Match& match, const Builder& add) {
   return add_internal(add, pool, kNhwcInt8AveragePool, {match.node(kLeft).input(0)}, attributes);
 }
 
+// How many of the last axes a mean covers, if it covers no others and keeps them.
+int64_t last_axes_of(const Node& mean) {
+  const std::optional<Dims>& dims = mean.input(0)->fact.dims;
+  const Ints axes = list_argument(mean, "axes", 1).value_or(Ints());
+  if (!dims || axes.size() > dims->size() || !mean.attributes.flag("keepdims")) return 0;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const size_t axis = dims->size() - axes.size() + i;
+    const Dim& size = (*dims)[axis];
+    if (checked_axis(axes[i], dims->size()) != axis || !size.is_number() || size.is(0)) return 0;
+  }
+  return std::ssize(axes);
+}
+
+bool averages_rows(Match& match) {
+  return last_axes_of(match.node(kLayer)) > 0;
+}
+
+EdgePtr add_mean(const Match& match, const Builder& add) {
+  const Node& mean = match.node(kLayer);
+  Attributes attributes = with_output({{"axes", last_axes_of(mean)}}, match);
+  set_scale(attributes, "input", scale_at(match, kLeft));
+  return add_internal(add, mean, kInt8Mean, {match.node(kLeft).input(0)}, attributes);
+}
+
 // Whether the output's elements are some of the inputs', and no others.
 bool only_moves(const Node& node) {
   return is_one_of(node, {"Concat", "DepthToSpace", "Flatten", "Reshape", "Slice", "SpaceToDepth", "Squeeze",
@@ -309,11 +341,14 @@ Rewrites byte_rewrites() {
       {clamped(op("Add", {product, right})), can_take_residual, take_residual, "fused residual of bytes",
        "the term is not unsigned bytes of the product's shape"},
       {rounded(op_where(maps_elements, {}).shared()), depends_on_one_byte, add_table, "table of bytes", ""},
-      {clamped(op_where(is_arithmetic, {left, right}).as(kLayer)), passes::always, add_binary, "arithmetic on bytes"},
+      {clamped(op_where(is_arithmetic, {left, either({right, constant(kTerm)})}).as(kLayer)), suits_binary, add_binary,
+       "arithmetic on bytes", "it subtracts floats"},
       {rounded(op_where(is_max_pool, {left}).as(kLayer)), keeps_its_scale, add_max_pool, "pool on bytes",
        "its input and its output have different scales"},
       {clamped(op_where(is_average, {left}).as(kLayer)), has_moderate_window, add_average_pool, "pool on bytes",
        "it has no window of a known, moderate size"},
+      {clamped(op("ReduceMean", {left}).as(kLayer)), averages_rows, add_mean, "pool on bytes",
+       "it is not over the last axes, of known sizes"},
       {rounded(op_where(only_moves, {}).as(kLayer)), moves_bytes, quantize_first, "moved bytes",
        "what it moves was not bytes"},
   };

@@ -78,7 +78,7 @@ const std::uint8_t* ByteImage::read(const void* input, kernels::ByteScale scale,
     image = to;
   }
   if (transposed_) {
-    transpose(image, transposed_->in(scratch), workers);
+    transpose_images(kernels_, image, source_.images, source_.channels, pixels_, transposed_->in(scratch), workers);
     image = transposed_->in(scratch);
   }
   if (!padded_) return image;
@@ -86,21 +86,26 @@ const std::uint8_t* ByteImage::read(const void* input, kernels::ByteScale scale,
   return padded_->in(scratch);
 }
 
-void ByteImage::transpose(const std::uint8_t* from, std::uint8_t* to, Workers& workers) const {
-  const int64_t channels = source_.channels;
-  // A block's result stays in the first-level cache.
-  const int64_t length = std::max<int64_t>(64, 16384 / channels / 64 * 64);
-  const int64_t blocks = std::max<int64_t>(pixels_ / length, 1);
+void transpose_images(const kernels::ByteKernels& kernels, const std::uint8_t* from, int64_t images, int64_t rows,
+                      int64_t columns, std::uint8_t* to, Workers& workers) {
+  // The longer side is cut into blocks that stay in the first-level cache. The last takes what is left over.
+  const int64_t longer = std::max(rows, columns);
+  const int64_t shorter = std::min(rows, columns);
+  const int64_t length = std::max<int64_t>(64, 16384 / shorter / 64 * 64);
+  const int64_t blocks = std::max<int64_t>(longer / length, 1);
   const auto run = [&](int64_t first, int64_t last, int /*worker*/) {
     for (int64_t index = first; index < last; ++index) {
-      const int64_t start = index / blocks * pixels_ * channels;
-      const int64_t pixel = index % blocks * length;
-      kernels_.transpose(from + start + pixel, pixels_, channels,
-                         index % blocks + 1 < blocks ? length : pixels_ - pixel, to + start + pixel * channels,
-                         channels);
+      const int64_t start = index / blocks * rows * columns;
+      const int64_t at = index % blocks * length;
+      const int64_t count = index % blocks + 1 < blocks ? length : longer - at;
+      if (rows < columns) {
+        kernels.transpose(from + start + at, columns, rows, count, to + start + at * rows, rows);
+      } else {
+        kernels.transpose(from + start + at * columns, columns, count, columns, to + start + at, rows);
+      }
     }
   };
-  workers.for_ranges(source_.images * blocks, static_cast<double>(length * channels) / 8, run);
+  workers.for_ranges(images * blocks, static_cast<double>(length * shorter) / 8, run);
 }
 
 void ByteImage::pad(const std::uint8_t* from, std::uint8_t padding, std::uint8_t* to, Workers& workers) const {

@@ -16,6 +16,10 @@ Geometry geometry_of(const Window& window, const Shape& input, bool has_channels
 // That of a matrix product, which slides a window of one pixel over an image of one row.
 Geometry geometry_of_rows(int64_t rows, int64_t depth);
 
+// Transposes each of some dense matrices.
+void transpose_images(const kernels::ByteKernels& kernels, const std::uint8_t* from, int64_t images, int64_t rows,
+                      int64_t columns, std::uint8_t* to, Workers& workers);
+
 class ByteImage {
  public:
   struct Needs {
@@ -31,7 +35,6 @@ class ByteImage {
   const std::uint8_t* read(const void* input, kernels::ByteScale scale, Workers& workers, std::byte* scratch) const;
 
  private:
-  void transpose(const std::uint8_t* from, std::uint8_t* to, Workers& workers) const;
   void pad(const std::uint8_t* from, std::uint8_t padding, std::uint8_t* to, Workers& workers) const;
 
   const kernels::ByteKernels& kernels_;

@@ -7,14 +7,29 @@
 namespace ferrule::cpu {
 namespace {
 
+kernels::ByteOperand operand_of(const TensorView& x, kernels::ByteScale scale) {
+  return x.dtype == DType::Float32 ? kernels::ByteOperand{nullptr, {}, false, floats(x)}
+                                   : kernels::ByteOperand{bytes_of(x), scale};
+}
+
+kernels::ByteOperand part_of(kernels::ByteOperand operand, int64_t offset, bool is_broadcast) {
+  operand.is_broadcast = is_broadcast;
+  if (operand.reals != nullptr) {
+    operand.reals += offset;
+  } else {
+    operand.data += offset;
+  }
+  return operand;
+}
+
 class ByteBinary final : public TunedOperator {
  public:
   ByteBinary(const Node& node, const kernels::ByteKernels& kernels)
       : TunedOperator(node),
         multiplies_(node.attributes.get<std::string>("function") == "Mul"),
         kernel_(multiplies_ ? kernels.multiply : kernels.add),
-        a_(scale_of(node.attributes, "a").value()),
-        b_(scale_of(node.attributes, "b").value()),
+        a_(scale_of(node.attributes, "a").value_or(kernels::ByteScale())),
+        b_(scale_of(node.attributes, "b").value_or(kernels::ByteScale())),
         rounding_(rounding_of(node.attributes)) {
     if (node.attributes.get<std::string>("function") == "Sub") b_.scale = -b_.scale;
   }
@@ -22,7 +37,7 @@ class ByteBinary final : public TunedOperator {
   std::unique_ptr<Plan> plan(const CallShapes& call) const override {
     BroadcastPair pair(call.input(0).shape, call.input(1).shape, call.output().shape);
     return make_plan(multiplies_ ? "int8 mul" : "int8 add", 0, [this, pair = std::move(pair)](const Call& run) {
-      pair.combine(kernel_, {bytes_of(run.input(0)), a_}, {bytes_of(run.input(1)), b_}, rounding_,
+      pair.combine(kernel_, operand_of(run.input(0), a_), operand_of(run.input(1), b_), rounding_,
                    bytes_of(run.output()), run.workers());
     });
   }
@@ -50,6 +65,31 @@ class ByteTable final : public TunedOperator {
 
  private:
   const kernels::ByteKernels& kernels_;
+};
+
+class ByteMean final : public TunedOperator {
+ public:
+  ByteMean(const Node& node, const kernels::ByteKernels& kernels)
+      : TunedOperator(node),
+        kernels_(kernels),
+        input_(scale_of(node.attributes, "input").value()),
+        rounding_(rounding_of(node.attributes)) {}
+
+  std::unique_ptr<Plan> plan(const CallShapes& call) const override {
+    const int64_t length = call.input(0).size() / call.output().size();
+    return make_plan("int8 mean", 0, [this, length](const Call& run) {
+      run.workers().for_ranges(run.output().size(), 4 + static_cast<double>(length) / 32,
+                               [&](int64_t first, int64_t last, int /*worker*/) {
+                                 kernels_.average_rows(bytes_of(run.input(0)) + first * length, last - first, length,
+                                                       input_, rounding_, bytes_of(run.output()) + first);
+                               });
+    });
+  }
+
+ private:
+  const kernels::ByteKernels& kernels_;
+  kernels::ByteScale input_;
+  kernels::ByteRounding rounding_;
 };
 
 class BytePool final : public TunedOperator {
@@ -150,14 +190,15 @@ void BroadcastPair::for_each(Workers& workers, FunctionRef<void(const Stretch&)>
 void BroadcastPair::combine(decltype(kernels::ByteKernels::add) kernel, kernels::ByteOperand a, kernels::ByteOperand b,
                             const kernels::ByteRounding& rounding, std::uint8_t* output, Workers& workers) const {
   for_each(workers, [&](const Stretch& stretch) {
-    kernel({a.data + stretch.a, a.scale, repeats(0)}, {b.data + stretch.b, b.scale, repeats(1)}, stretch.count,
-           rounding, output + stretch.output);
+    kernel(part_of(a, stretch.a, repeats(0)), part_of(b, stretch.b, repeats(1)), stretch.count, rounding,
+           output + stretch.output);
   });
 }
 
 Tuned tune_byte_layer(const Node& node, const Lowering& lowering) {
   const kernels::ByteKernels& kernels = kernels::byte_kernels(lowering.machine.isa);
   if (is_internal(node, kInt8Binary)) return std::make_shared<ByteBinary>(node, kernels);
+  if (is_internal(node, kInt8Mean)) return std::make_shared<ByteMean>(node, kernels);
   if (is_internal(node, kInt8Table)) return std::make_shared<ByteTable>(node, kernels);
   if (!is_internal(node, kNhwcInt8MaxPool) && !is_internal(node, kNhwcInt8AveragePool)) return nullptr;
   return std::make_shared<BytePool>(node, kernels);

@@ -145,8 +145,8 @@ class Int8Product::ProductPlan final : public Plan {
         terms_(ScratchLayout(*this).add<std::byte>(op.input_scale_ ? 0 : ColumnTerms::bytes_for(op.shape_.columns))) {
     const InputForm input{call.input(0).dtype, op.takes_channels_first_};
     if (op.winograd_ != nullptr) {
-      winograd_.emplace(op.machine_, *op.winograd_, geometry, op.shape_.columns, input, call.worker_count(),
-                        ScratchLayout(*this));
+      winograd_.emplace(op.machine_, *op.winograd_, geometry, op.shape_.columns, input, op.gives_channels_first_,
+                        call.worker_count(), ScratchLayout(*this));
     } else {
       direct_.emplace(op.machine_, geometry, op.weights_, input, op.gives_channels_first_, call.worker_count(),
                       ScratchLayout(*this));

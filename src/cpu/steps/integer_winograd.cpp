@@ -96,16 +96,15 @@ const kernels::IntegerWinogradKernels* winograd_kernels_for(const Node& node, co
   const Window window(attributes);
   if (window.stride(0) != 1 || window.stride(1) != 1 || window.dilation(0) != 1 || window.dilation(1) != 1)
     return nullptr;
-  if (attributes.get<int64_t>("group") != 1 || !attributes.has("output_scale") ||
-      attributes.flag("gives_channels_first"))
-    return nullptr;
+  if (attributes.get<int64_t>("group") != 1 || !attributes.has("output_scale")) return nullptr;
   // With fewer channels the transforms cost more than the products save.
   if (shape[0] < 32 || shape[1] < 48 || shape[1] % 4 != 0 || !node.output()->fact.has_rank(4)) return nullptr;
 
   // The weights grow eightfold, so large ones need many pixels. A size that is unknown counts as a modest one.
   double pixels = 1;
   double tiled = 1;
-  for (const Dim& size : std::span(*node.output()->fact.dims).subspan(1, 2)) {
+  const size_t first_axis = attributes.flag("gives_channels_first") ? 2 : 1;
+  for (const Dim& size : std::span(*node.output()->fact.dims).subspan(first_axis, 2)) {
     pixels *= static_cast<double>(size.is_number() ? size.number() : 12);
     tiled *= static_cast<double>(size.is_number() ? ceil_divide(size.number(), kSide) : 3) * kSide;
   }
@@ -132,9 +131,10 @@ std::shared_ptr<const std::byte> pack_for_winograd(const Lowering& lowering,
 }
 
 IntegerWinogradLoops::IntegerWinogradLoops(const Machine& machine, const kernels::IntegerWinogradKernels& kernels,
-                                           const Geometry& geometry, int64_t filters, InputForm input, int workers,
-                                           ScratchLayout scratch)
+                                           const Geometry& geometry, int64_t filters, InputForm input,
+                                           bool gives_channels_first, int workers, ScratchLayout scratch)
     : kernels_(kernels),
+      bytes_(kernels::byte_kernels(machine.isa)),
       geometry_(geometry),
       filters_(filters),
       image_(machine, in_whole_tiles(geometry), input, {.padding = true, .slack = false}, scratch),
@@ -154,6 +154,7 @@ IntegerWinogradLoops::IntegerWinogradLoops(const Machine& machine, const kernels
   place_stride_ = (ceil_divide(tiles * geometry.channels, 32) | 1) * 32;
   inputs_ = scratch.add<std::int16_t>(kWinogradPlaces * place_stride_, workers);
   row_terms_ = scratch.add<std::int32_t>(kWinogradPlaces * tiles + kernels::kColumnSlack, workers);
+  if (gives_channels_first) untransposed_ = scratch.add<std::uint8_t>(geometry.output_pixels() * filters);
   sums_ = scratch.add<std::int32_t>(kWinogradPlaces * tiles * kernels.panel_width, workers);
 }
 
@@ -161,6 +162,9 @@ void IntegerWinogradLoops::run(const IntegerOperands& operands, Workers& workers
   const std::uint8_t* image = image_.read(operands.input, operands.scale, workers, scratch);
   workers.run(tile_blocks_ * filter_blocks_,
               [&](int64_t index, int worker) { run_block(operands, image, index, worker, scratch); });
+  if (!untransposed_) return;
+  transpose_images(bytes_, untransposed_->in(scratch), geometry_.images, geometry_.output_pixels() / geometry_.images,
+                   filters_, static_cast<std::uint8_t*>(operands.target.data), workers);
 }
 
 void IntegerWinogradLoops::run_block(const IntegerOperands& operands, const std::uint8_t* image, int64_t index,
@@ -191,6 +195,7 @@ void IntegerWinogradLoops::run_block(const IntegerOperands& operands, const std:
 
   kernels::SumTarget whole = operands.target;
   whole.stride = filters_;
+  if (untransposed_) whole.data = untransposed_->in(scratch);
   const int64_t height = geometry_.height.output;
   const int64_t width = geometry_.width.output;
   const int64_t panels = ceil_divide(filters_, kernels_.panel_width);

@@ -17,7 +17,7 @@ std::shared_ptr<const std::byte> pack_for_winograd(const Lowering& lowering,
 class IntegerWinogradLoops {
  public:
   IntegerWinogradLoops(const Machine& machine, const kernels::IntegerWinogradKernels& kernels, const Geometry& geometry,
-                       int64_t filters, InputForm input, int workers, ScratchLayout scratch);
+                       int64_t filters, InputForm input, bool gives_channels_first, int workers, ScratchLayout scratch);
 
   void run(const IntegerOperands& operands, Workers& workers, std::byte* scratch) const;
 
@@ -26,6 +26,7 @@ class IntegerWinogradLoops {
                  std::byte* scratch) const;
 
   const kernels::IntegerWinogradKernels& kernels_;
+  const kernels::ByteKernels& bytes_;
   Geometry geometry_;
   int64_t filters_;
   ByteImage image_;
@@ -36,6 +37,7 @@ class IntegerWinogradLoops {
   ScratchPart<std::int16_t> inputs_;
   ScratchPart<std::int32_t> row_terms_;
   ScratchPart<std::int32_t> sums_;
+  std::optional<ScratchPart<std::uint8_t>> untransposed_;
 };
 
 }  // namespace ferrule::cpu

@@ -7,6 +7,7 @@
 #include "cpu/steps/steps.h"
 #include "kernels/reductions.h"
 #include "ops/quantize/arithmetic.h"
+#include "passes/edit.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -34,13 +35,28 @@ struct Stretches {
     bool is_single;
   };
 
+  // Calls body(first, stretch) on those that cover some of the elements.
+  template <class Body>
+  void for_each(int64_t first, int64_t last, const Body& body) const {
+    int64_t within = first % inner;
+    int64_t place = first / inner % length;
+    int64_t outer = first / inner / length;
+    while (first < last) {
+      Stretch stretch = at(outer, place, within);
+      const int64_t places = inner > 1 ? 1 : stretch.count;
+      stretch.count = std::min(stretch.count, last - first);
+      body(first, stretch);
+      first += stretch.count;
+      within = 0;
+      place = place + places < length ? place + places : 0;
+      outer += place == 0 ? 1 : 0;
+    }
+  }
+
   // The rest of the one that holds this element.
-  Stretch at(int64_t element) const {
-    const int64_t line = element / inner;
-    const int64_t within = element % inner;
-    const int64_t place = line % length;
+  Stretch at(int64_t outer, int64_t place, int64_t within) const {
     if (block == 0) return inner > 1 ? Stretch{inner - within, place, true} : Stretch{length - place, place, false};
-    const int64_t parameter = (line / length * ceil_divide(length, block) + place / block) * inner + within;
+    const int64_t parameter = (outer * ceil_divide(length, block) + place / block) * inner + within;
     if (inner > 1) return {inner - within, parameter, false};
     return {std::min(block - place % block, length - place), parameter, true};
   }
@@ -65,14 +81,15 @@ class Quantization final : public TunedOperator {
     }
     return make_plan(gives_floats_ ? "dequantize" : "quantize", 0, [this, stretches](const Call& run) {
       run.workers().for_ranges(run.output().size(), 0.25, [&](int64_t first, int64_t last, int /*worker*/) {
-        while (first < last) first += convert(run, stretches.at(first), first, last);
+        stretches.for_each(first, last,
+                           [&](int64_t start, const Stretches::Stretch& stretch) { convert(run, stretch, start); });
       });
     });
   }
 
  private:
-  int64_t convert(const Call& call, const Stretches::Stretch& stretch, int64_t first, int64_t last) const {
-    const int64_t count = std::min(stretch.count, last - first);
+  void convert(const Call& call, const Stretches::Stretch& stretch, int64_t first) const {
+    const int64_t count = stretch.count;
     const kernels::LinearTerms terms{floats(call.input(1)) + stretch.parameter,
                                      call.has_input(2) ? call.input(2).bytes() + stretch.parameter * size_ : nullptr,
                                      stretch.is_single};
@@ -81,7 +98,6 @@ class Quantization final : public TunedOperator {
     } else {
       kernels_.quantize(floats(call.input(0)) + first, count, terms, call.output().bytes() + first * size_);
     }
-    return count;
   }
 
   int64_t size_;
@@ -156,8 +172,12 @@ Tuned tune_quantization(const Node& node, const Lowering& lowering) {
     return std::make_shared<DynamicQuantization>(node, lowering.machine);
   }
   const DType integers = integer_type_of(node).value_or(DType::Undefined);
-  return kNarrowIntegers.contains(integers) ? std::make_shared<Quantization>(node, integers, lowering.machine)
-                                            : nullptr;
+  // A difference of two int32 could overflow.
+  const bool is_wide =
+      integers == DType::Int32 && node.is("DequantizeLinear") && (!node.input(2) || passes::is_all(node.input(2), 0));
+  return is_wide || kNarrowIntegers.contains(integers)
+             ? std::make_shared<Quantization>(node, integers, lowering.machine)
+             : nullptr;
 }
 
 }  // namespace ferrule::cpu

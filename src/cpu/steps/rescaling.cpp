@@ -59,17 +59,12 @@ ChainWriter write_result(const Rescaling::Options& options, bool has_work, DType
 
 // Whether the inverses of lengths have all their digits. Squares of float64 can also have vanished or overflowed.
 bool are_exact(DType dtype, const std::byte* factors, int64_t count) {
-  bool is_exact = true;
-  for (int64_t i = 0; i < count; ++i) {
-    if (dtype == DType::Float32) {
-      const float factor = reinterpret_cast<const float*>(factors)[i];
-      is_exact &= factor == 0 || (factor > 1e-37F && factor < 1e38F);
-    } else {
-      const double factor = reinterpret_cast<const double*>(factors)[i];
-      is_exact &= factor > 1e-140 && factor < 1e140;
-    }
+  if (dtype == DType::Float64) {
+    const std::span doubles(reinterpret_cast<const double*>(factors), static_cast<size_t>(count));
+    return std::ranges::all_of(doubles, [](double factor) { return factor > 1e-140 && factor < 1e140; });
   }
-  return is_exact;
+  const std::span singles(reinterpret_cast<const float*>(factors), static_cast<size_t>(count));
+  return std::ranges::all_of(singles, [](float factor) { return (factor > 1e-37F && factor < 1e38F) || factor == 0; });
 }
 
 }  // namespace

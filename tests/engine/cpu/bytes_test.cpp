@@ -202,7 +202,9 @@ TEST_P(Bytes, WinogradIsExact) {
     const EdgePtr sum =
         add("Add", {dequantize(pixels, to), real_input(pixels->fact.shape().value(), 0.3F, DType::UInt8)});
     const bool has_kernel = kernels::integer_winograd_kernels(kernels::allowed_features()) != nullptr;
-    expect_only(has_kernel ? "int8 winograd" : "int8 conv", {round == 4 ? quantize(sum, to) : pixels});
+    expect_only(has_kernel ? "int8 winograd" : "int8 conv", {round == 4   ? quantize(sum, to)
+                                                             : round == 3 ? codes
+                                                                          : pixels});
   });
 }
 
@@ -240,7 +242,9 @@ TEST_P(Bytes, Arithmetic) {
     start();
     const int64_t count = pick({1, 7, 16, 63, 64, 200});
     const EdgePtr a = real_input({3, count}, 0.013F, any_bytes());
-    const EdgePtr b = real_input({pick({1, 3}), pick({1, count, count})}, 0.021F, any_bytes());
+    const bool is_constant = round % 5 == 0 && round % 3 != 1;
+    const EdgePtr b = is_constant ? weights({3, pick({1, count})})
+                                  : real_input({pick({1, 3}), pick({1, count, count})}, 0.021F, any_bytes());
     const EdgePtr y =
         add(std::array{"Add", "Sub", "Mul"}[round % 3], round % 4 == 0 ? std::vector{b, a} : std::vector{a, b});
     expect_only(round % 3 == 2 ? "int8 mul" : "int8 add",
@@ -281,6 +285,20 @@ TEST_P(Bytes, Pools) {
       expect_only("int8 average pool", {quantize(mean, scale(0x1p-5F, any_bytes()))});
     }
   }
+}
+
+TEST_P(Bytes, MeansOfRows) {
+  for (const int64_t width : {1, 9, 32, 70}) {
+    start();
+    const EdgePtr mean = add("GlobalAveragePool", {real_input({2, 37, 2, width}, 0x1p-4F, any_bytes())});
+    expect_only("int8 mean", {quantize(mean, scale(0x1p-5F, any_bytes()))});
+  }
+}
+
+TEST_P(Bytes, WideIntegersAreDequantized) {
+  start();
+  expect_tuned("dequantize",
+               {add("DequantizeLinear", {input(noise({3, 37}, -2e9F, 2e9F, DType::Int32)), weights({37})})}, 0);
 }
 
 TEST_P(Bytes, PassThroughMovements) {

@@ -58,7 +58,8 @@ SplitRecord* const split_record = dynamic_cast<SplitRecord*>(::testing::AddGloba
 }  // namespace
 
 void TunedTest::SetUp() {
-  setenv("FERRULE_ISA", std::string(kernels::name_of(GetParam())).c_str(), 1);
+  // The AMX kernels have an error of their own, and so tests of their own.
+  setenv("FERRULE_ISA", format_text("{},no-amx", kernels::name_of(GetParam())).c_str(), 1);
   ASSERT_EQ(instruction_set(), kernels::name_of(GetParam()));
 }
 
