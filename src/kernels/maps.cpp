@@ -24,7 +24,8 @@ void repeat(const void* x, int64_t count, int64_t times, void* y) {
   }
   T* row = static_cast<T*>(y);
   if (times <= kCount) {
-    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i) hn::StoreU(hn::Set(D(), bits_at<T>(x, i)), D(), row + i * times);
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i)
+        hn::StoreU(hn::Set(D(), bits_at<T>(x, i)), D(), row + i * times);
     return;
   }
   for (int64_t i = 0; i < count; ++i, row += times) {

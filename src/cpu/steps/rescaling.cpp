@@ -67,6 +67,12 @@ bool are_exact(DType dtype, const std::byte* factors, int64_t count) {
   return std::ranges::all_of(singles, [](float factor) { return (factor > 1e-37F && factor < 1e38F) || factor == 0; });
 }
 
+// The logarithm of a sum that is hardly over 1 has lost its digits, which users of float64 expect to keep.
+bool keep_their_digits(const std::byte* logarithms, int64_t count) {
+  const std::span values(reinterpret_cast<const double*>(logarithms), static_cast<size_t>(count));
+  return std::ranges::none_of(values, [](double value) { return value < 1e-9; });
+}
+
 }  // namespace
 
 // The passes for one shape. It is a Plan only so as to have scratch memory of its own.
@@ -122,6 +128,8 @@ class Rescaling::Slab final : public Plan {
     if (kind == Kind::Standardize || kind == Kind::RootMeanSquare) finish.count = factors_->length();
     factors_->run(tensors[kWork], finish, tensors[kFactor], workers, scratch);
     if (measures_length(kind) && !are_exact(recipe_.dtype_, tensors[kFactor], center_count_)) return false;
+    const bool is_double_log = kind == Kind::LogSoftmax && recipe_.dtype_ == DType::Float64;
+    if (is_double_log && !keep_their_digits(tensors[kFactor], center_count_)) return false;
     run_stage(*result_loops_, recipe_.result_, y);
     return true;
   }

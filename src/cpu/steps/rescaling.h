@@ -41,7 +41,8 @@ class Rescaling {
     Shape bias{};
   };
 
-  // `op` is the step's operator, whose plain kernel takes the numbers that are too large or too small for a length.
+  // `op` is the step's operator, whose plain kernel takes the numbers that are too large or too small for a length
+  // or a logarithm.
   Rescaling(const TunedOperator& op, const Options& options, DType dtype, const Machine& machine);
 
   // Outputs 1 and 2 get the centers and the factors. Null if the input is empty.

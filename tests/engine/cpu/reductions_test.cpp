@@ -137,8 +137,8 @@ TEST_P(Reductions, GlobalPools) {
   for (const DType dtype : {Float32, Float64}) {
     start();
     const EdgePtr x = input(noise({2, 5, 7, 9}, -1, 3, dtype));
-    expect_tuned("sum", {add("GlobalAveragePool", {x}), add("GlobalMaxPool", {x}), add("GlobalLpPool", {x}),
-                         add("GlobalLpPool", {x}, {{"p", int64_t{1}}})});
+    expect_tuned("norm pool", {add("GlobalAveragePool", {x}), add("GlobalMaxPool", {x}), add("GlobalLpPool", {x}),
+                               add("GlobalLpPool", {x}, {{"p", int64_t{1}}})});
   }
 }
 
