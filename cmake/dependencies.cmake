@@ -1,4 +1,4 @@
-# What the libraries need. Only headers are used of these four, so the shipped files do not depend on them.
+# What the libraries need. Only headers are used of these five, so the shipped files do not depend on them.
 
 function(ferrule_find_headers target header package)
   find_path(${target}_INCLUDE_DIR ${header})
@@ -9,6 +9,7 @@ function(ferrule_find_headers target header package)
   target_include_directories(${target} SYSTEM INTERFACE ${${target}_INCLUDE_DIR})
 endfunction()
 
+ferrule_find_headers(flatbuffers_headers flatbuffers/flatbuffers.h libflatbuffers-dev)
 ferrule_find_headers(fmt_headers fmt/core.h libfmt-dev)
 ferrule_find_headers(highway_headers hwy/highway.h libhwy-dev)
 ferrule_find_headers(protozero_headers protozero/pbf_reader.hpp libprotozero-dev)

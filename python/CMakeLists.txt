@@ -22,7 +22,7 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/python/ferrule)
 
 nanobind_add_module(ferrule_python NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP PROTECT_STACK
-                    src/gil.cpp src/module.cpp src/runs.cpp src/sessions.cpp src/values.cpp)
+                    src/adapters.cpp src/gil.cpp src/module.cpp src/runs.cpp src/sessions.cpp src/values.cpp)
 get_target_property(nanobind_library ferrule_python LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -Wno-shadow)
 target_link_libraries(ferrule_python PRIVATE ferrule_ort_objects ferrule_engine Python::NumPy)
@@ -31,8 +31,18 @@ target_link_libraries(ferrule_python PRIVATE ferrule_ort_objects ferrule_engine 
 target_link_options(ferrule_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
 set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
+# onnxruntime-genai opens capi/libonnxruntime.so* in the package that stands for ONNX Runtime. A wheel cannot hold a link,
+# so this is an empty library that needs the module, whose symbols are then found through it.
+file(CONFIGURE OUTPUT empty.c CONTENT "")
+add_library(ferrule_python_abi MODULE ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+add_dependencies(ferrule_python_abi ferrule_python)
+target_link_options(ferrule_python_abi PRIVATE -L${package} LINKER:--no-as-needed -l:$<TARGET_FILE_NAME:ferrule_python>)
+set_target_properties(ferrule_python_abi PROPERTIES OUTPUT_NAME onnxruntime LIBRARY_OUTPUT_DIRECTORY ${package}/_abi/capi
+                                                    INSTALL_RPATH $ORIGIN/../.. BUILD_WITH_INSTALL_RPATH ON)
+
 if(SKBUILD)
   install(TARGETS ferrule_python LIBRARY DESTINATION ferrule COMPONENT python)
+  install(TARGETS ferrule_python_abi LIBRARY DESTINATION ferrule/_abi/capi COMPONENT python)
   # A wheel has no place for libferrule.so, so there the command holds the engine itself.
   get_target_property(command_libraries ferrule_cli LINK_LIBRARIES)
   list(TRANSFORM command_libraries REPLACE "^ferrule$" ferrule_engine)

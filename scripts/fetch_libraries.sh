@@ -13,7 +13,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-headers="libcli11-dev libhwy-dev libprotozero-dev libxxhash-dev nlohmann-json3-dev"
+headers="libcli11-dev libflatbuffers-dev libhwy-dev libprotozero-dev libxxhash-dev nlohmann-json3-dev"
 architecture=$(dpkg --print-architecture)
 toolchain=$project/cmake/toolchains/$target.cmake
 case $target in

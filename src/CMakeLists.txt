@@ -40,7 +40,7 @@ ferrule_layer(session ferrule_onnx ferrule_passes ferrule_cpu)
 set_source_files_properties(base/digest.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 # These plain kernels have no tuned twin. At -O2, g++ vectorises no loop whose length it does not know.
 set_source_files_properties(
-  base/convert.cpp ops/contrib/gather_quantized.cpp ops/generate/fill.cpp ops/ml/features.cpp ops/nn/rotary.cpp
+  base/convert.cpp ops/contrib/gather_quantized.cpp ops/generate/fill.cpp ops/ml/features.cpp ops/nn/linear_attention.cpp ops/nn/rotary.cpp
   ops/nn/stateful.cpp ops/tensor/select.cpp ops/text/unicode.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic> SKIP_PRECOMPILE_HEADERS ON)
 # Highway's small functions must be inlined, even in sanitizer builds, or the kernels crawl. Sums are rounded as written.
@@ -89,11 +89,9 @@ endif()
 
 add_subdirectory(ort)
 
-# Sanitizer builds do not optimise, so most of their time would go to parsing the standard library again for each file.
-if(FERRULE_SANITIZE)
-  target_precompile_headers(ferrule_base PRIVATE <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex>
-                            <optional> <ranges> <span> <stop_token> <unordered_map> <variant> <vector>)
-  foreach(layer graph ops onnx passes exec cpu wrap session ort_objects)
-    target_precompile_headers(ferrule_${layer} REUSE_FROM ferrule_base)
-  endforeach()
-endif()
+# Otherwise a third of the build would go to parsing the standard library again for each file.
+target_precompile_headers(ferrule_base PRIVATE <algorithm> <chrono> <cmath> <filesystem> <functional> <list> <map> <memory>
+                          <mutex> <optional> <ranges> <span> <stop_token> <unordered_map> <variant> <vector>)
+foreach(layer graph ops onnx passes exec cpu wrap session ort_objects)
+  target_precompile_headers(ferrule_${layer} REUSE_FROM ferrule_base)
+endforeach()

@@ -28,6 +28,7 @@ add_executable(engine_tests ${engine_sources})
 target_link_libraries(engine_tests PRIVATE test_support ferrule_engine GTest::gmock_main)
 # Optimising test code costs more build time than it saves.
 target_compile_options(engine_tests PRIVATE -O0)
+target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> <filesystem> <random> <ranges> <span> <stop_token>)
 add_test(NAME engine COMMAND engine_tests --gtest_brief=1)
 
 # Apart, so that ThreadSanitizer's build need not compile the others.

@@ -2,6 +2,7 @@
 
 from ferrule import _core, errors
 from ferrule import capi as capi
+from ferrule._adapters import AdapterFormat, LoraAdapter
 from ferrule._environment import (
     disable_telemetry_events,
     enable_telemetry_events,
@@ -36,11 +37,13 @@ from ferrule._wrap import wrap
 __version__ = _core.version()
 
 __all__ = [
+    "AdapterFormat",
     "ExecutionMode",
     "ExecutionOrder",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
+    "LoraAdapter",
     "ModelMetadata",
     "NodeArg",
     "OrtAllocatorType",

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from ferrule import _core, errors
+from ferrule._adapters import LoraAdapter
 from ferrule._ort_value import OrtValue
 
 
@@ -205,6 +206,7 @@ class RunOptions:
 
     _entries: dict[str, str] = _hidden(dict)
     _terminate: _Flag = _hidden(_Flag)
+    _adapters: tuple[_core.Adapter, ...] = _hidden(tuple)
 
     @property
     def terminate(self) -> bool:
@@ -221,13 +223,18 @@ class RunOptions:
     def get_run_config_entry(self, key: str) -> str:
         return _entry(self._entries, key)
 
-    def _engine_settings(self) -> tuple[_core.Stop, str, int, dict[str, str]]:
+    def add_active_adapter(self, adapter: LoraAdapter) -> None:
+        if not isinstance(adapter, LoraAdapter) or adapter._loaded is None:
+            raise TypeError(f"expected ferrule's LoraAdapter, after its Load, found {adapter!r}")
+        self._adapters += (adapter._loaded,)
+
+    def _engine_settings(self) -> "_core._RunSettings":
         """For to_settings in src/runs.cpp."""
         entries = {key: _text(value) for key, value in self._entries.items()} if self._entries else self._entries
-        return self._terminate.stop, str(self.logid), _log_level(self.log_severity_level), entries
+        return self._terminate.stop, str(self.logid), _log_level(self.log_severity_level), entries, self._adapters
 
 
-def run_settings(options: RunOptions | None) -> tuple[_core.Stop, str, int, dict[str, str]] | None:
+def run_settings(options: RunOptions | None) -> "_core._RunSettings | None":
     if options is None:
         return None
     if not isinstance(options, RunOptions):

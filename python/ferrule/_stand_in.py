@@ -1,12 +1,14 @@
 import importlib
 import importlib.machinery
 import importlib.util
+import os
 import sys
 import types
 import warnings
 from typing import Any
 
 import ferrule
+from ferrule import _core
 
 _NAME = "onnxruntime"
 _STATE = "ferrule.capi.onnxruntime_pybind11_state"
@@ -33,6 +35,8 @@ def replace_onnxruntime() -> None:
     imported = sys.modules.get(_NAME)
     if isinstance(imported, _StandIn):
         return
+    if "onnxruntime_genai" in sys.modules:
+        warnings.warn("onnxruntime_genai is already imported, and goes on using ONNX Runtime.", stacklevel=2)
     if imported is not None:
         warnings.warn("onnxruntime is already imported: the modules that imported it go on using it.", stacklevel=2)
     installed = getattr(imported, "__spec__", None) if imported else importlib.util.find_spec(_NAME)
@@ -42,11 +46,13 @@ def replace_onnxruntime() -> None:
     module = _StandIn(_NAME, ferrule.__doc__)
     spec = importlib.machinery.ModuleSpec(_NAME, None, origin=ferrule.__file__, is_package=True)
     # An installed ONNX Runtime's tools (quantization, transformers, datasets) are still found, and use ferrule.
-    spec.submodule_search_locations = list(installed and installed.submodule_search_locations or [])
+    folders = list(installed and installed.submodule_search_locations or [])
+    # onnxruntime-genai takes its C library from the first folder.
+    spec.submodule_search_locations = [os.path.join(os.path.dirname(_core.__file__), "_abi"), *folders]
     vars(module).update(
         {name: getattr(ferrule, name) for name in ferrule.__all__},
         __spec__=spec,
-        __path__=spec.submodule_search_locations,
+        __path__=folders,
         __file__=ferrule.__file__,
         __version__=ferrule.get_version_string(),
     )

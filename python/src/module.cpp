@@ -1,6 +1,7 @@
 // ferrule._core: the native half of the package. ferrule/_core.pyi describes it.
 #include <nanobind/nanobind.h>
 
+#include "adapters.h"
 #include "ferrule/error.h"
 #include "ferrule/wrap.h"
 #include "gil.h"
@@ -67,6 +68,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
 
+  add_adapters(module);
   add_sessions(module);
   module.def("unpack", unpack);
   module.def("pack_into", pack_into);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "adapters.h"
 #include "gil.h"
 #include "ort/config.h"
 #include "ort/run.h"
@@ -22,6 +23,8 @@ ort::RunSettings to_settings(nb::handle given) {
   for (const auto [key, value] : nb::cast<nb::dict>(parts[3])) {
     ort::apply_entry(settings, from_text(key), from_text(value));
   }
+  for (const nb::handle adapter : nb::cast<nb::tuple>(parts[4]))
+    settings.adapters.push_back(nb::cast<const PythonAdapter&>(adapter).object);
   return settings;
 }
 

@@ -26,9 +26,10 @@ void rewrite(Graph& graph, const Machine& machine, bool joins_nodes) {
 
 Tuned tuned_operator(const Node& node, const Lowering& lowering) {
   for (const auto tune :
-       {tune_product, tune_separable, tune_chain, tune_attention, tune_gather, tune_recurrent, tune_strided_product,
-        tune_planar_convolution, tune_sampling, tune_movement, tune_moments, tune_normalization, tune_pool,
-        tune_quantization, tune_resize, tune_ranking, tune_reduce, tune_softmax}) {
+       {tune_product,          tune_separable, tune_chain,     tune_attention,       tune_experts,
+        tune_linear_attention, tune_gather,    tune_recurrent, tune_strided_product, tune_planar_convolution,
+        tune_sampling,         tune_movement,  tune_moments,   tune_normalization,   tune_pool,
+        tune_quantization,     tune_resize,    tune_ranking,   tune_reduce,          tune_softmax}) {
     if (Tuned op = tune(node, lowering)) return op;
   }
   return tune_vector_model(node, lowering);

@@ -38,6 +38,8 @@ Machine::Machine(kernels::Features allowed, Precision wanted)
   using enum kernels::Operands;
   for (const kernels::ProductKernel& kernel : kernels::product_kernels(features)) {
     const auto* const* table = std::get_if<const kernels::LowPrecisionKernels*>(&kernel.table);
+    if (precision != Precision::Exact && kernel.operands == RoundedRows)
+      rounded_blocks = std::get<const kernels::RoundedBlockKernels*>(kernel.table);
     if (precision == Precision::Default && kernel.operands == SplitBFloat16) split = *table;
     if (precision == Precision::Default && kernel.operands == SplitFloat16Weights) split_float16 = *table;
     if (precision == Precision::Fast && (kernel.operands == ScaledInt16 || kernel.operands == BFloat16)) {

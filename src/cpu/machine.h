@@ -14,6 +14,7 @@ struct IntegerKernels;
 struct PictureKernels;
 struct PoolKernels;
 struct ReductionKernels;
+struct RoundedBlockKernels;
 struct RowKernels;
 struct WinogradKernels;
 }  // namespace ferrule::kernels
@@ -43,6 +44,7 @@ struct Machine {
   const kernels::LowPrecisionKernels* fast = nullptr;
   const kernels::LowPrecisionKernels* split = nullptr;
   const kernels::LowPrecisionKernels* split_float16 = nullptr;
+  const kernels::RoundedBlockKernels* rounded_blocks = nullptr;
   // Winograd's method multiplies the error of rounding by about five, which only int16 has to spare.
   bool is_fast_fine_enough_for_winograd = false;
 

@@ -99,26 +99,40 @@ void Frame::run(const RunMonitor& monitor) {
   is_running_ = false;
 }
 
-void* Frame::take_destination(const Segment::Allocation& allocation) {
-  if (allocation.output >= destinations_.size() || !destinations_[allocation.output]) return nullptr;
-  const Destination& offer = *destinations_[allocation.output];
-  const TensorView& result = allocation.slot->operand.view;
-  if (offer.tensor.dtype != result.dtype || offer.tensor.size() != result.size()) return nullptr;
-  const auto is_allowed = [&](const Segment::Overwritable& over) {
-    return over.input == offer.input && (over.is_update || !offer.is_for_updates_only);
-  };
-  if (offer.input && std::ranges::none_of(allocation.overwritable, is_allowed)) return nullptr;
-  return std::exchange(destinations_[allocation.output], std::nullopt)->tensor.memory;
+const Frame::Destination* Frame::offer_for(const Segment::Allocation& allocation) const {
+  const bool is_bound = allocation.output < destinations_.size() && destinations_[allocation.output];
+  return is_bound ? &*destinations_[allocation.output] : nullptr;
+}
+
+void Frame::allocate(const Segment& segment) {
+  bool all_fit = true;
+  bool updates = false;
+  for (const Segment::Allocation& allocation : segment.allocations) {
+    const Destination* offer = offer_for(allocation);
+    if (offer == nullptr) continue;
+    const TensorView& result = allocation.slot->operand.view;
+    all_fit &= offer->tensor.dtype == result.dtype && offer->tensor.size() == result.size();
+    for (const Segment::Overwritable& over : allocation.overwritable)
+      updates |= over.is_update && over.input == offer->input;
+  }
+  for (const Segment::Allocation& allocation : segment.allocations) {
+    // One tensor that does not fit will fail the run, which must then have changed no cache.
+    const Destination* offer = all_fit ? offer_for(allocation) : nullptr;
+    const auto is_allowed = [&](const Segment::Overwritable& over) {
+      return over.input == offer->input && (over.is_update || !offer->is_for_updates_only);
+    };
+    const bool takes = offer != nullptr && (offer->input ? std::ranges::any_of(allocation.overwritable, is_allowed)
+                                                         : updates || !offer->is_for_updates_only);
+    SlotState& slot = *allocation.slot;
+    slot.owner = takes ? nullptr : allocate_buffer(slot.operand.view.byte_size());
+    slot.operand.view.memory = takes ? offer->tensor.memory : slot.owner.get();
+    if (takes) destinations_[allocation.output].reset();
+  }
 }
 
 void Frame::run_segment(const Segment& segment, const RunMonitor& monitor) {
   std::byte* arena = arena_.reserve(segment.arena_bytes);
-  for (const Segment::Allocation& allocation : segment.allocations) {
-    SlotState& slot = *allocation.slot;
-    void* destination = take_destination(allocation);
-    slot.owner = destination == nullptr ? allocate_buffer(slot.operand.view.byte_size()) : nullptr;
-    slot.operand.view.memory = destination == nullptr ? slot.owner.get() : destination;
-  }
+  allocate(segment);
   for (const auto& [slot, base, offset] : segment.addresses) {
     slot->operand.view.memory = (base != nullptr ? base->operand.view.bytes() : arena) + offset;
   }

@@ -32,7 +32,8 @@ class Frame {
   struct Destination {
     TensorView tensor;
     std::optional<size_t> input{};
-    // If set, only an operator that updates that input may write there.
+    // If set, only an operator that updates that input may write there. Without an input, any step may, but only in a
+    // run that makes such an update.
     bool is_for_updates_only = false;
   };
   // It is an offer, which lasts until finish. Compare output(index).memory to see whether a step took it.
@@ -55,8 +56,10 @@ class Frame {
 
  private:
   void run_segment(const Segment& segment, const RunMonitor& monitor);
-  // The memory of the caller's tensor for this allocation, or null. Each is given out once in a run.
-  void* take_destination(const Segment::Allocation& allocation);
+  // The offer for this allocation's output, if there is one.
+  const Destination* offer_for(const Segment::Allocation& allocation) const;
+  // Gives the segment's allocations the caller's tensors where it can. Each is given out once in a run.
+  void allocate(const Segment& segment);
   void run_task(const Segment::Task& task, std::byte* arena);
   void run_dynamic_step(size_t index, const RunMonitor& monitor);
 

@@ -204,6 +204,7 @@ class GraphCopier {
   void copy(const Graph& from, Graph& to) {
     to.name = from.name;
     to.declared_outputs = from.declared_outputs;
+    to.declared_inputs = from.declared_inputs;
     for (const EdgePtr& input : from.inputs()) copies_[input.get()] = to.add_input(input->name, input->fact);
     for (const Node& node : from.nodes()) {
       if (!node.is_removed()) copy(node, to);

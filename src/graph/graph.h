@@ -136,12 +136,15 @@ class Graph {
   std::string name;
   // What a loop's body says of its outputs, if anything. It counts only where no turn is made, and no Fact tells.
   std::vector<Type> declared_outputs;
+  // What a subgraph says of its inputs. A search makes its decoder's first caches from that.
+  std::vector<Type> declared_inputs;
 
   explicit Graph(Node* owner = nullptr) : owner_(owner), result_(*this, {.op_type = "Return", .domain = "ferrule"}) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
   ~Graph();
 
+  Type declared_input(size_t index) const { return index < declared_inputs.size() ? declared_inputs[index] : Type(); }
   Type declared_output(size_t index) const {
     return index < declared_outputs.size() ? declared_outputs[index] : Type();
   }

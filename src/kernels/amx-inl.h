@@ -59,6 +59,10 @@ class AmxUnit {
   HWY_INLINE void multiply_bytes() {
     asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kRows), "i"(kWeights));
   }
+  template <int kSums, int kRows, int kWeights>
+  HWY_INLINE void multiply_signed_rows() {
+    asm volatile("tdpbsud %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kRows), "i"(kWeights));
+  }
 };
 
 #else

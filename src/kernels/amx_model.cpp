@@ -57,14 +57,18 @@ void AmxModel::add_bfloat16_products(const Tile& rows, const Tile& weights, Tile
   sums = std::bit_cast<Tile>(totals);
 }
 
-void AmxModel::add_byte_products(const Tile& rows, const Tile& weights, Tile& sums) {
+void AmxModel::add_byte_products(const Tile& rows, const Tile& weights, bool has_signed_rows, Tile& sums) {
   const auto a = std::bit_cast<Rows<std::uint8_t>>(rows);
-  const auto b = std::bit_cast<Rows<std::int8_t>>(weights);
+  const auto b = std::bit_cast<Rows<std::uint8_t>>(weights);
+  const auto number = [](std::uint8_t byte, bool is_signed) {
+    return is_signed && byte >= 128 ? byte - 256 : int{byte};
+  };
   auto totals = std::bit_cast<Rows<std::uint32_t>>(sums);
   for (size_t m = 0; m < totals.size(); ++m) {
     for (size_t k = 0; k < b.size(); ++k) {
       for (size_t i = 0; i < b[k].size(); ++i) {
-        totals[m][i / 4] += static_cast<std::uint32_t>(a[m][4 * k + i % 4] * b[k][i]);
+        totals[m][i / 4] += static_cast<std::uint32_t>(number(a[m][4 * k + i % 4], has_signed_rows) *
+                                                       number(b[k][i], !has_signed_rows));
       }
     }
   }

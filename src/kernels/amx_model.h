@@ -39,7 +39,13 @@ class AmxModel {
   template <int kSums, int kRows, int kWeights>
   void multiply_bytes() {
     static_assert(kSums != kRows && kSums != kWeights && kRows != kWeights);
-    add_byte_products(tile<kRows>(), tile<kWeights>(), tile<kSums>());
+    add_byte_products(tile<kRows>(), tile<kWeights>(), false, tile<kSums>());
+  }
+  // The same for signed rows and unsigned weights.
+  template <int kSums, int kRows, int kWeights>
+  void multiply_signed_rows() {
+    static_assert(kSums != kRows && kSums != kWeights && kRows != kWeights);
+    add_byte_products(tile<kRows>(), tile<kWeights>(), true, tile<kSums>());
   }
 
  private:
@@ -55,7 +61,7 @@ class AmxModel {
 
   static void copy_rows(const void* from, int64_t from_stride, void* to, int64_t to_stride);
   static void add_bfloat16_products(const Tile& rows, const Tile& weights, Tile& sums);
-  static void add_byte_products(const Tile& rows, const Tile& weights, Tile& sums);
+  static void add_byte_products(const Tile& rows, const Tile& weights, bool has_signed_rows, Tile& sums);
 
   Tile tiles_[8]{};
 };

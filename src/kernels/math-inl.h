@@ -89,13 +89,13 @@ HWY_INLINE Vec times_sigmoid(Vec x, Vec exponent) {
   return hn::Div(x, hn::Add(exp2_bounded(at_most(at_least(exponent, splat(-127.0F)), splat(128.0F))), splat(1.0F)));
 }
 
-// Relative error 4e-7. Near 0 the quotient would cancel, so a polynomial takes over.
+// Relative error 4e-7. The quotient passes 1 near 9, where the function rounds to that.
 HWY_INLINE Vec tanh(Vec x) {
+  x = at_most(at_least(x, splat(-11.0F)), splat(11.0F));
   const Vec square = hn::Mul(x, x);
-  const Vec series = polynomial(square, -0.00590586519F, 0.020805382F, -0.0537866829F, 0.133319582F, -0.333332993F);
-  const Vec e = exp_bounded(hn::Mul(hn::Abs(x), splat(-2.0F)));
-  const Vec far = hn::CopySignToAbs(hn::Div(hn::Sub(splat(1.0F), e), hn::Add(splat(1.0F), e)), x);
-  return hn::IfThenElse(hn::Lt(square, splat(0.36F)), hn::MulAdd(hn::Mul(series, square), x, x), far);
+  const Vec above = polynomial(square, 1.43330325e-08F, 2.12993909e-05F, 0.00353707885F, 0.134158596F, 1.0F);
+  const Vec below = polynomial(square, 8.17189175e-07F, 0.000335377292F, 0.026034493F, 0.467491865F, 1.0F);
+  return at_most(at_least(hn::Div(hn::Mul(x, above), below), splat(-1.0F)), splat(1.0F));
 }
 
 // Relative error 3e-7. From 1 on it is 1 - 2^p, where p fits log2(erfc).

@@ -31,9 +31,28 @@ std::vector<ProductKernel> low_precision_kernels() {
   return kernels;
 }
 
+std::vector<ProductKernel> rounded_row_kernels() {
+  constexpr Features kWide = kAvx2 | kAvx512;
+  using enum RoundedMethod;
+  std::vector<ProductKernel> kernels;
+  for (const auto& [features, method] : {std::pair{kDotProduct, Dot},
+                                         {kAvx2, Pairs},
+                                         {kAvx2 | kAvxVnni, Dot},
+                                         {kWide, Pairs},
+                                         {kWide | kAvx512Vnni, Dot},
+                                         {kWide | kAvx512Vnni | kAmx, Amx},
+                                         {kAvx2 | kAmxModel, AmxModel},
+                                         {kWide | kAmxModel, AmxModel}}) {
+    kernels.push_back(
+        {features, Operands::RoundedRows, ErrorClass::Int8, rounded_block_kernels(widest_isa(features), method)});
+  }
+  return kernels;
+}
+
 }  // namespace
 
 int64_t ProductKernel::tile_rows() const {
+  if (const auto* const* rounded = std::get_if<const RoundedBlockKernels*>(&table)) return (*rounded)->tile_rows;
   const auto* const* own = std::get_if<const LowPrecisionKernels*>(&table);
   return own != nullptr ? (*own)->tile_rows : gemm_kernels(widest_isa(features)).tile_rows;
 }
@@ -44,8 +63,8 @@ int64_t ProductKernel::panel_width() const {
 }
 
 std::string ProductKernel::name() const {
-  constexpr std::array kOperandNames{"float32", "float16", "bfloat16", "int8",   "4bit",
-                                     "8bit",    "int16",   "bf16",     "3xbf16", "3xbf16_float16"};
+  constexpr std::array kOperandNames{"float32",      "float16", "bfloat16", "int8",   "4bit",          "8bit",
+                                     "rounded_rows", "int16",   "bf16",     "3xbf16", "3xbf16_float16"};
   const std::string operand_name = kOperandNames.at(static_cast<size_t>(operands));
   if ((features & kAmx) != 0) return "amx_" + operand_name;
   const char* extension = (features & kAmxModel) != 0                  ? "_amx_model_"
@@ -71,6 +90,7 @@ std::vector<ProductKernel> product_kernels(Features features) {
                                   });
   }
   std::ranges::copy(low_precision_kernels(), std::back_inserter(kernels));
+  std::ranges::copy(rounded_row_kernels(), std::back_inserter(kernels));
   std::erase_if(kernels, [&](const ProductKernel& kernel) { return (kernel.features & ~features) != 0; });
   return kernels;
 }

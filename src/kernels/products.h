@@ -20,6 +20,7 @@ enum class Operands {
   Bytes,
   FourBitWeights,
   EightBitWeights,
+  RoundedRows,  // with weights of 2, 4 or 8 bits
   // These are made of floats: see low_precision.h.
   ScaledInt16,
   BFloat16,
@@ -33,6 +34,7 @@ enum class ErrorClass {
   Split,     // about ten times that
   Int16,     // about a tenth of the next
   BFloat16,  // that of rounding both operands to bfloat16
+  Int8,      // that of rounding the rows to bytes, in runs of 32
 };
 
 struct ProductKernel {
@@ -40,7 +42,9 @@ struct ProductKernel {
   Operands operands;
   ErrorClass error;
   // The type of the table tells the packing: PackedMatrix, ByteMatrix or BlockMatrix.
-  std::variant<const GemmKernels*, const IntegerKernels*, const BlockKernels*, const LowPrecisionKernels*> table;
+  std::variant<const GemmKernels*, const IntegerKernels*, const BlockKernels*, const RoundedBlockKernels*,
+               const LowPrecisionKernels*>
+      table;
 
   // The tile of sums that stays in registers.
   int64_t tile_rows() const;

@@ -41,8 +41,10 @@ HWY_INLINE void compare_tile(const SimilarityJob& job, int64_t row, int64_t colu
     FERRULE_UNROLL for (int i = 0; i < kRows * kPanels; ++i) {
       const int64_t start = column + i % kPanels * kLanes;
       float* to = job.results + (row + i / kPanels) * job.vector_count + start;
-      const Partial access{HWY_MIN(kLanes, job.vector_count - start)};
-      access.store(first == 0 ? sums[i] : hn::Add(sums[i], access.load(to)), to);
+      const auto store = [&](auto access) FERRULE_INLINE {
+        access.store(first == 0 ? sums[i] : hn::Add(sums[i], access.load(to)), to);
+      };
+      start + kLanes <= job.vector_count ? store(Whole()) : store(Partial{job.vector_count - start});
     }
   }
 }

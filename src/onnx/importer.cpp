@@ -231,6 +231,7 @@ class Importer {
       if (edge) continue;
       const Type type = declared_type(input);
       edge = graph.add_input(input.name, Fact::of_type(without_shapes(type)));
+      graph.declared_inputs.push_back(type);
       // A Loop gives the turn's number and the condition as scalars, or as lists of one to a body that asks for that.
       const bool is_control = graph.owner()->is("Loop") && graph.inputs().size() <= 2;
       if (is_control && type.shape().size() == 1) edge->fact.dims = Dims{1};

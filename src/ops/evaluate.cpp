@@ -24,20 +24,23 @@ bool is_open(const TensorView& output) {
   return output.memory == nullptr;
 }
 
-void run_widened(const Operator& op, const Call& call) {
+void run_widened(const OperatorSpec& spec, const Operator& op, const Call& call) {
   std::vector<Operand> operands(call.input_count() + call.output_count());
   std::vector<const Operand*> inputs(call.input_count());
   std::vector<Operand*> outputs;
   for (size_t index = 0; index < call.input_count(); ++index) {
     if (!call.has_input(index)) continue;
-    const bool widens = is_half(call.input(index));
+    const bool widens = is_half(call.input(index)) && !is_cache(spec, op, index);
     if (widens) operands[index].hold(converted(call.input(index), DType::Float32));
     inputs[index] = widens ? &operands[index] : &call.operand(index);
   }
   for (size_t index = 0; index < call.output_count(); ++index) {
     Operand& wide = operands[call.input_count() + index];
     wide.view = call.output(index);
-    if (is_half(wide.view) && !is_open(wide.view)) wide.hold(allocate_tensor(DType::Float32, wide.view.shape));
+    const size_t source = op.updated_input(index).value_or(SIZE_MAX);
+    const bool stays = call.has_input(source) && is_cache(spec, op, source);
+    if (is_half(wide.view) && !is_open(wide.view) && !stays)
+      wide.hold(allocate_tensor(DType::Float32, wide.view.shape));
     outputs.push_back(&wide);
   }
   op.run(Call(inputs, outputs, call.workers()));
@@ -46,13 +49,20 @@ void run_widened(const Operator& op, const Call& call) {
     const Operand& wide = *outputs[index];
     if (is_open(output)) {
       call.set_output(index, is_half(output) ? Value(converted(wide.view, output.dtype)) : wide.value);
-    } else if (is_half(output)) {
+    } else if (wide.view.dtype != output.dtype) {
       convert(wide.view, output);
     }
   }
 }
 
 }  // namespace
+
+bool is_cache(const OperatorSpec& spec, const Operator& op, size_t input) {
+  for (size_t output = 0; spec.has(kKeepsCaches) && output < spec.outputs.most; ++output) {
+    if (op.updated_input(output) == input) return true;
+  }
+  return false;
+}
 
 void apply_rule(const OperatorSpec& spec, const Operator& op, std::span<const Fact* const> inputs,
                 std::span<Fact> outputs) {
@@ -75,7 +85,7 @@ void run_plain(const OperatorSpec& spec, const Operator& op, const Call& call) {
     has_work |= is_open(call.output(index)) || call.output(index).size() > 0;
   }
   if (!has_work) return;
-  if (spec.has(kWidenHalves) && has_halves(call)) return run_widened(op, call);
+  if (spec.has(kWidenHalves) && has_halves(call)) return run_widened(spec, op, call);
   op.run(call);
 }
 

@@ -8,6 +8,9 @@
 
 namespace ferrule {
 
+// See kKeepsCaches.
+bool is_cache(const OperatorSpec& spec, const Operator& op, size_t input);
+
 // Runs as much of the rule as the inputs allow. An omitted input is null. `outputs` start out knowing nothing.
 void apply_rule(const OperatorSpec& spec, const Operator& op, std::span<const Fact* const> inputs,
                 std::span<Fact> outputs);

@@ -49,6 +49,7 @@ OperatorFamily attention_operators();
 OperatorFamily convolution_operators();
 OperatorFamily deformable_operators();
 OperatorFamily flex_attention_operators();
+OperatorFamily linear_attention_operators();
 OperatorFamily loss_operators();
 OperatorFamily normalization_operators();
 OperatorFamily pooling_operators();
@@ -69,6 +70,10 @@ OperatorFamily recurrent_operators();
 OperatorFamily cumulative_operators();
 OperatorFamily ranking_operators();
 OperatorFamily reduce_operators();
+
+// search
+OperatorFamily search_operators();
+OperatorFamily search_step_operators();
 
 // sequence
 OperatorFamily optional_operators();
@@ -103,13 +108,17 @@ OperatorFamily optimizer_operators();
 
 namespace contrib {
 OperatorFamily attention_operators();
+OperatorFamily bnb4_operators();
+OperatorFamily cached_attention_operators();
 OperatorFamily decoder_operators();
+OperatorFamily expert_operators();
 OperatorFamily fused_operators();
 OperatorFamily gather_quantized_operators();
 OperatorFamily integer_product_operators();
 OperatorFamily matmul_nbits_operators();
 OperatorFamily normalization_operators();
 OperatorFamily qlinear_operators();
+OperatorFamily stateful_operators();
 }  // namespace contrib
 
 }  // namespace ferrule

@@ -40,6 +40,8 @@ enum Traits : unsigned {
   kAnyKind = 1U << 3U,
   // infer_shapes is called even where an input's rank is unknown.
   kAnyRank = 1U << 4U,
+  // With kWidenHalves: an input that the operator updates keeps its type, and so does the output that it becomes.
+  kKeepsCaches = 1U << 5U,
 };
 
 constexpr Traits operator|(Traits a, Traits b) {

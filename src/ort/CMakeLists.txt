@@ -4,7 +4,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(ferrule_ort_objects OBJECT ${sources})
 target_include_directories(ferrule_ort_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ferrule_ort_objects PRIVATE json_headers)
+target_link_libraries(ferrule_ort_objects PRIVATE flatbuffers_headers json_headers)
 
 add_library(ferrule_ort SHARED $<TARGET_OBJECTS:ferrule_ort_objects>)
 target_link_libraries(ferrule_ort PRIVATE ferrule_engine)

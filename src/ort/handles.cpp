@@ -112,7 +112,8 @@ std::string name_of(HandleKind kind) {
                                                                                           "SequenceTypeInfo",
                                                                                           "MapTypeInfo",
                                                                                           "OptionalTypeInfo",
-                                                                                          "KeyValuePairs"};
+                                                                                          "KeyValuePairs",
+                                                                                          "LoraAdapter"};
   return std::string("Ort") + kNames[static_cast<size_t>(kind) - kFirst];
 }
 

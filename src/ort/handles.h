@@ -32,6 +32,7 @@ enum class HandleKind : std::uint8_t {
   MapTypeInfo,
   OptionalTypeInfo,
   KeyValuePairs,
+  LoraAdapter,
   End,
 };
 

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "ort/adapter.h"
 #include "ort/config.h"
 #include "ort/env.h"
 #include "ort/value.h"
@@ -251,6 +252,11 @@ void CreateRunOptions(OrtRunOptions** out) {
 
 void ReleaseRunOptions(OrtRunOptions* options) {
   release<RunOptionsObject>(options);
+}
+
+void RunOptionsAddActiveLoraAdapter(OrtRunOptions* options, const OrtLoraAdapter* adapter) {
+  std::shared_ptr<const Adapter> shared = Pin<Adapter>(adapter).share();
+  OptionsOfRun(options)->adapters.push_back(std::move(shared));
 }
 
 void RunOptionsSetTerminate(OrtRunOptions* options) {

@@ -11,6 +11,7 @@
 
 namespace ferrule::ort {
 
+struct Adapter;
 struct ValueObject;
 
 struct SessionSettings {
@@ -44,6 +45,7 @@ struct RunSettings {
   std::optional<std::string> profile_prefix;
   std::optional<bool> writes_in_place;  // unset, the session's setting counts
   std::function<bool()> should_stop;    // see RunOptions; Python looks for signals there
+  std::vector<std::shared_ptr<const Adapter>> adapters;
 };
 
 RunSettings settings_of(const OrtRunOptions* handle);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ferrule/error.h"
+#include "ort/adapter.h"
 #include "ort/status.h"
 
 namespace ferrule::ort {
@@ -67,6 +68,14 @@ Arguments arguments(const char* const* names, const OrtValue* const* values, siz
 
 void run(SessionObject& session, const RunSettings& settings, std::span<const NamedValue> inputs,
          std::span<NamedValue> outputs) {
+  std::vector<NamedValue> adapted;
+  if (!settings.adapters.empty()) {
+    adapted.assign(inputs.begin(), inputs.end());
+    for (const std::shared_ptr<const Adapter>& adapter : settings.adapters) {
+      for (const auto& [name, tensor] : adapter->parameters) adapted.push_back({name, tensor.tensor()});
+    }
+    inputs = adapted;
+  }
   const RunOptions options{.stop = settings.stop,
                            .should_stop = settings.should_stop,
                            .write_in_place = settings.writes_in_place.value_or(session.writes_in_place)};

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ops/evaluate.h"
 #include "passes/edit.h"
 #include "passes/passes.h"
 
@@ -33,7 +34,7 @@ bool selects(const Node& node) {
 
 // Whether it gives elements of its inputs, which works as well in either form.
 bool moves(const Node& node) {
-  return is_view(node) || selects(node) || node.is("AppendToCache", kInternalDomain) ||
+  return is_view(node) || selects(node) ||
          is_one_of(node, {"CenterCropPad", "Concat", "DepthToSpace", "Dropout", "Expand", "OneHot", "Pad",
                           "ReverseSequence", "Scatter", "ScatterElements", "ScatterND", "SpaceToDepth", "TensorScatter",
                           "Tile", "Transpose", "Trilu", "Where"});
@@ -58,7 +59,7 @@ bool transposes_weights(const Node& node) {
 
 // The positions of Attention's operands.
 namespace attention {
-enum : size_t { kQuery = 0, kKey = 1, kValue = 2, kMask = 3, kPastKey = 4, kPastValue = 5 };
+enum : size_t { kQuery = 0, kKey = 1, kValue = 2, kMask = 3, kPastKey = 4, kPastValue = 5, kKeyCounts = 6 };
 enum : size_t { kResult = 0, kPresentKey = 1, kScores = 3 };
 }  // namespace attention
 
@@ -84,6 +85,9 @@ class Widener {
       if (updates_cache(*node)) {
         needed_narrow_.insert({node->input(attention::kPastKey).get(), node->input(attention::kPastValue).get()});
       }
+      for (size_t index = 0; node->op && index < node->inputs().size(); ++index) {
+        if (is_cache(*node->spec, *node->op, index)) needed_narrow_.insert(node->input(index).get());
+      }
       const bool passes_on =
           moves(*node) || (is_cast(*node) && node->input(0)->fact.dtype == node->output()->fact.dtype);
       const bool takes_either = computes(*node) || is_cast(*node) || reads_only_shape(*node);
@@ -101,6 +105,12 @@ class Widener {
     return node.is("Attention") && is_narrow(node.input(attention::kPastKey)) &&
            is_narrow(node.input(attention::kPastValue)) && node.outputs().size() > attention::kPresentKey &&
            needed_narrow_.contains(node.output(attention::kPresentKey).get());
+  }
+
+  // Widening all of a cache that is only partly filled would cost its capacity.
+  static bool reads_cache(const Node& node) {
+    return node.is("Attention") && node.input(attention::kKeyCounts) && is_narrow(node.input(attention::kKey)) &&
+           is_narrow(node.input(attention::kValue));
   }
 
   void widen(Graph& graph) {
@@ -123,7 +133,7 @@ class Widener {
     }
     if (is_cast(node)) return widen_cast(node);
     if (reads_only_shape(node)) return;
-    if (updates_cache(node)) return keep_cache_narrow(node);
+    if (updates_cache(node) || reads_cache(node)) return keep_cache_narrow(node);
     if (moves(node) ? moves_wide(node) : computes(node)) return widen_operands(node);
     narrow_inputs(node);
   }
@@ -192,7 +202,7 @@ class Widener {
     }
     std::vector<const Fact*> inputs;
     for (size_t index = 0; index < node.inputs().size(); ++index) {
-      widen_input(node, index);
+      if (!is_cache(*node.spec, *node.op, index)) widen_input(node, index);
       inputs.push_back(node.input(index) ? &node.input(index)->fact : nullptr);
     }
     // An output whose type an attribute gives stays narrow.

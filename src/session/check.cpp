@@ -38,6 +38,11 @@ void seed_random_nodes(Graph& graph) {
   });
 }
 
+// The rounding that accuracy_level allows happens inside a product, where no cut could tell it from a fault.
+void keep_rows_exact(Graph& graph) {
+  for_each_node(graph, [](Node& node) { node.attributes.erase("accuracy_level"); });
+}
+
 // Whether its first output is rounded to steps.
 bool quantizes(const Node& node) {
   const std::string& type = node.op_type;
@@ -58,6 +63,7 @@ class Checker {
     const auto is_override = [&](const NamedValue& input) { return model_.defaults.contains(input.name); };
     if (std::ranges::none_of(inputs, is_override)) fix_defaults(model_);
     model_.graph->sweep();
+    keep_rows_exact(*model_.graph);
     nodes_ = nodes_of(*model_.graph);
     for (size_t position = 0; position < nodes_.size(); ++position) positions_[nodes_[position]] = position;
   }

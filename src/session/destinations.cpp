@@ -55,7 +55,7 @@ void bind_destinations(Workspace& workspace, std::span<const NamedValue> outputs
       }
     }
     // The tensor itself is one of the others.
-    if (others > 1 || (!input && !write_in_place)) continue;
+    if (others > 1) continue;
     workspace.frame.bind_output(workspace.requested[position], {tensor, input, !write_in_place});
   }
 }

@@ -46,6 +46,11 @@ size_t weight_bytes(Graph& graph) {
   return bytes;
 }
 
+// An empty default is a place for a LoRA adapter's weights. It is there to be overridden, and costs a run nothing.
+bool has_defaults_to_fold(const Model& model) {
+  return std::ranges::any_of(model.defaults, [](const auto& entry) { return entry.second.size() > 0; });
+}
+
 Model copy_of_model(const Model& model) {
   Model copy{.info = model.info, .defaults = model.defaults};
   copy_graph(*model.graph, *copy.graph);
@@ -60,6 +65,7 @@ Variants::Variants(Model model, const SessionOptions& options, const Signature& 
       outputs_(outputs),
       workers_(workers),
       optimizes_(options.optimize),
+      folds_defaults_(optimizes_ && has_defaults_to_fold(model)),
       later_options_{.precision = chosen_precision(options.precision), .rewrite = options.rewrite} {
   for (size_t index = 0; index < inputs.size(); ++index) {
     const EdgePtr& input = model.graph->inputs()[index];
@@ -70,8 +76,7 @@ Variants::Variants(Model model, const SessionOptions& options, const Signature& 
       scalars_.push_back(index);
     }
   }
-  if ((optimizes_ && !model.defaults.empty()) ||
-      (!scalars_.empty() && weight_bytes(*model.graph) <= kMostBytesKeptForScalars)) {
+  if (folds_defaults_ || (!scalars_.empty() && weight_bytes(*model.graph) <= kMostBytesKeptForScalars)) {
     // First, so that the two share one copy.
     load_weights(model);
     original_ = copy_of_model(model);
@@ -87,7 +92,7 @@ Variants::~Variants() {
 
 std::unique_ptr<Runner> Variants::make_runner(Model& model, bool overrides_defaults,
                                               const SessionOptions& options) const {
-  if (optimizes_ && !overrides_defaults) fix_defaults(model);
+  if (folds_defaults_ && !overrides_defaults) fix_defaults(model);
   if (optimizes_) optimize(*model.graph, options, workers_);
   return std::make_unique<Runner>(model, inputs_, outputs_, workers_);
 }
@@ -107,7 +112,7 @@ void Variants::free_idle_frames() noexcept {
 }
 
 bool Variants::overrides_a_default(std::span<const NamedValue> inputs) const {
-  return optimizes_ && std::ranges::any_of(inputs, [&](const NamedValue& input) {
+  return folds_defaults_ && std::ranges::any_of(inputs, [&](const NamedValue& input) {
            return input.value.kind() != Kind::None && original_->defaults.contains(input.name);
          });
 }

@@ -56,6 +56,7 @@ class Variants {
   const Signature& outputs_;
   Workers& workers_;
   const bool optimizes_;
+  const bool folds_defaults_;
   // Those of the options that still count when a run compiles a variant.
   const SessionOptions later_options_;
   List<ValueInfo> described_outputs_;

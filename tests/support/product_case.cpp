@@ -42,6 +42,14 @@ ProductCase product_case(Operands operands, int64_t rows, int64_t depth, int64_t
       b = add("DequantizeLinear", {weights(40, DType::Int8), scalar_edge(1.0F)});
       step = "int8 matmul";
       break;
+    case Operands::RoundedRows: {
+      const std::vector inputs{a, Edge::constant(noise({columns, depth / 32, 16}, 255, DType::UInt8)),
+                               Edge::constant(noise({columns, depth / 32}, 1, DType::Float32))};
+      const Attributes attributes{
+          {"K", depth}, {"N", columns}, {"block_size", int64_t{32}}, {"accuracy_level", int64_t{4}}};
+      model.output("y", add.node("MatMulNBits", inputs, attributes, 1, kMicrosoftDomain).output());
+      return {model.bytes(), {{"x", x}}, "n-bit matmul"};
+    }
     case Operands::FourBitWeights:
     case Operands::EightBitWeights:
       b = add("DequantizeLinear",
@@ -62,6 +70,7 @@ double error_bound(kernels::ErrorClass error) {
     case kernels::ErrorClass::Split: return 1e-5;
     case kernels::ErrorClass::Int16: return 4e-4;
     case kernels::ErrorClass::BFloat16: return 4e-3;
+    case kernels::ErrorClass::Int8: return 8e-3;
   }
   return 0;
 }

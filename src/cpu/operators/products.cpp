@@ -138,10 +138,13 @@ OperatorFamily product_operators() {
        .input_names = inputs},
       // Weights are `packed` as MatMulNBits has them, or are an element each, as DequantizeLinear has them: in `rows`
       // of [depth, columns], or in `columns` of [columns, depth]. Scales and zero points are laid out likewise.
+      // `fp4` and `nf4` are MatMulBnb4's. With rounds_rows the input may be rounded to bytes.
       {.name = kNBitDense,
        .inputs = {2, 6},
        .make = make<Dense>,
-       .attributes = {kActivation, "depth:int! columns:int! bits:int! block_size:int! layout:packed|rows|columns!"},
+       .attributes = {kActivation,
+                      "depth:int! columns:int! bits:int! block_size:int! layout:packed|rows|columns|fp4|nf4!",
+                      "rounds_rows:flag=0"},
        .input_names = inputs},
       {.name = kNhwcConv,
        .inputs = {2, 4},

@@ -135,7 +135,7 @@ Rewrites canonical_rewrites() {
       {op_where(sums_several, {}), passes::always, add_sums, "Sum as Adds"},
       {op_where(converts_a_list, {constant()}), passes::always, fold_root, "constant bias", kNotFoldable},
   };
-  for (const auto part : {integer_spelling_rewrites, attention_layout_rewrites, einsum_rewrites}) {
+  for (const auto part : {integer_spelling_rewrites, attention_layout_rewrites, decoder_rewrites, einsum_rewrites}) {
     for (passes::Rewrite& rewrite : part()) rewrites.push_back(std::move(rewrite));
   }
   return rewrites;

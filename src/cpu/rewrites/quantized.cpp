@@ -118,6 +118,7 @@ EdgePtr add_byte_max_pool(const Match& match, const Builder& add) {
 }
 
 int64_t bits_of(DType dtype) {
+  if (dtype == DType::Int2 || dtype == DType::UInt2) return 2;
   return dtype == DType::Int4 || dtype == DType::UInt4 ? 4 : types::kBytes.contains(dtype) ? 8 : 0;
 }
 
@@ -126,7 +127,7 @@ bool suits_blocks(Match& match) {
   // A known shape shows that the rule has checked the sizes of the scales.
   if (!has_constant_operands(dequantize) || bits_of(dequantize.input(0)->fact.dtype) == 0 ||
       !match[kWeights]->fact.has_rank(2) || !is_float(match.root->output())) {
-    return match.decline("its weights are not a constant matrix of 4 or 8 bits that dequantises to float32");
+    return match.decline("its weights are not a constant matrix of 2, 4 or 8 bits that dequantises to float32");
   }
   const Shape shape = shape_of(dequantize.input(0));
   const int64_t depth_axis = match[kTranspose] ? 1 : 0;
@@ -136,8 +137,9 @@ bool suits_blocks(Match& match) {
   }
   if (block == 0 && shape.element_count() < kFewestNarrowWeights)
     return match.decline("so few weights are faster as floats");
-  return kernel_block_depth(shape[depth_axis], block > 0 ? block : shape[depth_axis]) > 0 ||
-         match.decline("its depth or its block size is no multiple of 8");
+  return kernel_block_depth(shape[depth_axis], block > 0 ? block : shape[depth_axis],
+                            bits_of(dequantize.input(0)->fact.dtype)) > 0 ||
+         match.decline("its depth or its block size does not fill whole words");
 }
 
 EdgePtr add_blocked_product(const Match& match, const Builder& add) {
@@ -153,11 +155,11 @@ EdgePtr add_blocked_product(const Match& match, const Builder& add) {
                        {"layout", std::string(match[kTranspose] ? "columns" : "rows")}});
 }
 
-// The inputs of MatMulNBits.
+// The inputs of MatMulNBits. MatMulBnb4 has the first three.
 enum : size_t { kA, kCodes, kCodeScales, kZeroPoints, kGroups, kBias };
 
 bool is_matmul_nbits(const Node& node) {
-  return node.is("MatMulNBits", kMicrosoftDomain);
+  return node.is("MatMulNBits", kMicrosoftDomain) || node.is("MatMulBnb4", kMicrosoftDomain);
 }
 
 bool suits_packed_blocks(Match& match) {
@@ -167,10 +169,11 @@ bool suits_packed_blocks(Match& match) {
   const auto is_fixed = [&](size_t input) { return !node.input(input) || is_filled_constant(node.input(input)); };
   if (!is_fixed(kCodes) || !is_fixed(kZeroPoints) || !is_fixed(kBias))
     return match.decline("its weights are not constants");
-  const auto bits = node.attributes.get<int64_t>("bits");
-  if ((bits != 4 && bits != 8) || node.input(kGroups)) return match.decline("it has g_idx, or neither 4 nor 8 bits");
-  return kernel_block_depth(node.attributes.get<int64_t>("K"), node.attributes.get<int64_t>("block_size")) > 0 ||
-         match.decline("its depth is no multiple of 8");
+  if (node.input(kGroups)) return match.decline("it has g_idx");
+  if (!node.attributes.flag("transB", true)) return match.decline("its weights are not transposed");
+  return kernel_block_depth(node.attributes.get<int64_t>("K"), node.attributes.get<int64_t>("block_size"),
+                            node.attributes.integer("bits", 4)) > 0 ||
+         match.decline("its depth does not fill whole words");
 }
 
 EdgePtr add_packed_product(const Match& match, const Builder& add) {
@@ -180,9 +183,12 @@ EdgePtr add_packed_product(const Match& match, const Builder& add) {
       {node.input(kA), node.input(kCodes), node.input(kBias), nullptr, match[kScales], node.input(kZeroPoints)},
       {{"depth", node.attributes.get<int64_t>("K")},
        {"columns", node.attributes.get<int64_t>("N")},
-       {"bits", node.attributes.get<int64_t>("bits")},
+       {"bits", node.attributes.integer("bits", 4)},
+       {"rounds_rows", int64_t{node.attributes.integer("accuracy_level", 0) == 4}},
        {"block_size", node.attributes.get<int64_t>("block_size")},
-       {"layout", std::string("packed")}});
+       {"layout", std::string(!node.attributes.has("quant_type")   ? "packed"
+                              : node.attributes.flag("quant_type") ? "nf4"
+                                                                   : "fp4")}});
 }
 
 bool has_one_scale(Match& match) {

@@ -57,6 +57,7 @@ Rewrites round_trip_rewrites();
 // The parts of canonical_rewrites.
 Rewrites integer_spelling_rewrites();
 Rewrites attention_layout_rewrites();
+Rewrites decoder_rewrites();
 Rewrites einsum_rewrites();
 
 }  // namespace ferrule::cpu

@@ -56,6 +56,7 @@ class ProductLayer {
 
   // Adds to the layer's name the kernel that multiplies these weights.
   void name_kernel(const kernels::PackedMatrix& weights) { kernel_ = machine_.profile_name(kernel_, weights); }
+  void name_kernel(const std::string& name) { kernel_ += " (" + name + ")"; }
 
   const Machine machine_;
 

@@ -29,9 +29,9 @@ bool suits_integer_kernels(const Node& node);
 
 // The n-bit kernels need blocks of whole words that divide the depth, so they may repeat a model's scale for several
 // smaller blocks. It is 0 where there are none such.
-inline int64_t kernel_block_depth(int64_t depth, int64_t block_size) {
+inline int64_t kernel_block_depth(int64_t depth, int64_t block_size, int64_t bits) {
   const int64_t block = std::gcd(std::gcd(depth, block_size), 256);
-  return block >= 8 ? block : 0;
+  return block >= std::max<int64_t>(8, 32 / bits) ? block : 0;
 }
 
 }  // namespace ferrule::cpu

@@ -34,6 +34,25 @@ AxisPass pass_for(const AxisSampling& sampling, float outside, kernels::BlendKer
           }};
 }
 
+bool only_repeats(const AxisSampling& sampling) {
+  const int64_t times = sampling.output / sampling.input;
+  for (int64_t out = 0; times > 0 && out < sampling.output; ++out) {
+    if (*sampling.indices.row(out) != out / times) return false;
+  }
+  return times > 0 && sampling.output == times * sampling.input;
+}
+
+// Repeating the elements of a last axis needs no transposed band. `general` takes parts of lines.
+AxisPass repeating_pass(AxisPass general, kernels::PlaneCopy copy) {
+  general.run = [copy, pick = general.run](const kernels::Lines& lines) {
+    if (lines.last - lines.first < lines.output) return pick(lines);
+    const int64_t times = lines.output / lines.input;
+    copy(lines.from, lines.to, {lines.slabs * lines.input, times, 1, 0, times, 1});
+  };
+  general.fills_vectors = true;
+  return general;
+}
+
 // It moves elements of any type if it `picks`, and otherwise blends floats, or bytes as floats.
 class ResizePlan final : public Plan {
  public:
@@ -45,7 +64,7 @@ class ResizePlan final : public Plan {
         halves_go_up_(resizing.rounds_halves_up(call.output().dtype)),
         width_(picks ? element_size(call.output().dtype) : sizeof(float)),
         passes_(machine.isa, call.input(0).shape, width_,
-                passes(kernels::line_kernels(machine.isa), axes, resizing.extrapolation_value(), picks), widens_,
+                passes(machine.isa, call.output().rank(), axes, resizing.extrapolation_value(), picks), widens_,
                 call.worker_count(), ScratchLayout(*this)) {}
 
   void run(const Call& call, std::byte* scratch) const override {
@@ -66,13 +85,16 @@ class ResizePlan final : public Plan {
   }
 
  private:
-  std::vector<AxisPass> passes(const kernels::LineKernels& kernels, const std::vector<AxisSampling>& axes,
+  std::vector<AxisPass> passes(kernels::Isa isa, size_t rank, const std::vector<AxisSampling>& axes,
                                float outside, bool picks) const {
+    const kernels::LineKernels& kernels = kernels::line_kernels(isa);
     std::vector<AxisPass> result;
     result.reserve(axes.size());
     for (const AxisSampling& axis : axes) {
       result.push_back(
           pass_for(axis, outside, picks ? kernels.pick : kernels.blend, picks ? static_cast<int64_t>(width_) : 1));
+      if (picks && axis.axis + 1 == rank && only_repeats(axis))
+        result.back() = repeating_pass(result.back(), kernels::plane_copy(isa, width_));
     }
     return result;
   }

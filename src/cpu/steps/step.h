@@ -23,6 +23,7 @@ class ScratchLayout {
   };
 
   explicit ScratchLayout(Plan& plan) : bytes_(plan.scratch_bytes) {}
+  explicit ScratchLayout(size_t& bytes) : bytes_(bytes) {}
 
   template <class T = float>
   Part<T> add(int64_t count, int copies = 1) {

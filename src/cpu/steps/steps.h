@@ -8,7 +8,9 @@ namespace ferrule::cpu {
 
 Tuned tune_attention(const Node& node, const Lowering& lowering);
 Tuned tune_chain(const Node& node, const Lowering& lowering);
+Tuned tune_experts(const Node& node, const Lowering& lowering);
 Tuned tune_gather(const Node& node, const Lowering& lowering);
+Tuned tune_linear_attention(const Node& node, const Lowering& lowering);
 Tuned tune_matmul(const Node& node, const Lowering& lowering);
 Tuned tune_movement(const Node& node, const Lowering& lowering);
 Tuned tune_normalization(const Node& node, const Lowering& lowering);

@@ -1,6 +1,7 @@
-// Attention, QAttention and MultiHeadAttention, as the standard Attention.
+// Attention, QAttention and MultiHeadAttention, as the standard Attention, or as CachedAttention on a shared cache.
 #include <limits>
 
+#include "ops/contrib/cached_attention.h"
 #include "ops/contrib/expansion.h"
 #include "ops/families.h"
 #include "ops/nn/checks.h"
@@ -71,6 +72,14 @@ struct AttentionInputs {
   EdgePtr query, key, value, mask, bias, past_key, past_value;
 };
 
+// The bias and the mask as one term. Of the keys only the length counts.
+EdgePtr score_terms(const Expansion& add, const AttentionInputs& in, const EdgePtr& keys, const EdgePtr& past_keys) {
+  if (!in.mask) return in.bias;
+  const Attributes penalty = add.attributes({"mask_filter_value"});
+  return add.sum(in.bias,
+                 add.node("PaddingBias", {in.mask, in.query, keys, past_keys}, penalty, 1, kInternalDomain).output());
+}
+
 // The first `output_count` of: the result, the present keys and values, and the scores before the softmax.
 std::vector<EdgePtr> attend(const Expansion& add, const Node& node, const AttentionInputs& in, size_t output_count,
                             bool is_causal) {
@@ -83,13 +92,8 @@ std::vector<EdgePtr> attend(const Expansion& add, const Node& node, const Attent
   if (output_count == 4) attributes.set("qk_matmul_output_mode", int64_t{2});
   // A scale of 0 asks for the usual one.
   if (const float scale = node.attributes.get<float>("scale"); scale != 0) attributes.set("scale", scale);
-  EdgePtr bias = in.bias;
-  if (in.mask) {
-    const std::vector inputs{in.mask, in.query, in.key, in.past_key};
-    const Attributes penalty = add.attributes({"mask_filter_value"});
-    bias = add.sum(bias, add.node("PaddingBias", inputs, penalty, 1, kInternalDomain).output());
-  }
-  const std::vector inputs{in.query, in.key, in.value, bias, in.past_key, in.past_value};
+  const std::vector inputs{in.query,    in.key,       in.value, score_terms(add, in, in.key, in.past_key),
+                           in.past_key, in.past_value};
   return add.node("Attention", inputs, attributes, output_count).outputs();
 }
 
@@ -148,17 +152,34 @@ Dim sequence_length(const EdgePtr& x) {
   return x->fact.dims && x->fact.dims->size() >= 3 ? x->fact.dims->end()[-2] : Dim();
 }
 
-void multi_head_attention(Node& node) {
-  enum Input : size_t { kQuery, kKey, kValue, kBias, kMask, kScoreBias, kPastKey, kPastValue, kPastLength, kBeams };
-  const Expansion add(node);
-  add.refuse_input(kPastLength, "past_sequence_length");
-  add.refuse_input(kBeams, "cache_indirection");
-  if (!add.input(kKey) || !add.input(kValue)) unsupported("packed inputs are not supported: give a key and a value");
-  AttentionInputs in{add.input(kQuery),     add.input(kKey),     add.input(kValue),    add.input(kMask),
-                     add.input(kScoreBias), add.input(kPastKey), add.input(kPastValue)};
+// The past has room for the whole sequence, of which `past_length` tokens are there.
+void finish_on_shared_cache(const Expansion& add, const Node& node, const AttentionInputs& in,
+                            const EdgePtr& past_length, const EdgePtr& beams) {
+  using namespace cached_attention;
+  const EdgePtr length = add.sum(add.cast(add.reshape(past_length, {1}), DType::Int64), add.size_of(in.key, 1));
+  const EdgePtr no_keys =
+      add("ConstantOfShape", {add("Concat", {integers_edge({0}), length, integers_edge({0})}, {{"axis", int64_t{0}}})});
+  std::vector inputs{in.query, in.key, in.value, in.past_key, in.past_value};
+  inputs.resize(kInputCount);
+  inputs[kTotal] = add.cast(length, DType::Int32);
+  inputs[kLastPositions] =
+      add("Expand", {add("Sub", {inputs[kTotal], scalar_edge(std::int32_t{1})}), add.size_of(in.query, 0)});
+  inputs[kBias] = score_terms(add, in, no_keys, nullptr);
+  inputs[kBeams] = beams;
+  Attributes attributes = add.attributes({"num_heads", "scale"});
+  attributes.set("kv_num_heads", count_attribute(node, "num_heads"));
+  attributes.set("causal", int64_t{node.attributes.flag("unidirectional")});
+  add.finish(add.node(kName, inputs, attributes, add.wants(kScores) ? 4 : 3, kInternalDomain).outputs());
+}
+
+// All but `in` may be null.
+void finish_multi_head(const Expansion& add, const Node& node, AttentionInputs in, const EdgePtr& bias,
+                       const EdgePtr& past_length, const EdgePtr& beams) {
+  if (!in.key || !in.value) unsupported("packed inputs are not supported: give a key and a value");
+  const Dim queries = sequence_length(in.query);
+  const Dim keys = sequence_length(in.key);
   // Cross-attention passes the keys and values of an earlier step: split into heads, and with their bias added.
   const bool is_cached = in.key->fact.has_rank(4);
-  const EdgePtr bias = add.input(kBias);
   if (bias && is_cached) {
     in.query = add.sum(in.query, add("Slice", {bias, integers_edge({0}), add.size_of(in.query, -1)}));
   } else if (bias) {
@@ -168,15 +189,33 @@ void multi_head_attention(Node& node) {
     in.key = add.sum(in.key, parts.output(1));
     in.value = add.sum(in.value, parts.output(2));
   }
+  if (in.past_key && past_length) return finish_on_shared_cache(add, node, in, past_length, beams);
   if (is_cached) in.query = add.split_heads(in.query, count_attribute(node, "num_heads"));
   const bool has_present = in.past_key || add.wants(1) || add.wants(2);
-  const Dim queries = sequence_length(add.input(kQuery));
   const bool hides = node.attributes.flag("unidirectional") && !queries.is(1);
-  const bool is_causal = hides && surely_equal(queries, sequence_length(add.input(kKey)));
+  const bool is_causal = hides && surely_equal(queries, keys);
   if (hides && !is_causal) in.bias = add.sum(in.bias, unidirectional_bias(add, in));
   std::vector results = attend(add, node, in, add.wants(3) ? 4 : has_present ? 3 : 1, is_causal);
   if (is_cached) results[0] = add.merge_heads(results[0]);
   add.finish(results);
+}
+
+void multi_head_attention(Node& node) {
+  enum Input : size_t { kQuery, kKey, kValue, kBias, kMask, kScoreBias, kPastKey, kPastValue, kPastLength, kBeams };
+  const Expansion add(node);
+  finish_multi_head(add, node,
+                    {add.input(kQuery), add.input(kKey), add.input(kValue), add.input(kMask), add.input(kScoreBias),
+                     add.input(kPastKey), add.input(kPastValue)},
+                    add.input(kBias), add.input(kPastLength), add.input(kBeams));
+}
+
+// The same for one token, with the inputs in another order. The width of the beams is also in their table's shape.
+void decoder_masked_attention(Node& node) {
+  enum Input : size_t { kPastLength = 7, kBeams = 9, kBias };
+  const Expansion add(node);
+  finish_multi_head(add, node,
+                    {add.input(0), add.input(1), add.input(2), add.input(3), add.input(4), add.input(5), add.input(6)},
+                    add.input(kBias), add.input(kPastLength), add.input(kBeams));
 }
 
 }  // namespace
@@ -186,6 +225,8 @@ OperatorFamily attention_operators() {
       expanded("Attention", attention, {2, 7}, {1, 2},
                {"do_rotary:flag mask_filter_value:float num_heads:int! past_present_share_buffer:flag",
                 "qkv_hidden_sizes:ints rotary_embedding_dim:int scale:float=0 unidirectional:flag=0"}),
+      expanded("DecoderMaskedMultiHeadAttention", decoder_masked_attention, {1, 11}, {1, 4},
+               {"mask_filter_value:float num_heads:int! output_qk:flag past_present_share_buffer:flag scale:float=0"}),
       expanded("MultiHeadAttention", multi_head_attention, {1, 10}, {1, 4},
                {"mask_filter_value:float num_heads:int! scale:float=0 unidirectional:flag=0"}),
       expanded("QAttention", quantized_attention, {5, 9}, {1, 2},

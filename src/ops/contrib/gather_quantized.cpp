@@ -128,9 +128,11 @@ class GatherBlockQuantized final : public Operator {
       // The operator defines an index that is out of range to give zeros.
       if (index < -count || index >= count) return void(std::fill_n(values, length, 0.0F));
       const int64_t first = (slice / std::ssize(indices) * count + checked_index(index, count)) * length;
-      for (int64_t at = 0, run = 0; at < length; at += run) {
-        run = std::min(run_length(first + at), length - at);
-        const int64_t block = block_of(first + at);
+      // Whole blocks of one row follow one another, which saves the divisions.
+      const bool is_one_row = blocked + 1 == rank && length == sizes.back();
+      for (int64_t at = 0, run = 0, block = 0; at < length; at += run) {
+        run = std::min(is_one_row ? block_size_ : run_length(first + at), length - at);
+        block = is_one_row && at > 0 ? block + 1 : block_of(first + at);
         codes.dequantize(first + at, run, zero_points ? (*zero_points)[block] : usual_zero, scale_of(block),
                          values + at);
       }

@@ -57,6 +57,13 @@ class Stream {
 // With this engine, a seed gives the numbers that it gives in ONNX Runtime on Linux.
 using Engine = std::minstd_rand0;
 
+// As std::uniform_real_distribution, which for a float rounds one draw and keeps it under 1.
+template <class T>
+T uniform(Engine& engine) {
+  if constexpr (std::is_same_v<T, double>) return std::uniform_real_distribution<double>()(engine);
+  return std::min(static_cast<float>(static_cast<std::int32_t>(engine() - 1)) * 0x1p-31F, 0x1.fffffep-1F);
+}
+
 // Without the attribute `dtype`, the output has the input's type.
 class Drawing : public Operator {
  public:
@@ -105,10 +112,15 @@ class Noise final : public Drawing {
   void generate(const TensorView& output) const {
     stream_.draw([&](Engine& engine) {
       dispatch(FloatTypes{}, output.dtype, [&]<class T>(T) {
-        std::normal_distribution<T> normal;
-        std::uniform_real_distribution<T> uniform;
-        const T scale = is_normal_ ? scale_or_high_ : static_cast<T>(scale_or_high_) - offset_;
-        for (T& value : output.span<T>()) value = (is_normal_ ? normal(engine) : uniform(engine)) * scale + offset_;
+        const T offset = offset_;
+        const T scale = is_normal_ ? scale_or_high_ : static_cast<T>(scale_or_high_) - offset;
+        // A copy stays in a register.
+        Engine own = engine;
+        const auto fill = [&](auto distribution) {
+          for (T& value : output.span<T>()) value = distribution(own) * scale + offset;
+        };
+        is_normal_ ? fill(std::normal_distribution<T>()) : fill([](Engine& source) { return uniform<T>(source); });
+        engine = own;
       });
     });
   }

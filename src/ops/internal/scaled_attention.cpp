@@ -32,7 +32,9 @@ using Stacks = std::array<MatrixStack, kRoles>;
 class ScaledAttention final : public Operator {
  public:
   explicit ScaledAttention(const Node& node)
-      : scale_(node.attributes.get<float>("scale")), zero_nan_rows_(node.attributes.flag("zero_nan_rows")) {
+      : scale_(node.attributes.get<float>("scale")),
+        group_(node.attributes.get<int64_t>("group")),
+        zero_nan_rows_(node.attributes.flag("zero_nan_rows")) {
     for (const auto& [role, name] :
          {std::pair(kQuery, "q_perm"), {kKey, "k_perm"}, {kValue, "v_perm"}, {kResult, "out_perm"}}) {
       check_permutation(perms_[role] = node.attributes.integers(name), name);
@@ -45,7 +47,13 @@ class ScaledAttention final : public Operator {
   }
 
   void infer_shapes(const Inference& node) const override {
-    const auto dims = [&](Role role) { return permuted(node.dims(role), perms_[role]); };
+    const auto dims = [&](Role role) {
+      Dims sizes = permuted(node.dims(role), perms_[role]);
+      if (group_ == 1 || (role != kKey && role != kValue)) return sizes;
+      require(sizes.size() >= 3, "expected heads, found the shape {}", sizes);
+      sizes.end()[-3] = sizes.end()[-3] * group_;
+      return sizes;
+    };
     Dims scores = matrix_product(dims(kQuery), dims(kKey));
     if (node.has_input(kKeep)) scores = broadcast(scores, dims(kKeep));
     if (node.has_input(kInnerMask)) {
@@ -69,6 +77,7 @@ class ScaledAttention final : public Operator {
     }
     Ints batch = permuted(result.shape.to_vector(), result_perm);
     batch.resize(batch.size() - 2);
+    scaled_attention::split_groups(group_, batch, strides);
     const StridedWalk walk(batch, strides);
     dispatch(FloatTypes{}, result.dtype, [&]<class T>(T) { attend<T>(call, stacks, walk); });
   }
@@ -146,11 +155,24 @@ class ScaledAttention final : public Operator {
   }
 
   float scale_;
+  int64_t group_;
   bool zero_nan_rows_;
   std::array<Ints, kRoles> perms_;
 };
 
 }  // namespace
+
+void scaled_attention::split_groups(int64_t group, Ints& batch, std::vector<Ints>& strides) {
+  if (group == 1) return;
+  batch.back() /= group;
+  batch.push_back(group);
+  for (size_t role = 0; role < strides.size(); ++role) {
+    const bool is_shared = role == kKey || role == kValue;
+    const int64_t stride = strides[role].back();
+    if (!is_shared) strides[role].back() *= group;
+    strides[role].push_back(is_shared ? 0 : stride);
+  }
+}
 
 OperatorFamily scaled_attention_operators() {
   return {
@@ -159,7 +181,8 @@ OperatorFamily scaled_attention_operators() {
        .inputs = {3, 6},
        .traits = kWidenHalves,
        .make = make<ScaledAttention>,
-       .attributes = {"k_perm:ints out_perm:ints q_perm:ints scale:float=1 v_perm:ints zero_nan_rows:flag=0"}},
+       .attributes =
+           {"group:int=1 k_perm:ints out_perm:ints q_perm:ints scale:float=1 v_perm:ints zero_nan_rows:flag=0"}},
   };
 }
 

@@ -8,13 +8,18 @@
 // identity. With zero_nan_rows, a row of weights that is NaN, as when every key is masked by -inf, gives zeros.
 //
 // With an inner_mask whose last size is w, the mask of key i * w + j is mask[..., i] + inner_mask[..., j].
+//
+// With `group`, each matrix of K and V counts as repeated that many times along the last axis of their batch.
 #pragma once
 
-#include <cstddef>
+#include "graph/attributes.h"
 
 namespace ferrule::scaled_attention {
 
 // The positions of the inputs, and then the result.
 enum Role : std::size_t { kQuery, kKey, kValue, kMask, kInnerMask, kKeep, kResult, kRoles };
+
+// Splits the last axis of a batch into groups, within which the keys and the values stay. Each role has its strides.
+void split_groups(int64_t group, Ints& batch, std::vector<Ints>& strides);
 
 }  // namespace ferrule::scaled_attention

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "base/dispatch.h"
-#include "ops/broadcast.h"
 #include "ops/nn/scratch.h"
 
 namespace ferrule {
@@ -14,15 +13,8 @@ constexpr int64_t kQueriesPerBlock = 32;
 template <class T>
 class Attender {
  public:
-  Attender(const AttentionTask& task, FunctionRef<KeyRange(int64_t, int64_t)> visible)
-      : task_(task), visible_(visible), keys_(task.keys.length), unmasked_keys_(keys_) {
-    if (task.bias == nullptr) return;
-    const Shape& shape = task.bias->shape;
-    if (shape.rank() > 0 && (task.pads_bias || shape[shape.rank() - 1] != 1))
-      unmasked_keys_ = std::min(keys_, shape[shape.rank() - 1]);
-    bias_strides_ =
-        broadcast_strides(shape, {task.queries.batch, task.queries.count, task.queries.length, unmasked_keys_});
-  }
+  Attender(const AttentionTask& task, VisibleKeys visible)
+      : task_(task), visible_(visible), keys_(task.keys.length), bias_(task) {}
 
   // `scores` has room for a row of keys for each query.
   void run_block(int64_t item, int64_t head, int64_t first_query, int64_t queries, T* scores) const {
@@ -60,11 +52,7 @@ class Attender {
  private:
   static constexpr T kMasked = -std::numeric_limits<T>::infinity();
 
-  KeyRange range_of(int64_t item, int64_t query) const {
-    const KeyRange range = visible_(item, query);
-    const int64_t first = std::clamp<int64_t>(range.first, 0, unmasked_keys_);
-    return {first, std::clamp(range.last, first, unmasked_keys_)};
-  }
+  KeyRange range_of(int64_t item, int64_t query) const { return bias_.clamped(visible_(item, query)); }
 
   // Turns one query's products into probabilities.
   void weigh(int64_t item, int64_t head, int64_t query, T* row) const {
@@ -86,34 +74,51 @@ class Attender {
     std::fill(row, row + range.first, kMasked);
     std::fill(row + range.last, row + keys_, kMasked);
     if (task_.bias != nullptr) {
-      const T* bias =
-          task_.bias->data<T>() + item * bias_strides_[0] + head * bias_strides_[1] + query * bias_strides_[2];
+      const T* bias = bias_.row<T>(item, head, query);
       for (int64_t key = range.first; key < range.last; ++key) {
-        const T addend = bias[key * bias_strides_[3]];
+        const T addend = bias[key * bias_.key_stride()];
         row[key] = addend == kMasked ? kMasked : row[key] + addend;
       }
     }
+    if (task_.layouts != nullptr && range.first < range.last)
+      task_.layouts->hide(head, range.last - 1, range, row + range.first);
     report(ScoreStage::Biased);
 
     T largest = std::numeric_limits<T>::lowest();
     for (const T score : scores) largest = std::max(largest, score);
     double sum = 0;
     for (T& score : scores) sum += score = score == kMasked ? 0 : std::exp(score - largest);
-    const double factor = sum == 0 ? 0 : 1 / sum;
+    const double sink = task_.sinks != nullptr ? std::exp(double{task_.sinks[head]} - largest) : 0;
+    const double factor = sum == 0 ? 0 : 1 / (sum + sink);
     for (T& score : scores) score = static_cast<T>(score * factor);
     report(ScoreStage::Normalized);
   }
 
   const AttentionTask& task_;
-  FunctionRef<KeyRange(int64_t, int64_t)> visible_;
+  VisibleKeys visible_;
   int64_t keys_;
-  int64_t unmasked_keys_;
-  Ints bias_strides_;
+  BiasRows bias_;
 };
 
 }  // namespace
 
-void attend(const AttentionTask& task, FunctionRef<KeyRange(int64_t, int64_t)> visible, Workers& workers) {
+BiasRows::BiasRows(const AttentionTask& task) : task_(task), key_count_(task.keys.length) {
+  if (task.bias == nullptr) return;
+  const Shape& shape = task.bias->shape;
+  if (shape.rank() > 0 && (task.pads_bias || shape.end()[-1] != 1)) key_count_ = std::min(key_count_, shape.end()[-1]);
+  for (size_t axis = 0; axis < shape.rank(); ++axis)
+    strides_[4 - shape.rank() + axis] = shape[axis] == 1 ? 0 : task.bias->extent(axis + 1, shape.rank());
+}
+
+void attend(const AttentionTask& task, VisibleKeys visible, Workers& workers) {
+  if (!task.keys.holds(task.queries.dtype) || !task.values.holds(task.queries.dtype)) {
+    const Tensor keys = widened(task.keys);
+    const Tensor values = widened(task.values);
+    AttentionTask on_floats = task;
+    on_floats.keys = Heads(keys, 0);
+    on_floats.values = Heads(values, 0);
+    return attend(on_floats, visible, workers);
+  }
   const Heads& queries = task.queries;
   const bool has_work = task.output.size > 0 || (task.scores != nullptr && task.keys.length > 0);
   if (!has_work || queries.batch == 0 || queries.count == 0 || queries.length == 0) return;

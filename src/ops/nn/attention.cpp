@@ -72,18 +72,24 @@ class Attention final : public AttendingOperator {
     node.set_dims(kScores, {q[0], q[1], q[2], total});
   }
 
+  AttentionSizes sizes(const CallShapes& call) const override {
+    const Heads queries({DType::Float32, call.input(kQueries).shape, nullptr}, query_heads_);
+    const Heads values({DType::Float32, call.input(kValues).shape, nullptr}, key_heads_);
+    const int64_t keys = values.length + (call.has_input(kPastKeys) ? call.input(kPastKeys).shape[2] : 0);
+    return {queries.batch, queries.count, values.count, queries.length, keys, queries.size, values.size};
+  }
+
   void run_with(const Call& call, FunctionRef<decltype(attend)> kernel) const override {
     const Heads queries(call.input(kQueries), query_heads_);
-    const Tensor given_keys = with_past(call, kKeys, kPastKeys, kPresentKeys);
-    const Tensor keys = in_dtype(given_keys, queries.dtype);
+    const Tensor keys = with_past(call, kKeys, kPastKeys, kPresentKeys);
     const Tensor given_values = with_past(call, kValues, kPastValues, kPresentValues);
-    const Tensor values = in_dtype(given_values, queries.dtype);
+    const Tensor values = in_dtype(given_values, has_narrow_cache_ ? given_values.dtype() : queries.dtype);
     const Tensor bias = call.has_input(kMask) ? bias_from_mask(call.input(kMask), queries.dtype) : Tensor();
     const TensorView bias_view = bias;
     const AttentionTask task{
         .queries = queries,
-        .keys = {keys, key_heads_},
-        .values = {values, key_heads_},
+        .keys = Heads(keys, key_heads_),
+        .values = Heads(values, key_heads_),
         .output = {call.output(), query_heads_},
         .scale = scale_.value_or(1 / std::sqrt(static_cast<double>(std::max<int64_t>(queries.size, 1)))),
         .softcap = softcap_,

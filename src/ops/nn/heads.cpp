@@ -35,11 +35,12 @@ Dims head_dims(const Dims& dims, int64_t heads, std::string_view attribute) {
 
 void copy_heads(const Heads& from, const Heads& to) {
   if (from.length == 0 || from.size == 0) return;
+  const int64_t together = from.token_stride == from.size && to.token_stride == to.size ? from.length : 1;
   for (int64_t head = 0; head < from.batch * from.count; ++head) {
     const int64_t item = head / from.count;
-    for (int64_t token = 0; token < from.length; ++token) {
+    for (int64_t token = 0; token < from.length; token += together) {
       copy_elements(to.dtype, from.address(item, head - item * from.count, token),
-                    to.address(item, head - item * from.count, token), from.size);
+                    to.address(item, head - item * from.count, token), together * from.size);
     }
   }
 }

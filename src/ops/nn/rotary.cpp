@@ -1,3 +1,6 @@
+#include "ops/nn/rotary.h"
+
+#include "ops/broadcast.h"
 #include "ops/families.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/heads.h"
@@ -44,15 +47,9 @@ class RotaryEmbedding final : public Operator {
     const auto turn_token = [&](int64_t item, int64_t token) {
       const int64_t place = item * item_stride + token;
       const int64_t start = pairs * (positions != nullptr ? checked_index(positions[place], table.shape[0]) : place);
-      const float* cosines = table.data<float>() + start;
-      const float* sines = call.input(2).data<float>() + start;
-      const float* from = x.matrix<const float>(item, 0, token).data;
-      float* to = y.matrix<float>(item, 0, token).data;
-      for (int64_t head = 0; head < x.count; ++head) {
-        const int64_t offset = head * x.head_stride;
-        (is_interleaved_ ? turn<true> : turn<false>)(from + offset, cosines, sines, pairs, to + offset);
-        std::copy(from + offset + 2 * pairs, from + offset + x.size, to + offset + 2 * pairs);
-      }
+      const Rotation rotation{table.data<float>() + start, call.input(2).data<float>() + start, pairs, is_interleaved_};
+      for (int64_t head = 0; head < x.count; ++head)
+        rotation.apply(x.matrix<const float>(item, head, token).data, x.size, y.matrix<float>(item, head, token).data);
     };
     call.workers().for_ranges(x.batch * x.length, static_cast<double>(x.count * x.size),
                               [&](int64_t first, int64_t last, int) {
@@ -62,27 +59,67 @@ class RotaryEmbedding final : public Operator {
   }
 
  private:
-  // A pair is two neighbours, or else an element from each half.
-  template <bool kIsInterleaved>
-  static void turn(const float* x, const float* cosines, const float* sines, int64_t pairs, float* __restrict y) {
-    constexpr int64_t kStep = kIsInterleaved ? 2 : 1;
-    const int64_t partner = kIsInterleaved ? 1 : pairs;
-    for (int64_t pair = 0; pair < pairs; ++pair) {
-      const float real = x[pair * kStep];
-      const float imaginary = x[pair * kStep + partner];
-      const float cosine = cosines[pair];
-      const float sine = sines[pair];
-      y[pair * kStep] = real * cosine - imaginary * sine;
-      y[pair * kStep + partner] = real * sine + imaginary * cosine;
-    }
-  }
-
   int64_t heads_;
   int64_t turned_size_;
   bool is_interleaved_;
 };
 
+// x * cosines + Concat(-upper half of x, lower half) * sines, along the last axis. The other axes broadcast.
+class TurnHalves final : public Operator {
+ public:
+  void infer_types(const Inference& node) const override { node.set_dtype(0, node.check_same_dtype(DType::Float32)); }
+
+  void infer_shapes(const Inference& node) const override {
+    const Dim& size = node.dims(0, 4)[3];
+    split_evenly(size, 2, "the size of a head");
+    for (const size_t table : {1, 2}) node.check_dims(table, {Dim(), Dim(), Dim(), size});
+    node.set_dims(0, broadcast(broadcast(node.dims(0), node.dims(1)), node.dims(2)));
+  }
+
+  void run(const Call& call) const override {
+    const Shape& shape = call.output().shape;
+    const auto turn_heads = [&](int64_t first, int64_t last, int /*worker*/) {
+      for (int64_t head = first; head < last; ++head) {
+        for (int64_t token = 0; token < shape[2]; ++token) {
+          const auto row = [&](const TensorView& tensor) {
+            const Shape& own = tensor.shape;
+            const int64_t own_head = (own[0] > 1 ? head / shape[1] : 0) * own[1] + (own[1] > 1 ? head % shape[1] : 0);
+            return tensor.data<float>() + (own_head * own[2] + (own[2] > 1 ? token : 0)) * own[3];
+          };
+          turn(row(call.input(0)), row(call.input(1)), row(call.input(2)), shape[3] / 2, row(call.output()));
+        }
+      }
+    };
+    call.workers().for_ranges(shape[0] * shape[1], static_cast<double>(shape[2] * shape[3]), turn_heads);
+  }
+
+ private:
+  static void turn(const float* x, const float* cosines, const float* sines, int64_t half, float* __restrict y) {
+    for (int64_t i = 0; i < half; ++i) y[i] = x[i] * cosines[i] - x[half + i] * sines[i];
+    for (int64_t i = half; i < 2 * half; ++i) y[i] = x[i] * cosines[i] + x[i - half] * sines[i];
+  }
+};
+
+template <bool kIsInterleaved>
+void turn(const float* x, const float* cosines, const float* sines, int64_t pairs, float* __restrict y) {
+  constexpr int64_t kStep = kIsInterleaved ? 2 : 1;
+  const int64_t partner = kIsInterleaved ? 1 : pairs;
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    const float real = x[pair * kStep];
+    const float imaginary = x[pair * kStep + partner];
+    const float cosine = cosines[pair];
+    const float sine = sines[pair];
+    y[pair * kStep] = real * cosine - imaginary * sine;
+    y[pair * kStep + partner] = real * sine + imaginary * cosine;
+  }
+}
+
 }  // namespace
+
+void Rotation::apply(const float* x, int64_t size, float* y) const {
+  (is_interleaved ? turn<true> : turn<false>)(x, cosines, sines, pairs, y);
+  std::copy(x + 2 * pairs, x + size, y + 2 * pairs);
+}
 
 OperatorFamily rotary_operators() {
   return {
@@ -92,6 +129,11 @@ OperatorFamily rotary_operators() {
        .traits = kWidenHalves,
        .make = make<RotaryEmbedding>,
        .attributes = {"interleaved:flag=0 num_heads:int=0 rotary_embedding_dim:int=0"}},
+      {.name = "TurnHalves",
+       .domain = kInternalDomain,
+       .inputs = {3},
+       .make = make<TurnHalves>,
+       .input_names = {"x", "cosines", "sines"}},
   };
 }
 

@@ -47,6 +47,15 @@ int64_t new_run_options() {
   return created<ort::OrtRunOptions>(ort::CreateRunOptions);
 }
 
+int64_t load_adapter_file(const char* path) {
+  return created<ort::OrtLoraAdapter>(ort::CreateLoraAdapter, path, nullptr);
+}
+
+int64_t load_adapter_bytes(const std::shared_ptr<ort::ValueObject>& adapter) {
+  const ort::Dense& bytes = ort::dense_of(*adapter);
+  return created<ort::OrtLoraAdapter>(ort::CreateLoraAdapterFromArray, bytes.data(), bytes.byte_size(), nullptr);
+}
+
 int64_t load_file(ort::OrtEnv* env, const char* path, ort::OrtSessionOptions* options) {
   return created<ort::OrtSession>(ort::CreateSession, env, path, options);
 }
@@ -144,6 +153,9 @@ void add_session_methods(const Methods& methods) {
   methods.add<ort::RunOptionsSetTerminate>("terminate");
   methods.add<ort::RunOptionsUnsetTerminate>("resume");
   methods.add<ort::AddRunConfigEntry>("addRunEntry");
+  methods.add<load_adapter_file>("loadAdapterFile");
+  methods.add<load_adapter_bytes>("loadAdapterBytes");
+  methods.add<ort::RunOptionsAddActiveLoraAdapter>("addAdapter");
 
   methods.add<load_file>("loadFile");
   methods.add<load_bytes>("loadBytes");

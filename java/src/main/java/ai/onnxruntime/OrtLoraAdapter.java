@@ -1,30 +1,44 @@
 package ai.onnxruntime;
 
-import ai.onnxruntime.OrtException.OrtErrorCode;
+import ferrule.internal.Handle;
 import ferrule.internal.Library;
+import ferrule.internal.Native;
 import java.nio.ByteBuffer;
 
-/** ferrule does not read ONNX Runtime's adapter files, so each {@code create} throws. */
+/**
+ * Named tensors that a run takes as further inputs. It holds copies, and options that use it keep
+ * them after it is closed.
+ */
 public final class OrtLoraAdapter implements AutoCloseable {
-  private OrtLoraAdapter() {}
+  final Handle handle;
 
-  public static OrtLoraAdapter create(byte[] loraArray) throws OrtException {
-    throw absence();
+  private OrtLoraAdapter(long id) {
+    handle = Handle.adopt(id, "OrtLoraAdapter");
   }
 
+  public static OrtLoraAdapter create(byte[] loraArray) throws OrtException {
+    return create(ByteBuffer.wrap(loraArray));
+  }
+
+  /** Reads what remains in the buffer. */
   public static OrtLoraAdapter create(ByteBuffer loraBuffer) throws OrtException {
-    throw absence();
+    Library.load();
+    long[] shape = {loraBuffer.remaining()};
+    OrtEnvironment environment = OrtEnvironment.getEnvironment();
+    try (OnnxTensor bytes = OnnxTensor.createTensor(environment, loraBuffer, shape)) {
+      OrtLoraAdapter adapter = new OrtLoraAdapter(Native.loadAdapterBytes(bytes.memory.forReading()));
+      adapter.handle.weigh(shape[0]);
+      return adapter;
+    }
   }
 
   public static OrtLoraAdapter create(String adapterPath) throws OrtException {
-    throw absence();
-  }
-
-  static OrtException absence() {
     Library.load();
-    return new OrtException(OrtErrorCode.ORT_NOT_IMPLEMENTED, "ferrule has no LoRA adapters");
+    return new OrtLoraAdapter(Native.loadAdapterFile(adapterPath));
   }
 
   @Override
-  public void close() {}
+  public void close() {
+    handle.close();
+  }
 }

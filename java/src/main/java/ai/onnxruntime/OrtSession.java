@@ -275,9 +275,8 @@ public class OrtSession implements AutoCloseable {
       Native.addRunEntry(handle, key, value);
     }
 
-    /** Always throws. */
     public void addActiveLoraAdapter(OrtLoraAdapter loraAdapter) throws OrtException {
-      throw OrtLoraAdapter.absence();
+      Native.addAdapter(handle, loraAdapter.handle);
     }
 
     @Override

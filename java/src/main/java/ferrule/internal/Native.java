@@ -103,6 +103,12 @@ public final class Native {
 
   public static native void setRunLogLevel(Handle options, int level) throws OrtException;
 
+  public static native long loadAdapterFile(String path) throws OrtException;
+
+  public static native long loadAdapterBytes(Handle bytes) throws OrtException;
+
+  public static native void addAdapter(Handle options, Handle adapter) throws OrtException;
+
   public static native void setRunTag(Handle options, String tag) throws OrtException;
 
   public static native void terminate(Handle options) throws OrtException;

@@ -75,7 +75,7 @@ class ClassPathTest {
     List<String> lines = Jvm.run(List.of(Jvm.FERRULE, ort), Client.class.getName());
     assertEquals(List.of(ANSWER, ANSWER, "ferrule.ImageConverter"), lines.subList(0, 3));
     assertTrue(lines.get(3).contains("ORT_NO_SUCHFILE"), lines.get(3));
-    assertTrue(lines.get(4).contains("ferrule has no LoRA"), lines.get(4));
+    assertTrue(lines.get(4).contains("ORT_NO_SUCHFILE"), lines.get(4));
   }
 
   @ParameterizedTest

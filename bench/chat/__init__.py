@@ -1,0 +1,1 @@
+"""Language models through onnxruntime-genai, beside ONNX Runtime and llama.cpp."""
