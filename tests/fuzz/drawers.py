@@ -13,7 +13,12 @@ from harness import DRAWERS, Case, Draw, _versions  # noqa: E402
 
 __all__ = ["DRAWERS", "Case", "Draw", "opsets_of"]
 
-for module in [*sorted(path.stem for path in OPERATOR_TESTS.glob("test_*.py")), "standard_drawers", "contrib_drawers"]:
+for module in [
+    *sorted(path.stem for path in OPERATOR_TESTS.glob("test_*.py")),
+    "standard_drawers",
+    "contrib_drawers",
+    "decoder_drawers",
+]:
     importlib.import_module(module)
 
 # ONNX has dropped these, or never had them, so its schemas do not tell their opsets.

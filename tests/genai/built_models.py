@@ -1,8 +1,11 @@
 """Tiny models with random weights, of each family that onnxruntime-genai's builder exports for the CPU."""
 
+import importlib.util
 import json
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 
 SIZES = {
     "vocab_size": 320,
@@ -29,7 +32,13 @@ LINEAR = {
     "linear_num_key_heads": 2,
     "linear_num_value_heads": 4,
 }
-LONG_ROPE = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 16, "long_factor": [3.0] * 16}
+LONG_ROPE = {
+    "type": "longrope",
+    "rope_type": "longrope",
+    "rope_theta": 1e4,
+    "short_factor": [1.0] * 16,
+    "long_factor": [3.0] * 16,
+}
 WHISPER = {
     **{f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in [("layers", 2), ("ffn_dim", 96)]},
     **{f"{side}_attention_heads": 2 for side in ("encoder", "decoder")},
@@ -48,6 +57,8 @@ class Family:
     options: tuple = ()
     # Where the language model is a part of a larger one, that model's configuration of its other parts.
     outer: dict | None = None
+    # What the builder looks for in the configuration, and only older versions of transformers put there.
+    older: dict = field(default_factory=dict)
 
 
 def byte_cache(scheme, scales):
@@ -61,7 +72,11 @@ FAMILIES = {
     "ernie": Family("Ernie4_5ForCausalLM"),
     "gemma": Family("GemmaForCausalLM"),
     "gemma2": Family("Gemma2ForCausalLM", WINDOWED),
-    "gemma3": Family("Gemma3ForCausalLM", WINDOWED),
+    "gemma3": Family(
+        "Gemma3ForCausalLM",
+        WINDOWED,
+        older={"rope_local_base_freq": 1e4, "rope_parameters": {"rope_type": "default", "rope_theta": 1e6}},
+    ),
     "gemma4": Family(
         "Gemma4ForConditionalGeneration",
         {
@@ -75,6 +90,7 @@ FAMILIES = {
             "hidden_size_per_layer_input": 0,
         },
         outer={},
+        older={"allow_global_per_layer_attribute_access": True, "global_head_dim": 64, "num_global_key_value_heads": 1},
     ),
     "gpt-oss": Family("GptOssForCausalLM", {**WINDOWED, "num_local_experts": 4, "num_experts_per_tok": 2}),
     "granite": Family("GraniteForCausalLM"),
@@ -96,7 +112,7 @@ FAMILIES = {
     "llama-last-logits": Family("LlamaForCausalLM", options=("prune_lm_head=true",)),
     "llama-qdq": Family("LlamaForCausalLM", options=("use_qdq=true",)),
     "llama-tied": Family("LlamaForCausalLM", {"tie_word_embeddings": True}, ("op_types_to_quantize=MatMul/Gather",)),
-    "mistral": Family("MistralForCausalLM", {"sliding_window": 16}),
+    "mistral": Family("MistralForCausalLM", {"sliding_window": None}),
     "nemotron": Family("NemotronForCausalLM"),
     "olmo": Family("OlmoForCausalLM"),
     "phi": Family("PhiForCausalLM"),
@@ -113,7 +129,7 @@ FAMILIES = {
         ("exclude_embeds=false",),
         VISION,
     ),
-    "smollm3": Family("SmolLM3ForCausalLM", {"no_rope_layers": [1, 0]}),
+    "smollm3": Family("SmolLM3ForCausalLM", {"no_rope_layers": [1, 1]}),
 }
 
 
@@ -133,12 +149,25 @@ def save_checkpoint(family: Family, folder: Path):
     ).save_pretrained(folder)
 
 
-def build(checkpoint: Path | str, precision: str, folder: Path, options=()):
-    from onnxruntime_genai.models import builder
+def build(checkpoint: Path | str, precision: str, folder: Path, options=(), older=None):
+    # The builder is a script, which imports its neighbours by their bare names.
+    scripts = Path(importlib.util.find_spec("onnxruntime_genai").origin).with_name("models")
+    sys.path.append(str(scripts))
+    import builder
+
+    read_config = builder.AutoConfig.from_pretrained
+
+    def read_older_config(*arguments, **more):
+        config = read_config(*arguments, **more)
+        # With this argument it is transformers itself that reads.
+        for part in () if more.get("return_unused_kwargs") else (config, config.get_text_config()):
+            part.update(older or {})
+        return config
 
     source = ("", str(checkpoint)) if isinstance(checkpoint, Path) else (checkpoint, "")
     places = (*source, str(folder), precision, "cpu", str(folder.with_name(f"{folder.name}-cache")))
-    builder.create_model(*places, **builder.parse_extra_options(*places, ["hf_token=false", *options]))
+    with mock.patch.object(builder.AutoConfig, "from_pretrained", read_older_config):
+        builder.create_model(*places, **builder.parse_extra_options(*places, ["hf_token=false", *options]))
 
 
 def build_family(name: str, precision: str, folder: Path):
@@ -149,4 +178,4 @@ def build_family(name: str, precision: str, folder: Path):
         layers = [scales] * SIZES["num_hidden_layers"]
         (checkpoint / "scales.json").write_text(json.dumps({"scales": {"k_scales": layers, "v_scales": layers}}))
         options.append(f"kv_cache_scale_file={checkpoint / 'scales.json'}")
-    build(checkpoint, precision, folder, options)
+    build(checkpoint, precision, folder, options, family.older)

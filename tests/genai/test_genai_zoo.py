@@ -20,24 +20,45 @@ FORMS = [(name, form) for name in FAMILIES for form in ("fp32", "int4") if (name
 
 
 @pytest.fixture(scope="module")
-def results(tmp_path_factory):
-    root, jobs = tmp_path_factory.mktemp("built"), {}
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("built")
+
+
+@pytest.fixture(scope="module")
+def results(root):
+    jobs = {}
     for name, form in FORMS:
         build_family(name, form, root / f"{name}-{form}")
         jobs[name, form] = {"folder": root / f"{name}-{form}", "prompt": PROMPT, "forced": FORCED}
     return on_both(jobs)
 
 
-@pytest.mark.parametrize(("name", "form"), FORMS)
+@pytest.mark.parametrize(("name", "form"), [(name, form) for name, form in FORMS if name != "gemma4"])
 def test_family(results, name, form):
     assert_same(results[name, form], is_quantized=form == "int4" or name.endswith("-cache"))
+
+
+def test_gemma4(results, root):
+    """ONNX Runtime refuses the activation of its experts, so the checkpoint is the oracle."""
+    import torch
+    import transformers
+
+    found = results["gemma4", "fp32"][0]
+    model = transformers.Gemma4ForConditionalGeneration.from_pretrained(root / "gemma4-fp32-checkpoint")
+    ends = np.cumsum([len(PROMPT), *map(len, FORCED[:-1])]) - 1
+    expected = model(torch.tensor(found["tokens"])).logits[0, ends].detach().numpy()
+    assert_same((found, found | {"scores": expected.reshape(found["scores"].shape)}))
 
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_whisper(tmp_path, beams):
     build("openai/whisper-tiny", "fp32", tmp_path / "model")
     np.save(tmp_path / "features.npy", whisper_features())
-    job = {"folder": tmp_path / "model", "features": tmp_path / "features.npy", "prompt": [[50258, 50259, 50359, 50363]]}
+    job = {
+        "folder": tmp_path / "model",
+        "features": tmp_path / "features.npy",
+        "prompt": [[50258, 50259, 50359, 50363]],
+    }
     pair = on_both({"job": job | {"search": {"num_beams": beams, "max_length": 40}}})["job"]
     assert_same(pair)
     assert len(pair[0]["tokens"][0]) > 10
@@ -59,7 +80,12 @@ def test_float32_gives_onnx_runtimes_tokens():
 def test_perplexity_in_four_bits(name):
     folder = genai_folder(name)
     tokens = tokens_of(folder, (ROOT / "docs" / "serving.md").read_text())[:1024]
-    job = {"folder": folder, "prompt": tokens[:32], "forced": [[token] for token in tokens[32:]], "search": {"max_length": 1100}}
+    job = {
+        "folder": folder,
+        "prompt": tokens[:32],
+        "forced": [[token] for token in tokens[32:]],
+        "search": {"max_length": 1100},
+    }
 
     def perplexity(result):
         scores = result["scores"].reshape(len(tokens) - 32, -1).astype(np.float64)

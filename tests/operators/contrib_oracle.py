@@ -62,9 +62,9 @@ def assert_close(found, expected, tolerance=None):
         np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * float(np.abs(expected).max(initial=0)))
 
 
-def check(op_type, inputs, outputs=(0,), fed=(0,), tolerance=None, needs_rank=False, **attributes):
+def check(op_type, inputs, outputs=(0,), fed=(0,), tolerance=None, needs_rank=False, expected=None, **attributes):
     """Tries the node with its inputs' sizes known, free, and without even a rank; optimised and not."""
-    expected = run(onnxruntime, *model_of(op_type, inputs, outputs, attributes, fed, list), optimize=True)
+    expected = expected or run(onnxruntime, *model_of(op_type, inputs, outputs, attributes, fed, list), optimize=True)
     forms = [(range(len(inputs)), list), (fed, list), (fed, lambda shape: [None] * len(shape))]
     for indices, declare in forms if needs_rank else [*forms, (fed, lambda _shape: None)]:
         for optimize in (False, True):

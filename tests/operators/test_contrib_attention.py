@@ -192,7 +192,12 @@ def test_refusals(seeded):
         ("MultiHeadAttention", [seeded.floats(1, 2, 4, 3, 8)], {}, "packed inputs are not supported"),
         ("GroupQueryAttention", [*grouped[:5], integers([9, 6]), grouped[6]], HEADS, r"lie in \[1, 7\], found 10"),
         ("GroupQueryAttention", [*grouped[:5], integers([6]), grouped[6]], HEADS, "seqlens_k must have the shape"),
-        ("GroupQueryAttention", [*grouped, *[None] * 5, seeded.scales(1)], HEADS, "k_scale.* is not supported"),
+        (
+            "GroupQueryAttention",
+            [*grouped, *[None] * 5, seeded.scales(1)],
+            HEADS,
+            "scale must be given with k_quant_type",
+        ),
     ]:
         with pytest.raises(Exception, match=message):
             evaluate(ferrule, op_type, inputs, **({"num_heads": 4} | attributes))

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 
 import onnx
 from onnx import TensorProto, helper, numpy_helper
@@ -124,5 +125,8 @@ if __name__ == "__main__":
     folder.mkdir(parents=True, exist_ok=True)
     for name, model in models().items():
         onnx.save(model, folder / f"{name}.onnx")
+    adapter = onnxruntime.AdapterFormat()
+    adapter.set_parameters({"bias": onnxruntime.OrtValue.ortvalue_from_numpy(np.array([100], np.float32))})
+    adapter.export_adapter(str(folder / "bias.onnx_adapter"))
     (folder / "empty.onnx").write_bytes(b"")
     (folder / "garbage.onnx").write_bytes(b"\xff" * 64)

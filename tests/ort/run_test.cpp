@@ -44,6 +44,22 @@ TEST(Run, AcceptsWhatOnnxRuntimeAccepts) {
   }
 }
 
+TEST(Run, AnAdapterOutlivesItsHandleAndItsBytes) {
+  Ort::Session session = load("affine");
+  const std::string path = model_path("bias") + "_adapter";
+  Ort::RunOptions from_file;
+  from_file.AddActiveLoraAdapter(Ort::LoraAdapter::CreateLoraAdapter(path, nullptr));
+  Ort::RunOptions from_bytes;
+  {
+    const std::string bytes = file_bytes(path);
+    from_bytes.AddActiveLoraAdapter(Ort::LoraAdapter::CreateLoraAdapterFromArray(bytes.data(), bytes.size(), nullptr));
+  }
+  for (const Ort::RunOptions* options : {&from_file, &from_bytes})
+    EXPECT_THAT(elements(run(session, ones(), "y", *options)), ElementsAre(101, 102, 103));
+  EXPECT_EQ(elements(run(session, ones())), kAffineOfOnes);
+  EXPECT_FAILS(Ort::LoraAdapter::CreateLoraAdapter(model_path("affine"), nullptr), ORT_FAIL, "not a LoRA adapter");
+}
+
 TEST(Run, ReadsTheCallersBufferEachTime) {
   Ort::Session session = load("affine");
   Floats buffer{1, 1, 1};

@@ -101,7 +101,7 @@ void TunedTest::expect_tuned(std::string_view kernel, const std::vector<EdgePtr>
 
   SCOPED_TRACE(kernels_ + " on " + to_string(inputs_.front().value));
   EXPECT_NE(kernels_.find(format_text("|{}", kernel)), std::string::npos);
-  EXPECT_EQ(kernels_.find("|plain|"), std::string::npos);
+  EXPECT_TRUE(allows_plain_steps_ || kernels_.find("|plain|") == std::string::npos);
   for (size_t i = 0; i < outputs.size(); ++i) expect_close(tuned[i].tensor(), plain[i].tensor(), tolerance);
   expect_same_on_three_threads(bytes, tuned);
 

@@ -40,6 +40,8 @@ class TunedTest : public ::testing::TestWithParam<kernels::Isa> {
   // size, and a run of all the tests fails if they never did for some kernel. It also calls sweep_input_roles.
   void expect_tuned(std::string_view kernel, const std::vector<EdgePtr>& outputs, double tolerance = 2e-6);
 
+  void allow_plain_steps() { allows_plain_steps_ = true; }
+
   // Those of the last check, each between bars.
   const std::string& kernels_run() const { return kernels_; }
 
@@ -47,6 +49,7 @@ class TunedTest : public ::testing::TestWithParam<kernels::Isa> {
   void expect_same_on_three_threads(const std::vector<std::byte>& bytes, const NamedValues& expected);
 
   std::string kernels_;
+  bool allows_plain_steps_ = false;
   std::map<std::string, std::set<std::string>> swept_;  // by the kernel that was expected
   std::mt19937 random_{1};                              // NOLINT(bugprone-random-generator-seed)
   std::unique_ptr<TestModel> model_;

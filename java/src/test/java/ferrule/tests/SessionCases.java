@@ -19,6 +19,7 @@ import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtFlags;
 import ai.onnxruntime.OrtHardwareDevice;
 import ai.onnxruntime.OrtLoggingLevel;
+import ai.onnxruntime.OrtLoraAdapter;
 import ai.onnxruntime.OrtModelCompilationOptions;
 import ai.onnxruntime.OrtProvider;
 import ai.onnxruntime.OrtSession;
@@ -33,6 +34,7 @@ import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.nio.ByteBuffer;
+import java.util.Base64;
 import java.util.EnumSet;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -49,6 +51,7 @@ final class SessionCases {
     environment();
     loading();
     running();
+    adapters();
     options();
     providers();
   }
@@ -324,6 +327,22 @@ final class SessionCases {
     } catch (OrtException refusal) {
       return true;
     }
+  }
+
+  private static void adapters() throws Exception {
+    // It gives b = [[10, 20, 30]].
+    String file =
+        "GAAAAFRPUlQAAAAADAAMAAQAAAAAAAgADAAAAAEAAAAEAAAAAQAAABAAAAAMABQABAAIAAwAEAAMAAAA"
+            + "NAAAABwAAAABAAAABAAAAAwAAAAAACBBAACgQQAA8EECAAAAAQAAAAAAAAADAAAAAAAAAAEAAABiAAAA";
+    OrtLoraAdapter adapter = OrtLoraAdapter.create(Base64.getDecoder().decode(file));
+    try (OrtSession session = ENV.createSession(Models.arithmetic());
+        RunOptions options = new RunOptions()) {
+      options.addActiveLoraAdapter(adapter);
+      show("adapted", () -> session.run(Map.of("a", tensor(new float[][] {{1, 2, 3}})), options));
+      adapter.close();
+      attempt("closed adapter", () -> options.addActiveLoraAdapter(adapter));
+    }
+    attempt("no adapter", () -> OrtLoraAdapter.create(new byte[16]));
   }
 
   private static void options() throws Exception {
