@@ -58,8 +58,8 @@ class Judge:
         self._row, self._feed = row, feed
         if row.cuts:
             self._feed = feed | cuts.values_at(models.fetch(row.model), row.cuts, feed)
-        is_expected = not (row.reference or row.quantized_from or row.cuts)
-        self._expected = row.summary(known) if known and is_expected else self._run(row.reference or row.model)
+        is_expected = not (row.quantized_from or row.cuts)
+        self._expected = row.summary(known) if known and is_expected else self._run(row.model)
 
     def _content(self, name: str) -> bytes:
         path = models.fetch(name)
@@ -86,7 +86,7 @@ class Judge:
         if any(array.dtype == np.float16 for array in self._feed.values()):
             return BFLOAT16_ROUNDING
         row = self._row
-        rounded = with_bfloat16_operands(self._content(row.quantized_from or row.reference or row.model))
+        rounded = with_bfloat16_operands(self._content(row.quantized_from or row.model))
         error = agreement.mean_error(self._run(rounded), self._unquantized)
         # Such as where a detector finds another number of things.
         return error if np.isfinite(error) else BFLOAT16_ROUNDING

@@ -92,8 +92,6 @@ class Row:
     tolerance: float = 1e-4
     # For an integer or float16 model, the model that it was made from. The gap between the two replaces `tolerance`.
     quantized_from: str | None = None
-    # The model whose result is expected, where ONNX Runtime's for `model` is less exact.
-    reference: str | None = None
     # Other forms of the model, with the same inputs. ONNX Runtime gets whichever it runs fastest.
     peer_forms: tuple[str, ...] = ()
     # What is compared of the outputs.
@@ -131,7 +129,7 @@ INT8 = [
 # Both sides run the same file.
 FORMS = [
     Row("minilm-fp16", "minilm-fp16", TEXT, quantized_from="minilm"),
-    Row("minilm-4bit", "minilm-4bit-level4", TEXT, reference="minilm-4bit"),
+    Row("minilm-4bit", "minilm-4bit-level4", TEXT, quantized_from="minilm"),
     Row("minilm-fused", "minilm-fused", TEXT),
     Row("minilm-fused-int8", "minilm-fused-int8", TEXT, quantized_from="minilm"),
     Row("resnet50-fp16", "resnet50-fp16", PICTURE, quantized_from="resnet50"),
@@ -153,7 +151,7 @@ ASSORTED = [
     Row("mobilenetv2", "mobilenetv2", PICTURE, tolerance=1e-3),
     Row("detector", "detector", image(416, 416), has_batch=False, tolerance=1e-3, summary=in_order),
     Row("gpt2-decode", "gpt2", next_token(layers=12, heads=12), peer_forms=("gpt2-fused",)),
-    Row("smollm2-4bit", "smollm2-genai-level4", next_token(30, 3, prefix="past_key_values"), reference="smollm2-genai"),
+    Row("smollm2-4bit", "smollm2-genai-level4", next_token(30, 3, prefix="past_key_values"), quantized_from="smollm2-genai"),
     Row("trees", "trees", lambda random, batch: {"X": random.random((batch, 30), np.float32)}),
     Row("sam-int8", "sam-int8", image(1024, 1024), has_batch=False, quantized_from="sam"),
 ]

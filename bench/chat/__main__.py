@@ -7,33 +7,15 @@ import os
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
 from bench.chat.models import CAPACITY, MODELS, genai_folder, gguf_file, matrices
-from bench.chat.sides import DEPTHS, PROMPT, Side
+from bench.chat.sides import DEPTHS, PROMPT, speed, start
 from bench.figures import positive
 from bench.recipes.decoders import BLOCK, Decoder
 
 PEERS = {"ort": ["ort"], "llama.cpp": ["llama.cpp", "llama.cpp-flash"]}
-# Set in each runtime's process.
-_sides: list[Side] = []
-
-
-def start(runtime: str, path: Path, threads: int) -> tuple[float, int]:
-    # llama.cpp describes each tensor that it loads.
-    if runtime.startswith("llama.cpp"):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    _sides.append(Side(runtime, path, threads))
-    return _sides[0].first_token_seconds, _sides[0].added_bytes
-
-
-def speed(depth: int | None) -> float:
-    tokens_a_second = _sides[0].prompt_speed() if depth is None else _sides[0].decoding_speed(depth)
-    # Its threads spin for a while, on the cores that the next runtime needs.
-    time.sleep(0.1)
-    return tokens_a_second
 
 
 def memory_bandwidth(threads: int) -> float:

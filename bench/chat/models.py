@@ -43,7 +43,7 @@ class Model:
 # llama.cpp too computes only the scores of a prompt's last token.
 MODELS = {
     "smollm2": Model(SMOLLM2, _built("int4", "prune_lm_head=true")),
-    "smollm2-qdq": Model(SMOLLM2, _built("int4", "prune_lm_head=true", "use_qdq=true")),
+    "smollm2-qdq": Model(SMOLLM2, _built("int4", "prune_lm_head=true", "use_qdq=true", "shared_embeddings=false")),
     "smollm2-float32": Model(SMOLLM2, _built("fp32")),
     "1b": Model(ONE_BILLION, lambda folder: write_decoder(ONE_BILLION, "4bit", folder)),
 }

@@ -82,11 +82,11 @@ class Side:
 
             ferrule.replace_onnxruntime()
         self._library = __import__("llama_cpp" if runtime.startswith("llama.cpp") else "onnxruntime_genai")
-        before, start = resident_bytes(), time.perf_counter()
+        before, begun = resident_bytes(), time.perf_counter()
         self._model = self._load(path)
         self._short = self._converse()
         self._short.append(_tokens(DEPTHS[0]))
-        self.first_token_seconds = time.perf_counter() - start
+        self.first_token_seconds = time.perf_counter() - begun
         for _ in range(8):
             self._short.generate()
         self.added_bytes = resident_bytes() - before
@@ -110,15 +110,34 @@ class Side:
     def prompt_speed(self) -> float:
         # Rewinding to the very start would clear the whole cache.
         self._short.rewind(1)
-        start = time.perf_counter()
+        begun = time.perf_counter()
         self._short.append(_tokens(PROMPT))
-        return PROMPT / (time.perf_counter() - start)
+        return PROMPT / (time.perf_counter() - begun)
 
     def decoding_speed(self, depth: int, count: int = 16) -> float:
         conversation = self._short if depth == DEPTHS[0] else self._long
         conversation.rewind(depth - 1)
         conversation.append(_tokens(1))
-        start = time.perf_counter()
+        begun = time.perf_counter()
         for _ in range(count):
             conversation.generate()
-        return count / (time.perf_counter() - start)
+        return count / (time.perf_counter() - begun)
+
+
+# Set in each runtime's process.
+_sides: list[Side] = []
+
+
+def start(runtime: str, path: Path, threads: int) -> tuple[float, int]:
+    # llama.cpp describes each tensor that it loads.
+    if runtime.startswith("llama.cpp"):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    _sides.append(Side(runtime, path, threads))
+    return _sides[0].first_token_seconds, _sides[0].added_bytes
+
+
+def speed(depth: int | None) -> float:
+    tokens_a_second = _sides[0].prompt_speed() if depth is None else _sides[0].decoding_speed(depth)
+    # Its threads spin for a while, on the cores that the next runtime needs.
+    time.sleep(0.1)
+    return tokens_a_second

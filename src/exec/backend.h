@@ -41,6 +41,7 @@ class TunedOperator : public Operator {
 
   void infer_types(const Inference& node) const override;
   void infer_shapes(const Inference& node) const override;
+  std::optional<size_t> updated_input(size_t output) const final { return plain_->updated_input(output); }
   // Null unless that input is packed.
   const Fact* packed_input(size_t index) const {
     return index < packed_.size() && packed_[index] ? &*packed_[index] : nullptr;

@@ -82,6 +82,8 @@ FAMILIES = {
         {
             **WINDOWED,
             **EXPERTS,
+            # The builder rounds the root of this size, which scales the embeddings.
+            "hidden_size": 256,
             "enable_moe_block": True,
             "top_k_experts": 2,
             "global_head_dim": 64,

@@ -7,6 +7,10 @@ import pytest
 from contrib_oracle import assert_close, check, evaluate, model_of
 from test_contrib_attention import HEADS, STEPS, every_step, grouped_inputs, integers, rotary_tables
 
+import onnx.parser
+
+MEMORY_LIMIT = 4 << 20
+
 
 def check_grouped(inputs, outputs=(0, 1, 2), **attributes):
     check("GroupQueryAttention", inputs, outputs, fed=range(7), **HEADS, **attributes)
@@ -53,12 +57,11 @@ def test_scores(step, stage, seeded):
 class Conversation:
     """Runs a node whose past and present are one buffer."""
 
-    def __init__(self, runtime, op_type, inputs, caches, **attributes):
-        model, _ = model_of(
-            op_type, inputs, (0, 1, 2), attributes, range(len(inputs)), lambda shape: [None] * len(shape)
-        )
-        self.runtime, self.session = runtime, runtime.InferenceSession(model)
-        self.caches = {index: inputs[index].copy() for index in caches}
+    def __init__(self, runtime, model, caches):
+        options = runtime.SessionOptions()
+        options.add_session_config_entry("ferrule.memory_limit", str(MEMORY_LIMIT))
+        self.runtime, self.session = runtime, runtime.InferenceSession(model, options)
+        self.caches = {index: cache.copy() for index, cache in caches.items()}
 
     def step(self, inputs):
         binding, wrap = self.session.io_binding(), self.runtime.OrtValue.ortvalue_from_numpy
@@ -75,9 +78,10 @@ class Conversation:
 
 
 def converse(op_type, steps, caches, **attributes):
-    ours, theirs = (
-        Conversation(runtime, op_type, steps[0], caches, **attributes) for runtime in (ferrule, onnxruntime)
-    )
+    first = steps[0]
+    model, _ = model_of(op_type, first, (0, 1, 2), attributes, range(len(first)), lambda shape: [None] * len(shape))
+    pasts = {index: first[index] for index in caches}
+    ours, theirs = (Conversation(runtime, model, pasts) for runtime in (ferrule, onnxruntime))
     for inputs in steps:
         assert_close(ours.step(inputs), theirs.step(inputs))
     return ours, theirs
@@ -92,8 +96,10 @@ def grouped_steps(seeded, counts, capacity, dtype=np.float32):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_a_shared_cache(dtype, seeded):
+    # A copy of this cache would pass the memory limit.
+    capacity = MEMORY_LIMIT // 100
     ours, theirs = converse(
-        "GroupQueryAttention", grouped_steps(seeded, [70, 1, 1, 33, 1], 128, dtype), (3, 4), **HEADS
+        "GroupQueryAttention", grouped_steps(seeded, [70, 1, 1, 33, 1], capacity, dtype), (3, 4), **HEADS
     )
     for index in 3, 4:
         assert_close(ours.caches[index][:, :, :106], theirs.caches[index][:, :, :106])
@@ -162,3 +168,21 @@ def test_sparse_attention(rotates, seeded):
         for inputs in grouped_steps(seeded, [11, 1, 1, 1], 16)
     ]
     converse("SparseAttention", steps, (3, 4), sparse_block_size=4, do_rotary=rotates, **HEADS)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_the_standard_operators_update_a_cache_in_place(dtype, seeded):
+    real, cache = {np.float32: "float", np.float16: "float16"}[dtype], f"[1, 2, {MEMORY_LIMIT // 100}, 32]"
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 24]>
+        step ({real}[1, 4, n, 32] x0, {real}[1, 2, n, 32] x1, {real}[1, 2, n, 32] x2, {real}{cache} x3,
+              {real}{cache} x4, int64[1] x5, int64[1] x6) => ({real}[1, 4, n, 32] y0, {real}{cache} y1, {real}{cache} y2) {{
+            y1 = TensorScatter(x3, x1, x5)
+            y2 = TensorScatter(x4, x2, x5)
+            y0 = Attention<is_causal=1>(x0, y1, y2, "", "", "", x6)
+        }}""").SerializeToString()
+    caches = dict(enumerate(np.zeros((2, 1, 2, MEMORY_LIMIT // 100, 32), dtype), 3))
+    ours, theirs = (Conversation(runtime, model, caches) for runtime in (ferrule, onnxruntime))
+    for held, count in (0, 9), (9, 1), (10, 1):
+        heads = [seeded.floats(1, number, count, 32).astype(dtype) for number in (4, 2, 2)]
+        inputs = [*heads, None, None, np.array([held]), np.array([held + count])]
+        assert_close(ours.step(inputs), theirs.step(inputs))

@@ -170,10 +170,9 @@ TEST_P(RoundedSteps, AttentionIsRoundedAndIgnoresWhatItMayNotSee) {
     Tensor keys = step.noise({1, 2, 280, 64});
     Tensor values = step.noise({1, 2, 280, 64});
     for (Tensor* cache : {&keys, &values}) std::fill_n(cache->data<float>() + 270 * 64, 10 * 64, hidden);
-    Tensor length(DType::Int64, {1});
-    *length.data<int64_t>() = 270;
-    step.compute("Attention", {step.input({1, 2, 200, 64}), step.input(keys), step.input(values), nullptr, nullptr,
-                               nullptr, step.input(length)});
+    Tensor mask(DType::Bool, {1, 280});
+    std::fill_n(mask.data<bool>(), 270, true);
+    step.compute("Attention", {step.input({1, 2, 200, 64}), step.input(keys), step.input(values), step.input(mask)});
     expect_rounded(step, "attention");
   }
 }
