@@ -5,29 +5,14 @@ import contextlib
 import multiprocessing
 import os
 import statistics
-import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-
-import numpy as np
+from concurrent.futures import ProcessPoolExecutor
 
 from bench.chat.models import CAPACITY, MODELS, genai_folder, gguf_file, matrices
-from bench.chat.sides import DEPTHS, PROMPT, speed, start
+from bench.chat.sides import DEPTHS, PROMPT, memory_bandwidth, speed, start
 from bench.figures import positive
 from bench.recipes.decoders import BLOCK, Decoder
 
 PEERS = {"ort": ["ort"], "llama.cpp": ["llama.cpp", "llama.cpp-flash"]}
-
-
-def memory_bandwidth(threads: int) -> float:
-    """Bytes a second, as NumPy finds the largest of a gigabyte of them."""
-    parts = np.ones((threads, (1 << 30) // threads), np.uint8)
-    least = np.inf
-    with ThreadPoolExecutor(threads) as pool:
-        for _ in range(5):
-            begun = time.perf_counter()
-            list(pool.map(np.max, parts))
-            least = min(least, time.perf_counter() - begun)
-    return parts.nbytes / least
 
 
 def cache_bytes(shape: Decoder, tokens: int) -> int:
@@ -60,7 +45,7 @@ def compare(name: str, peers: list[str], threads: int, rounds: int) -> None:
             seconds, added = pool.submit(start, runtime, gguf_file(name) if is_llama else folder, threads).result()
             own = "" if is_llama else f", {(added - cache_bytes(shape, CAPACITY)) / weights:.2f}x the weights beside the cache"
             print(f"{runtime}: first token after {seconds:.2f} s{own}", flush=True)
-        bandwidth = memory_bandwidth(threads)
+        bandwidth = pools["ferrule"].submit(memory_bandwidth).result()
         for depth in None, *DEPTHS:
             speeds: dict[str, list[float]] = {runtime: [] for runtime in pools}
             for turn in range(rounds if depth is None else 3 * rounds):
@@ -81,7 +66,7 @@ def main() -> None:
     parser.add_argument("--threads", type=positive, default=1, help="threads of each runtime (default: 1)")
     parser.add_argument("--rounds", type=positive, default=3, help="prompts for each runtime (default: 3)")
     arguments = parser.parse_args()
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS=str(arguments.threads))
     for name in arguments.models:
         compare(name, arguments.peer or list(PEERS), arguments.threads, arguments.rounds)
 

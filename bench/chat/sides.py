@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import time
+import timeit
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -141,3 +142,9 @@ def speed(depth: int | None) -> float:
     # Its threads spin for a while, on the cores that the next runtime needs.
     time.sleep(0.1)
     return tokens_a_second
+
+
+def memory_bandwidth() -> float:
+    """Bytes a second, as NumPy multiplies a gigabyte by a vector. It reads several rows at once, as ferrule does."""
+    matrix = np.ones((1 << 13, 1 << 15), np.float32)
+    return matrix.nbytes / min(timeit.repeat(lambda: matrix @ matrix[0], repeat=5, number=1))

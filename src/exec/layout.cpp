@@ -70,7 +70,7 @@ SegmentLayout::Block* SegmentLayout::reusable_block(const Work& work, size_t out
   const Step& step = program_.steps[work.step];
   const size_t bytes = slots_[step.outputs[output]].operand.view.byte_size();
   for (size_t i = 0; i < step.inputs.size(); ++i) {
-    if (!may_overwrite(work, output, i) || !is_pending(step.inputs[i])) continue;
+    if (step.inputs[i] == kNoSlot || !is_pending(step.inputs[i]) || !may_overwrite(work, output, i)) continue;
     const size_t index = slots_[step.inputs[i]].block;
     Block& block = blocks_[index];
     bool is_free =

@@ -68,6 +68,8 @@ struct RoundedBlockKernels {
   int64_t row_bytes_per_run;
   void (*round_tile)(const float* a, int64_t rows, const BlockMatrix& b, std::byte* to);
   void (*multiply)(const RoundedProduct& product);
+  // Kernels that keep float32's precision. They take one tile of rows at most, and codes of 2 or 4 bits.
+  const RoundedBlockKernels* in_digits = nullptr;
   // If set, the kernels for less than a tile of rows.
   const RoundedBlockKernels* for_few_rows = nullptr;
 

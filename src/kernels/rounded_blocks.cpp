@@ -1,5 +1,8 @@
 // N-bit products on rows that are rounded to bytes. A run of 32 is summed in integers, and then scaled and added in
 // floats: sum(a * (q - z)) * s is (sum(codes * q) * scale - z * sum(a)) * s.
+//
+// A few rows can keep float32's precision too. Each number is then three digits in base 256, and each digit is summed
+// on its own, which is still less work than converting every weight to a float.
 #include <array>
 #include <bit>
 
@@ -24,6 +27,8 @@ namespace {
 constexpr int kSteps = kRoundedRun / kByteGroup;
 // A run of a panel, unpacked: its scales, how far its zero points are from the middle, and a byte for each code.
 constexpr int64_t kUnpackedWords = (2 + kSteps) * kPanelWidth;
+
+constexpr int kFullDigits = 3;
 
 struct RunTerms {
   float scale;
@@ -111,8 +116,10 @@ HWY_INLINE IntegerVec step_of(const std::uint32_t* words, int step) {
 }
 
 // A run with a NaN or an infinity gets such a scale, and so spoils its results.
+template <int kDigits>
 HWY_INLINE RunTerms round_run(const float* a, float zero_point, std::int8_t* codes) {
   constexpr int kCount = kRoundedRun / kLanes;
+  constexpr float kOne = 1U << (8U * (kDigits - 1));
   Vec values[kCount];
   IntegerVec top = hn::Zero(Integers());
   FERRULE_UNROLL for (int i = 0; i < kCount; ++i) {
@@ -124,17 +131,22 @@ HWY_INLINE RunTerms round_run(const float* a, float zero_point, std::int8_t* cod
   IntegerVec sum = hn::Zero(Integers());
   const hn::Rebind<std::int8_t, Floats> narrow;
   FERRULE_UNROLL for (int i = 0; i < kCount; ++i) {
-    const IntegerVec steps = hn::NearestInt(hn::Mul(values[i], inverse));
+    IntegerVec steps = hn::NearestInt(hn::Mul(hn::Mul(values[i], inverse), splat(kOne)));
     sum = hn::Add(sum, steps);
+    FERRULE_UNROLL for (int place = kDigits - 1; place > 0; --place) {
+      const IntegerVec digit = hn::ShiftRight<24>(hn::ShiftLeft<24>(steps));
+      hn::StoreU(hn::DemoteTo(narrow, digit), narrow, codes + place * kRoundedRun + i * kLanes);
+      steps = hn::ShiftRight<8>(hn::Sub(steps, digit));
+    }
     hn::StoreU(hn::DemoteTo(narrow, steps), narrow, codes + i * kLanes);
   }
   const float scale = largest * (1.0F / 127);
-  const float total = scale * static_cast<float>(hn::GetLane(hn::SumOfLanes(Integers(), sum)));
+  const float total = scale * (static_cast<float>(hn::GetLane(hn::SumOfLanes(Integers(), sum))) / kOne);
   return {scale, -zero_point * total, total};
 }
 
 // kWideShift is what the method takes from 8-bit codes.
-template <int64_t kCodeBytes, int kWideShift>
+template <int64_t kCodeBytes, int kWideShift, int kDigits = 1>
 void round_tile(const float* a, int64_t rows, const BlockMatrix& b, std::byte* to) {
   const float zero_point = middle_code(b) - static_cast<float>(b.bits == 8 ? kWideShift : 0);
   const int64_t run_bytes = rows * RowTile<kCodeBytes>::kRowBytes;
@@ -147,59 +159,79 @@ void round_tile(const float* a, int64_t rows, const BlockMatrix& b, std::byte* t
   for (int64_t row = 0; row < rows; ++row, a += b.depth) {
     std::byte* run = to;
     for (int64_t k = 0; k < b.depth; k += kRoundedRun, run += run_bytes) {
-      const RunTerms terms = round_run(a + k, zero_point, reinterpret_cast<std::int8_t*>(run) + row * kCodeBytes);
+      const RunTerms terms =
+          round_run<kDigits>(a + k, zero_point, reinterpret_cast<std::int8_t*>(run) + row * kCodeBytes);
       std::memcpy(run + rows * kCodeBytes + row * int64_t{sizeof(terms)}, &terms, sizeof(terms));
     }
     // In a pass of its own, so that its loads do not wait for the narrower stores.
     for (std::byte* place = to + row * kCodeBytes; place < run; place += run_bytes) {
       auto* codes = reinterpret_cast<std::int8_t*>(place);
-      FERRULE_UNROLL for (int i = 0; i < kRoundedRun; i += 16) {
+      FERRULE_UNROLL for (int i = 0; i < kDigits * kRoundedRun; i += 16) {
         hn::StoreU(hn::TableLookupBytes(hn::LoadU(sixteen, codes + i), steps_in_order), sixteen, codes + i);
       }
-      std::memset(codes + kRoundedRun, 0, kCodeBytes - kRoundedRun);
+      std::memset(codes + kDigits * kRoundedRun, 0, kCodeBytes - kDigits * kRoundedRun);
     }
   }
 }
 
-HWY_INLINE Vec centred(IntegerVec sum, const RunTerms& terms) {
-  return hn::MulAdd(hn::ConvertTo(Floats(), sum), splat(terms.scale), splat(terms.offset));
+HWY_INLINE Vec centred(Vec sum, const RunTerms& terms) {
+  return hn::MulAdd(sum, splat(terms.scale), splat(terms.offset));
 }
 
-// One row, straight from the compressed weights.
-template <class Method, int kBits>
-HWY_NOINLINE void multiply_row(RowTile<kRoundedRun> tile, int64_t row, const BlockMatrix b, const std::uint32_t* block,
-                               float* to) {
+template <class Method, int kDigits>
+HWY_INLINE Vec join_digits(const IntegerVec (&sums)[kDigits]) {
+  const Vec first = hn::ConvertTo(Floats(), Method::total(sums[0]));
+  if constexpr (kDigits == 1) {
+    return first;
+  } else {
+    const IntegerVec rest = hn::Add(hn::ShiftLeft<8>(Method::total(sums[1])), Method::total(sums[2]));
+    return hn::MulAdd(hn::ConvertTo(Floats(), rest), splat(0x1p-16F), first);
+  }
+}
+
+// One row, straight from the compressed weights, times some panels that are `stride` words apart.
+template <class Method, int kBits, int kDigits, int kPanels>
+HWY_NOINLINE void multiply_row(RowTile<kDigits * kRoundedRun> tile, int64_t row, const BlockMatrix b,
+                               const std::uint32_t* block, int64_t stride, float* __restrict totals) {
   constexpr int64_t kRunWords = kBits * kPanelWidth;
-  Vec totals[kPanelVectors];
-  FERRULE_UNROLL for (Vec& total : totals) total = zero();
+  constexpr int64_t kAhead = kPanels == 1 ? kWordsAhead : kWordsAhead / 2;
+  FERRULE_UNROLL for (int64_t i = 0; i < kPanels * kPanelWidth; i += kLanes) Whole().store(zero(), totals + i);
   const int64_t code_offset = b.code_offset();
   const int64_t block_size = b.block_size();
   const Vec middle = splat(middle_code(b));
-  for (const std::uint32_t* const end = block + b.panel_size(); block != end; block += block_size) {
-    FERRULE_UNROLL for (int64_t i = 0; i < kPanelWidth; i += 16) __builtin_prefetch(block + i + kWordsAhead);
-    for (const std::uint32_t* words = block + code_offset; words != block + block_size; words += kRunWords) {
-      FERRULE_UNROLL for (int64_t i = 0; i < kRunWords; i += 16) __builtin_prefetch(words + i + kWordsAhead);
-      IntegerVec sums[kPanelVectors];
-      const auto take = [&]<bool kIsFirst>(int step) FERRULE_INLINE {
-        const IntegerVec a = broadcast_group(tile.codes(row) + step * kByteGroup);
+  const auto take_run = [&](const std::uint32_t* scales, const std::uint32_t* words, float* to) FERRULE_INLINE {
+    FERRULE_UNROLL for (int64_t i = 0; i < kPanelWidth; i += 16) __builtin_prefetch(scales + i + kAhead);
+    FERRULE_UNROLL for (int64_t i = 0; i < kRunWords; i += 16) __builtin_prefetch(words + i + kAhead);
+    IntegerVec sums[kPanelVectors][kDigits];
+    const auto take = [&]<bool kIsFirst>(int step) FERRULE_INLINE {
+      IntegerVec weights[kPanelVectors];
+      FERRULE_UNROLL for (int v = 0; v < kPanelVectors; ++v) weights[v] =
+          step_of<kBits, Method::kShift>(words + v * kLanes, step);
+      FERRULE_UNROLL for (int place = 0; place < kDigits; ++place) {
+        const IntegerVec a = broadcast_group(tile.codes(row) + place * kRoundedRun + step * kByteGroup);
         FERRULE_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
-          const IntegerVec weights = step_of<kBits, Method::kShift>(words + v * kLanes, step);
-          sums[v] = Method::template add<kIsFirst>(kIsFirst ? a : sums[v], weights, a);
+          sums[v][place] = Method::template add<kIsFirst>(kIsFirst ? a : sums[v][place], weights[v], a);
         }
-      };
-      take.template operator()<true>(0);
-      FERRULE_UNROLL for (int step = 1; step < kSteps; ++step) take.template operator()<false>(step);
-      const RunTerms& terms = tile.terms()[row];
-      FERRULE_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
-        Vec sum = centred(Method::total(sums[v]), terms);
-        if (b.has_zero_points)
-          sum = hn::MulAdd(hn::Sub(middle, zero_points_of(b, block, v * kLanes)), splat(terms.sum), sum);
-        totals[v] = hn::MulAdd(sum, scales_of(b, block, v * kLanes), totals[v]);
       }
-      tile.advance();
+      // Otherwise the compiler moves all the loads to the start, and spills.
+      asm volatile("" : : : "memory");
+    };
+    take.template operator()<true>(0);
+    FERRULE_UNROLL for (int step = 1; step < kSteps; ++step) take.template operator()<false>(step);
+    const RunTerms& terms = tile.terms()[row];
+    FERRULE_UNROLL for (int v = 0; v < kPanelVectors; ++v, to += kLanes) {
+      Vec sum = centred(join_digits<Method>(sums[v]), terms);
+      if (b.has_zero_points)
+        sum = hn::MulAdd(hn::Sub(middle, zero_points_of(b, scales, v * kLanes)), splat(terms.sum), sum);
+      Whole().store(hn::MulAdd(sum, scales_of(b, scales, v * kLanes), Whole().load(to)), to);
+    }
+  };
+  for (const std::uint32_t* const end = block + b.panel_size(); block != end; block += block_size) {
+    for (int64_t run = code_offset; run != block_size; run += kRunWords, tile.advance()) {
+      for (int64_t panel = 0; panel < kPanels; ++panel)
+        take_run(block + panel * stride, block + panel * stride + run, totals + panel * kPanelWidth);
     }
   }
-  FERRULE_UNROLL for (int v = 0; v < kPanelVectors; ++v) Whole().store(totals[v], to + v * kLanes);
 }
 
 template <int kBits, int kShift>
@@ -229,7 +261,7 @@ HWY_INLINE void add_run(const Sums& sum_at, const RunTerms& terms, const std::ui
     const auto row = [&](int64_t index) FERRULE_INLINE {
       return load_row(run + index * kPanelWidth, WeightType::Float32, v * kLanes);
     };
-    Vec sum = centred(sum_at(v), terms);
+    Vec sum = centred(hn::ConvertTo(Floats(), sum_at(v)), terms);
     if constexpr (kHasZeroPoints) sum = hn::MulAdd(row(1), splat(terms.sum), sum);
     Whole().store(hn::MulAdd(sum, row(0), Whole().load(totals + v * kLanes)), totals + v * kLanes);
   }
@@ -368,40 +400,64 @@ void multiply_in_tiles(const RoundedProduct& product) {
   }
 }
 
+// Takes as many panels as kStreams divides, and gives the column after them.
+template <class Narrow, class Wide, int kDigits, int kStreams>
+int64_t multiply_in_streams(const RoundedProduct& product, int64_t first) {
+  const BlockMatrix& b = product.b;
+  auto kernel = b.bits == 4 ? multiply_row<Narrow, 4, kDigits, kStreams> : multiply_row<Narrow, 2, kDigits, kStreams>;
+  if constexpr (kDigits == 1) kernel = b.bits == 8 ? multiply_row<Wide, 8, kDigits, kStreams> : kernel;
+  const Finisher finisher(product.epilogue, product.c);
+  const int64_t panels = ceil_divide(HWY_MAX(product.last_column - first, 0), kPanelWidth) / kStreams;
+  for (int64_t start = first; start < first + panels * kPanelWidth; start += kPanelWidth) {
+    for (int64_t row = 0; row < product.rows; ++row) {
+      alignas(kCacheLine) float totals[kStreams * kPanelWidth];
+      kernel({product.a, product.rows}, row, b, b.panel_of(start), panels * b.panel_size(), totals);
+      for (int64_t stream = 0; stream < kStreams; ++stream) {
+        const int64_t column = start + stream * panels * kPanelWidth;
+        finish_panel_row(finisher, totals + stream * kPanelWidth, row * b.columns, column,
+                         HWY_MIN(kPanelWidth, product.last_column - column));
+      }
+    }
+  }
+  return first + kStreams * panels * kPanelWidth;
+}
+
+// Few rows wait for memory, which serves four streams a third faster than one.
+template <class Narrow, class Wide, int kDigits>
+void multiply_few_rows(const RoundedProduct& product) {
+  const int64_t rest = multiply_in_streams<Narrow, Wide, kDigits, 4>(product, product.first_column);
+  multiply_in_streams<Narrow, Wide, kDigits, 1>(product, rest);
+  product.epilogue.activate(
+      {product.c + product.first_column, product.b.columns, product.rows, product.last_column - product.first_column});
+}
+
 // Unpacking a panel pays from three rows on.
 template <class Narrow, class Wide>
 void multiply(const RoundedProduct& product) {
-  const BlockMatrix& b = product.b;
-  if (product.rows > 2)
-    return (b.bits == 8 ? multiply_in_tiles<VectorTiles<Wide>> : multiply_in_tiles<VectorTiles<Narrow>>)(product);
-  const auto kernel = b.bits == 8   ? multiply_row<Wide, 8>
-                      : b.bits == 4 ? multiply_row<Narrow, 4>
-                                    : multiply_row<Narrow, 2>;
-  const Finisher finisher(product.epilogue, product.c);
-  const int64_t panel_size = b.panel_size();
-  const std::uint32_t* panel = b.panel_of(product.first_column);
-  for (int64_t column = product.first_column; column < product.last_column;
-       column += kPanelWidth, panel += panel_size) {
-    for (int64_t row = 0; row < product.rows; ++row) {
-      alignas(kCacheLine) float totals[kPanelWidth];
-      kernel({product.a, product.rows}, row, b, panel, totals);
-      finish_panel_row(finisher, totals, row * b.columns, column, HWY_MIN(kPanelWidth, product.last_column - column));
-    }
-  }
-  product.epilogue.activate(
-      {product.c + product.first_column, b.columns, product.rows, product.last_column - product.first_column});
+  if (product.rows <= 2) return multiply_few_rows<Narrow, Wide, 1>(product);
+  (product.b.bits == 8 ? multiply_in_tiles<VectorTiles<Wide>> : multiply_in_tiles<VectorTiles<Narrow>>)(product);
 }
+
+template <class Method>
+constexpr RoundedBlockKernels kDigitsTable{4, RowTile<kFullDigits * kRoundedRun>::kRowBytes,
+                                           round_tile<kFullDigits * kRoundedRun, 0, kFullDigits>,
+                                           multiply_few_rows<Method, Method, kFullDigits>};
 
 template <class Narrow, class Wide>
 constexpr RoundedBlockKernels kVectorTable{kTileRows, RowTile<kRoundedRun>::kRowBytes,
-                                           round_tile<kRoundedRun, Wide::kShift>, multiply<Narrow, Wide>};
+                                           round_tile<kRoundedRun, Wide::kShift>, multiply<Narrow, Wide>,
+                                           &kDigitsTable<Narrow>};
 
 #if HWY_ARCH_ARM_A64
 constexpr std::array<const RoundedBlockKernels*, 4> kTables{nullptr, &kVectorTable<Dot, Dot>};
 #else
 template <class Unit, class Narrow, class Wide>
-constexpr RoundedBlockKernels kAmxTable{kAmxRows, RowTile<kAmxRowBytes>::kRowBytes, round_tile<kAmxRowBytes, 0>,
-                                        multiply_in_tiles<AmxTiles<Unit>>, &kVectorTable<Narrow, Wide>};
+constexpr RoundedBlockKernels kAmxTable{kAmxRows,
+                                        RowTile<kAmxRowBytes>::kRowBytes,
+                                        round_tile<kAmxRowBytes, 0>,
+                                        multiply_in_tiles<AmxTiles<Unit>>,
+                                        &kDigitsTable<Narrow>,
+                                        &kVectorTable<Narrow, Wide>};
 
 constexpr std::array<const RoundedBlockKernels*, 4> kTables{&kVectorTable<Pairs, SignedPairs>, &kVectorTable<Dot, Dot>,
                                                             &kAmxTable<AmxUnit, Dot, Dot>,

@@ -8,8 +8,8 @@
 namespace ferrule {
 namespace {
 
-// About a megabyte's worth. A program that makes many tiny sessions should not pay for a trim after each.
-constexpr std::size_t kFewestWorthTrimming = 512;
+// A program that makes many tiny sessions should not pay for a trim after each.
+constexpr std::size_t kFewestWorthTrimming = 256;
 
 std::atomic<std::size_t> live_nodes = 0;
 std::atomic<std::size_t> released_nodes = 0;
@@ -18,6 +18,10 @@ std::atomic<std::size_t> released_nodes = 0;
 
 HeapShare::HeapShare(std::size_t nodes) : nodes_(nodes) {
   live_nodes += nodes_;
+}
+
+void HeapShare::trim_after_loading() const {
+  if (nodes_ >= std::max(live_nodes - nodes_, kFewestWorthTrimming)) os::trim_heap();
 }
 
 HeapShare::~HeapShare() {

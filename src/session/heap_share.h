@@ -14,6 +14,9 @@ class HeapShare {
   HeapShare(const HeapShare&) = delete;
   HeapShare& operator=(const HeapShare&) = delete;
 
+  // Gives back what loading has freed, if this session is as large as all others together.
+  void trim_after_loading() const;
+
  private:
   std::size_t nodes_;
 };

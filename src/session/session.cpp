@@ -50,6 +50,7 @@ class Session::Impl {
     info_.outputs = variants_->described_outputs();
     // Only this session's runs charge the budget from here on.
     if (budget_) budget_->set_reclaimer([this] { variants_->free_idle_frames(); });
+    heap_share_.trim_after_loading();
   }
 
   const ModelInfo& info() const { return info_; }

@@ -106,8 +106,10 @@ class NBitDense final : public ProductLayer {
   NBitDense(const LayerSpec& spec, const Lowering& lowering)
       : ProductLayer("n-bit matmul", spec, lowering),
         weights_(spec, lowering),
-        rounds_rows_(spec.attributes.flag("rounds_rows") && machine_.rounded_blocks != nullptr &&
-                     weights_.block_depth % kernels::kRoundedRun == 0) {
+        rounded_(weights_.block_depth % kernels::kRoundedRun == 0 && weights_.codebook == nullptr
+                     ? machine_.rounded_blocks
+                     : nullptr),
+        rounds_rows_(spec.attributes.flag("rounds_rows") && rounded_ != nullptr) {
     if (rounds_rows_)
       name_kernel(kernels::fastest_product_kernel(machine_.features, kernels::Operands::RoundedRows).name());
   }
@@ -117,12 +119,15 @@ class NBitDense final : public ProductLayer {
   std::unique_ptr<ProductLoops> loops(const Shape& /*input*/, const Shape& output, int workers,
                                       ScratchLayout scratch) const override {
     const int64_t rows = output.element_count() / weights_.columns;
-    if (rounds_rows_) return std::make_unique<RoundedLoops>(*machine_.rounded_blocks, weights_, rows, workers, scratch);
+    if (rounds_rows_) return std::make_unique<RoundedLoops>(*rounded_, weights_, rows, workers, scratch);
+    if (rounded_ != nullptr && weights_.bits <= 4 && rows <= rounded_->in_digits->tile_rows)
+      return std::make_unique<RoundedLoops>(*rounded_->in_digits, weights_, rows, workers, scratch);
     return std::make_unique<BlockLoops>(machine_, weights_, rows, workers, scratch);
   }
 
  private:
   BlockWeights weights_;
+  const kernels::RoundedBlockKernels* rounded_;
   bool rounds_rows_;
 };
 

@@ -193,18 +193,18 @@ TEST_P(Products, Int8SumsAreExactAtTheirBounds) {
   }
 }
 
-TEST_P(Products, BlocksOfFourAndEightBits) {
-  for (int round = 0; round < 24; ++round) {
+TEST_P(Products, BlocksOfTwoFourAndEightBits) {
+  for (int round = 0; round < 60; ++round) {
     start();
     const auto [bits, block, blocks, columns] =
-        std::tuple{pick({4, 8}), pick({16, 32}), pick({1, 3, 26}), pick(kWidths)};
+        std::tuple{pick({2, 4, 8}), pick({16, 32, 64}), pick({1, 3, 26}), pick(kWidths)};
     const auto bytes = [&](const Shape& shape) { return weights(shape, 0, 255.9F, DType::UInt8); };
     const EdgePtr zero_points = round % 3 == 0   ? nullptr
                                 : round % 3 == 1 ? bytes({columns, ceil_divide(blocks * bits, 8)})
                                                  : weights({columns, blocks}, 0, 15);
     const Node& product = model().add.node(
         "MatMulNBits",
-        {input({pick({1, 2, 3, 9}), blocks * block}), bytes({columns, blocks, block * bits / 8}),
+        {input({pick({1, 2, 3, 4, 5, 9}), blocks * block}), bytes({columns, blocks, block * bits / 8}),
          weights({columns, blocks}), zero_points, nullptr, weights({columns})},
         {{"K", blocks * block}, {"N", columns}, {"bits", bits}, {"block_size", block}}, 1, kMicrosoftDomain);
     expect_tuned("n-bit matmul+abs", {add("Abs", {product.output()})}, 1e-5);
