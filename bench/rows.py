@@ -151,7 +151,12 @@ ASSORTED = [
     Row("mobilenetv2", "mobilenetv2", PICTURE, tolerance=1e-3),
     Row("detector", "detector", image(416, 416), has_batch=False, tolerance=1e-3, summary=in_order),
     Row("gpt2-decode", "gpt2", next_token(layers=12, heads=12), peer_forms=("gpt2-fused",)),
-    Row("smollm2-4bit", "smollm2-genai-level4", next_token(30, 3, prefix="past_key_values"), quantized_from="smollm2-genai"),
+    Row(
+        "smollm2-4bit",
+        "smollm2-genai-level4",
+        next_token(30, 3, prefix="past_key_values"),
+        quantized_from="smollm2-genai",
+    ),
     Row("trees", "trees", lambda random, batch: {"X": random.random((batch, 30), np.float32)}),
     Row("sam-int8", "sam-int8", image(1024, 1024), has_batch=False, quantized_from="sam"),
 ]

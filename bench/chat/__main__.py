@@ -21,7 +21,9 @@ def cache_bytes(shape: Decoder, tokens: int) -> int:
 
 def bytes_of_a_step(shape: Decoder, depth: int) -> float:
     """With 16-bit scales, and a cache of float32."""
-    return sum(columns * size for columns, size in matrices(shape).values()) * (0.5 + 2 / BLOCK) + cache_bytes(shape, depth)
+    return sum(columns * size for columns, size in matrices(shape).values()) * (0.5 + 2 / BLOCK) + cache_bytes(
+        shape, depth
+    )
 
 
 def print_row(name: str, speeds: dict[str, list[float]], peers: list[str], note: str) -> None:
@@ -43,7 +45,11 @@ def compare(name: str, peers: list[str], threads: int, rounds: int) -> None:
             pool = pools[runtime] = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
             is_llama = runtime.startswith("llama.cpp")
             seconds, added = pool.submit(start, runtime, gguf_file(name) if is_llama else folder, threads).result()
-            own = "" if is_llama else f", {(added - cache_bytes(shape, CAPACITY)) / weights:.2f}x the weights beside the cache"
+            own = (
+                ""
+                if is_llama
+                else f", {(added - cache_bytes(shape, CAPACITY)) / weights:.2f}x the weights beside the cache"
+            )
             print(f"{runtime}: first token after {seconds:.2f} s{own}", flush=True)
         bandwidth = pools["ferrule"].submit(memory_bandwidth).result()
         for depth in None, *DEPTHS:
@@ -59,7 +65,9 @@ def compare(name: str, peers: list[str], threads: int, rounds: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.chat", description="Time language models beside their peers.")
+    parser = argparse.ArgumentParser(
+        prog="python -m bench.chat", description="Time language models beside their peers."
+    )
     four_bits = [name for name in MODELS if not name.endswith("float32")]
     parser.add_argument("models", nargs="+", choices=four_bits, metavar="MODEL", help=", ".join(four_bits))
     parser.add_argument("--peer", action="append", choices=PEERS, help="may be repeated (default: both)")

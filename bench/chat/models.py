@@ -17,7 +17,9 @@ CAPACITY = 8192
 
 def _llama(vocabulary: int, hidden: int, inner: int, heads: int, key_heads: int, layers: int) -> Decoder:
     kinds = ("full_attention",) * layers
-    return Decoder("llama", vocabulary, hidden, inner, heads, key_heads, 64, CAPACITY, kinds, gives_last_scores_only=True)
+    return Decoder(
+        "llama", vocabulary, hidden, inner, heads, key_heads, 64, CAPACITY, kinds, gives_last_scores_only=True
+    )
 
 
 SMOLLM2 = _llama(49152, 576, 1536, 9, 3, 30)
@@ -29,7 +31,9 @@ def _built(precision: str, *options: str) -> Callable[[Path], None]:
     def build(folder: Path) -> None:
         builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-p", precision, "-e", "cpu"]
         places = ["-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "-o", str(folder), "-c", str(folder.parent / "download")]
-        subprocess.run([*builder, *places, "--extra_options", "hf_token=false", *options], check=True, stdout=sys.stderr)
+        subprocess.run(
+            [*builder, *places, "--extra_options", "hf_token=false", *options], check=True, stdout=sys.stderr
+        )
 
     return build
 
@@ -67,7 +71,9 @@ def matrices(d: Decoder) -> dict[str, tuple[int, int]]:
     """The columns and the depth of each product of a token, by llama.cpp's names."""
     queries, keys = d.heads * d.head_size, d.key_heads * d.head_size
     layer = {"attn_q": (queries, d.hidden), "attn_output": (d.hidden, queries), "ffn_down": (d.hidden, d.inner)}
-    layer |= dict.fromkeys(("attn_k", "attn_v"), (keys, d.hidden)) | dict.fromkeys(("ffn_gate", "ffn_up"), (d.inner, d.hidden))
+    layer |= dict.fromkeys(("attn_k", "attn_v"), (keys, d.hidden)) | dict.fromkeys(
+        ("ffn_gate", "ffn_up"), (d.inner, d.hidden)
+    )
     layers = {f"blk.{index}.{name}": shape for index in range(len(d.layers)) for name, shape in layer.items()}
     return {"output": (d.vocabulary, d.hidden), **layers}
 

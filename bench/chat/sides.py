@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import time
 import timeit
 from pathlib import Path
@@ -66,7 +67,9 @@ class LlamaConversation:
 
 
 def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    """Less the pages of shared libraries. Mapped weights count."""
+    mappings = re.findall(r"(\S*)\nSize:.*\n.*\n.*\nRss: +(\d+)", Path("/proc/self/smaps").read_text())
+    return 1024 * sum(int(size) for name, size in mappings if ".so" not in name)
 
 
 def _tokens(count: int) -> list[int]:
@@ -97,7 +100,9 @@ class Side:
     def _load(self, path: Path) -> Any:
         if self._runtime.startswith("llama.cpp"):
             self._library.llama_backend_init()
-            return self._library.llama_model_load_from_file(os.fsencode(path), self._library.llama_model_default_params())
+            return self._library.llama_model_load_from_file(
+                os.fsencode(path), self._library.llama_model_default_params()
+            )
         config = self._library.Config(str(path))
         options = {"session_options": {"intra_op_num_threads": self._threads}}
         config.overlay(json.dumps({"model": {"decoder": options}}))

@@ -158,7 +158,9 @@ class _Writer:
     def linear_attention(self, x: str, layer: int) -> str:
         d = self.decoder
         sizes = [count * d.head_size for count in (d.key_heads, d.key_heads, d.heads)]
-        *pair, values = self.split(self.convolve(self.product(x, d.hidden, sum(sizes)), layer, sum(sizes), "silu"), 2, *sizes)
+        *pair, values = self.split(
+            self.convolve(self.product(x, d.hidden, sum(sizes)), layer, sum(sizes), "silu"), 2, *sizes
+        )
         queries, keys = (self.for_each_head("LpNormalization", part, d.key_heads) for part in pair)
         a, b = (self.node("MatMul", x, self.noise(0.1, d.hidden, d.heads)) for _ in range(2))
         beta, rates = f"beta{layer}", self.constant(np.full(d.heads, -0.1, np.float32))
@@ -171,8 +173,18 @@ class _Writer:
 
     def mixture(self, x: str) -> str:
         d = self.decoder
-        inputs = [x, self.node("Reshape", self.node("MatMul", x, self.noise(0.2, d.hidden, d.experts)), self.ints(-1, d.experts))]
-        options: dict[str, Any] = {"k": 2, "activation_type": "swiglu", "swiglu_fusion": 1, "normalize_routing_weights": 1}
+        inputs = [
+            x,
+            self.node(
+                "Reshape", self.node("MatMul", x, self.noise(0.2, d.hidden, d.experts)), self.ints(-1, d.experts)
+            ),
+        ]
+        options: dict[str, Any] = {
+            "k": 2,
+            "activation_type": "swiglu",
+            "swiglu_fusion": 1,
+            "normalize_routing_weights": 1,
+        }
         for columns, depth in (2 * d.inner, d.hidden), (d.hidden, d.inner):
             if self.form == "float32":
                 inputs += [self.noise(depth**-0.5, d.experts, columns, depth), ""]
@@ -245,7 +257,10 @@ def _config(d: Decoder) -> dict[str, Any]:
     inputs = {"input_ids": "input_ids", "attention_mask": "attention_mask"}
     outputs = {"logits": "logits"}
     for part in "key", "value":
-        inputs[f"past_{part}_names"], outputs[f"present_{part}_names"] = f"past_key_values.%d.{part}", f"present.%d.{part}"
+        inputs[f"past_{part}_names"], outputs[f"present_{part}_names"] = (
+            f"past_key_values.%d.{part}",
+            f"present.%d.{part}",
+        )
     states = {"conv": ["conv"], "linear_attention": ["conv", "recurrent"]}
     for part in {part for kind in d.layers for part in states.get(kind, [])}:
         inputs[f"past_{part}_names"], outputs[f"present_{part}_names"] = f"past.%d.{part}", f"present.%d.{part}"

@@ -39,6 +39,8 @@ def assert_same(pair, is_quantized=False):
     assert (found.get("error"), expected.get("error")) == (None, None)
     assert found["tokens"] == expected["tokens"]
     if len(expected.get("scores", [])):
-        errors = np.linalg.norm(found["scores"] - expected["scores"], axis=-1) / np.linalg.norm(expected["scores"], axis=-1)
+        errors = np.linalg.norm(found["scores"] - expected["scores"], axis=-1) / np.linalg.norm(
+            expected["scores"], axis=-1
+        )
         # A nudge can also change which experts a token gets.
         assert np.median(errors) < 0.04 if is_quantized else errors.max() < 1e-4

@@ -1,8 +1,8 @@
 """Tiny decoders and encoders with random weights, as the search operators take them. Two heads of size four."""
 
 import numpy as np
-
 import onnx.parser
+
 from onnx import numpy_helper
 
 VOCABULARY = 24

@@ -2,12 +2,11 @@
 
 import ferrule
 import numpy as np
+import onnx.parser
 import onnxruntime
 import pytest
 from contrib_oracle import assert_close, check, evaluate, model_of
 from test_contrib_attention import HEADS, STEPS, every_step, grouped_inputs, integers, rotary_tables
-
-import onnx.parser
 
 MEMORY_LIMIT = 4 << 20
 

@@ -5,11 +5,10 @@ import random
 
 import ferrule
 import numpy as np
+import onnx.parser
 import onnxruntime
 import pytest
 from ferrule import errors
-
-import onnx.parser
 
 MODEL = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
     adapted (float[1, 3] x, float[3, rank] a, float[rank, 3] b) => (float[1, 3] y)

@@ -85,8 +85,8 @@ class ResizePlan final : public Plan {
   }
 
  private:
-  std::vector<AxisPass> passes(kernels::Isa isa, size_t rank, const std::vector<AxisSampling>& axes,
-                               float outside, bool picks) const {
+  std::vector<AxisPass> passes(kernels::Isa isa, size_t rank, const std::vector<AxisSampling>& axes, float outside,
+                               bool picks) const {
     const kernels::LineKernels& kernels = kernels::line_kernels(isa);
     std::vector<AxisPass> result;
     result.reserve(axes.size());

@@ -26,7 +26,8 @@ public final class OrtLoraAdapter implements AutoCloseable {
     long[] shape = {loraBuffer.remaining()};
     OrtEnvironment environment = OrtEnvironment.getEnvironment();
     try (OnnxTensor bytes = OnnxTensor.createTensor(environment, loraBuffer, shape)) {
-      OrtLoraAdapter adapter = new OrtLoraAdapter(Native.loadAdapterBytes(bytes.memory.forReading()));
+      OrtLoraAdapter adapter =
+          new OrtLoraAdapter(Native.loadAdapterBytes(bytes.memory.forReading()));
       adapter.handle.weigh(shape[0]);
       return adapter;
     }
