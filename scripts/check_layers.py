@@ -20,11 +20,11 @@ LAYERS: dict[str, list[str]] = {
     "cpu": ["exec", "kernels", "passes"],
     "wrap": ["onnx", "passes"],
     "session": ["onnx", "passes", "cpu"],
-    "ort": ["os"],
+    "ort": ["base"],
     "cli": ["os"],
 }
 # What the code outside src/ stands on, besides the public API.
-CLIENTS: dict[str, list[str]] = {"include": [], "examples": [], "python": ["ort"], "java": ["ort"]}
+CLIENTS: dict[str, list[str]] = {"include": [], "examples": [], "python": ["ort", "base"], "java": ["ort"]}
 INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*["<]([^">]+)[">]')
 
 

@@ -15,7 +15,7 @@ from onnxruntime.capi import _pybind_state as onnxruntime_state
 
 import onnx
 from bench.models import ROOT
-from bench.operators import classical, elementwise, layers, tensors
+from bench.operators import classical, decoders, elementwise, layers, tensors
 from bench.operators.case import COMMON_TYPES, TOKENS, Case, case, fed
 from onnx import TensorProto, helper, numpy_helper
 
@@ -27,6 +27,7 @@ LEFT_OUT = {
     "SequenceEmpty": NO_WORK,
     "Bernoulli": UNRUNNABLE,
     "SwiGLU": UNRUNNABLE,
+    "com.microsoft.SparseAttention": "ONNX Runtime runs it only with its past bound to its present",
     "MemcpyFromHost": "it is for other devices",
     "MemcpyToHost": "it is for other devices",
 }
@@ -88,7 +89,7 @@ def _is_function(schema: Any) -> bool:
 @functools.cache
 def _written_cases() -> dict[str, list[Case]]:
     found: dict[str, list[Case]] = {}
-    for family in elementwise, layers, tensors, classical:
+    for family in elementwise, layers, tensors, classical, decoders:
         for written in family.cases():
             found.setdefault(written.operator, []).append(written)
     return found

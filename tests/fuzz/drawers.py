@@ -7,7 +7,7 @@ from pathlib import Path
 from runner_process import Operator
 
 OPERATOR_TESTS = Path(__file__).parents[1] / "operators"
-sys.path.append(str(OPERATOR_TESTS))
+sys.path += [str(OPERATOR_TESTS), str(OPERATOR_TESTS.parents[1])]
 
 from harness import DRAWERS, Case, Draw, _versions  # noqa: E402
 

@@ -1,4 +1,4 @@
-"""Runs jobs through onnxruntime-genai, on whichever runtime the process gives it: generate.py JOBS.json RESULTS.pickle"""
+"""Runs jobs through onnxruntime-genai, on the runtime that it is given: generate.py JOBS.json RESULTS.pickle"""
 
 import json
 import pickle

@@ -86,7 +86,8 @@ def test_replacing_too_late_is_not_silent():
 
 C_CLIENT = """
 import ctypes, importlib.util, sys
-genai = ctypes.CDLL(importlib.util.find_spec("onnxruntime_genai").submodule_search_locations[0] + "/libonnxruntime-genai.so")
+package = importlib.util.find_spec("onnxruntime_genai").submodule_search_locations[0]
+genai = ctypes.CDLL(package + "/libonnxruntime-genai.so")
 genai.OgaGenerator_GetSequenceCount.restype = ctypes.c_size_t
 model, parameters, generator = (ctypes.c_void_p() for _ in range(3))
 assert not genai.OgaCreateModel(sys.argv[1].encode(), ctypes.byref(model))

@@ -174,7 +174,8 @@ def test_the_standard_operators_update_a_cache_in_place(dtype, seeded):
     real, cache = {np.float32: "float", np.float16: "float16"}[dtype], f"[1, 2, {MEMORY_LIMIT // 100}, 32]"
     model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 24]>
         step ({real}[1, 4, n, 32] x0, {real}[1, 2, n, 32] x1, {real}[1, 2, n, 32] x2, {real}{cache} x3,
-              {real}{cache} x4, int64[1] x5, int64[1] x6) => ({real}[1, 4, n, 32] y0, {real}{cache} y1, {real}{cache} y2) {{
+              {real}{cache} x4, int64[1] x5, int64[1] x6)
+          => ({real}[1, 4, n, 32] y0, {real}{cache} y1, {real}{cache} y2) {{
             y1 = TensorScatter(x3, x1, x5)
             y2 = TensorScatter(x4, x2, x5)
             y0 = Attention<is_causal=1>(x0, y1, y2, "", "", "", x6)

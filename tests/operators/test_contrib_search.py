@@ -4,7 +4,7 @@ import ferrule
 import numpy as np
 import pytest
 from contrib_oracle import check, evaluate
-from search_models import TOKENS, VOCABULARY, encoder_and_decoder, gpt_decoder
+from bench.recipes.searches import TOKENS, VOCABULARY, encoder_and_decoder, gpt_decoder
 
 PROMPTS = np.array([[5, 9, 14, 2], [0, 0, 7, 21], [0, 11, 6, 6]], np.int32)
 GPT = {**TOKENS, "decoder": gpt_decoder()}

@@ -256,13 +256,14 @@ class TiledAttention::Pass {
   void store(int64_t row, float largest, float total, const float* sums) const {
     float* to = task_.output.matrix<float>(item_, head_of(row), query_of(row)).data;
     const bool is_nan = total == 0 || std::isnan(total);
-    if ((total == 0 && loops_.meaning_ == Meaning::Standard) ||
-        (is_nan && loops_.meaning_ == Meaning::SpelledOutWithZeroForNaN)) {
+    if (is_nan && loops_.meaning_ == Meaning::SpelledOutWithZeroForNaN) {
       std::fill_n(to, sizes_.value_size, 0.0F);
       return;
     }
+    // Every weight is zero. The sums are too, unless a value is not finite.
+    const bool sees_nothing = total == 0 && loops_.meaning_ == Meaning::Standard;
     if (task_.sinks != nullptr) total += std::exp(task_.sinks[head_of(row)] - largest);
-    const float factor = 1 / total;
+    const float factor = sees_nothing ? 0 : 1 / total;
     loops_.machine_.elementwise.binary(kernels::Binary::Mul)({sums}, {&factor, 0, true}, {to, 0, 1, sizes_.value_size});
   }
 

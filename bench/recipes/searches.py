@@ -9,7 +9,7 @@ VOCABULARY = 24
 TOKENS = {"pad_token_id": 0, "eos_token_id": 3}
 
 
-def _graph(text, **shapes):
+def _graph(text: str, **shapes: tuple[int, ...]) -> onnx.GraphProto:
     """A weight's values depend on its name alone, so that an encoder and its decoder share them."""
     graph = onnx.parser.parse_graph(text)
     for name, shape in shapes.items():
@@ -18,7 +18,7 @@ def _graph(text, **shapes):
     return graph
 
 
-def gpt_decoder():
+def gpt_decoder() -> onnx.GraphProto:
     return _graph(
         """decoder (int32[b, s] input_ids, int32[b, s] position_ids, int32[b, t] attention_mask,
                     float[2, b, 2, p, 4] past_0) => (float[b, s, 24] logits, float[2, b, 2, t, 4] present_0) {
@@ -48,10 +48,10 @@ _LAYER = """
     z = Sum(x, y, heard)
     logits = MatMul(z, head)
 """
-_WEIGHTS = {"table": (VOCABULARY, 8), "values": (8, 8), "head": (8, VOCABULARY)}
+_WEIGHTS: dict[str, tuple[int, ...]] = {"table": (VOCABULARY, 8), "values": (8, 8), "head": (8, VOCABULARY)}
 
 
-def encoder_and_decoder(hears):
+def encoder_and_decoder(hears: bool) -> dict[str, onnx.GraphProto]:
     """As T5 has them or, with `hears`, as Whisper has them, which takes 8 features for each frame."""
     masks, mask = ("", "") if hears else ("int32[b, e] encoder_attention_mask,", ', "", encoder_attention_mask')
     source = "float[b, 8, e]" if hears else "int32[b, e]"
