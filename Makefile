@@ -26,7 +26,7 @@ cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
 # Ninja does the parallel work, and apt-get cannot run twice at once.
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: build demo install test bench sanitize fuzz fuzz-graphs lint format clean help release-tree dev-tree dev java jdk bench-java
+.PHONY: build demo install test bench sanitize sanitize-quick fuzz fuzz-graphs lint format clean help release-tree dev-tree dev java jdk bench-java
 .PHONY: dist aarch64 windows test-aarch64 test-windows test-sse2 test-clang test-dist
 
 build: release-tree ## Build the libraries, the command and the examples in build/release
@@ -61,6 +61,16 @@ sanitize: $(ORT_HEADERS) ## Run the C++ tests and a minute of fuzz-graphs under 
 	$(IN_VENV) cmake --preset asan && $(call cmake_build,asan) && ctest --preset asan --parallel $(JOBS)
 	$(MAKE) fuzz-graphs SECONDS=60 SEED=1
 	$(IN_VENV) cmake --preset tsan && $(call cmake_build,tsan) && ctest --preset tsan --parallel $(JOBS)
+
+# All of `make sanitize` would take CI past an hour on two cores.
+sanitize-quick: $(ORT_HEADERS) ## The part of that for CI: AddressSanitizer without the engine's own tests, and ThreadSanitizer on the pool alone
+	@$(PACKAGES) build test
+	$(IN_VENV) cmake --preset asan
+	$(IN_VENV) $(call cmake_build,asan) --target ort_tests ort_memory_tests ort_thread_tests thread_tests pool_tests
+	ctest --preset asan --parallel $(JOBS) --tests-regex '^(ort|thread)'
+	$(MAKE) fuzz-graphs SECONDS=60 SEED=1
+	$(IN_VENV) cmake --preset tsan && cmake --build build/tsan --parallel $(JOBS) --target pool_tests
+	ctest --preset tsan --tests-regex thread_pool
 
 fuzz: $(VENV)/requirements ## Fuzz the model loader and the .npy reader, each for SECONDS (by default 60)
 	@$(PACKAGES) build fuzz

@@ -16,6 +16,10 @@ add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC ferrule_base protozero_headers)
 target_compile_options(test_support PRIVATE -O0)
+if(FERRULE_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Recipes throw from inside conditional expressions, and g++ 12 then reports their temporaries as out of scope.
+  target_compile_options(test_support PRIVATE -fno-sanitize-address-use-after-scope)
+endif()
 
 add_executable(fuzz_runner fuzz/judge.cpp fuzz/noise.cpp fuzz/runner.cpp)
 target_link_libraries(fuzz_runner PRIVATE test_support ferrule_engine)
@@ -32,12 +36,19 @@ target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> <filesystem> <ran
 add_test(NAME engine COMMAND engine_tests --gtest_brief=1)
 
 # Apart, so that ThreadSanitizer's build need not compile the others.
-add_executable(thread_tests threads/pool_test.cpp threads/serving_test.cpp threads/threads_test.cpp
-                            support/test_model.cpp)
+add_executable(thread_tests threads/serving_test.cpp threads/threads_test.cpp support/test_model.cpp)
 target_include_directories(thread_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(thread_tests PRIVATE ferrule_engine GTest::gtest_main)
 target_compile_options(thread_tests PRIVATE -O0)
 add_test(NAME threads COMMAND thread_tests --gtest_brief=1)
+
+# The pool alone, which ThreadSanitizer's build compiles in a minute.
+set(pool_sources job.cpp run_gate.cpp thread_pool.cpp)
+list(TRANSFORM pool_sources PREPEND ${PROJECT_SOURCE_DIR}/src/exec/)
+add_executable(pool_tests threads/pool_test.cpp ${pool_sources})
+target_link_libraries(pool_tests PRIVATE ferrule_base GTest::gtest_main)
+target_compile_options(pool_tests PRIVATE -O0)
+add_test(NAME thread_pool COMMAND pool_tests --gtest_brief=1)
 
 add_executable(example_tests examples/segmenter_test.cpp ${PROJECT_SOURCE_DIR}/examples/vad/segmenter.cpp)
 target_include_directories(example_tests PRIVATE ${PROJECT_SOURCE_DIR}/examples/vad)

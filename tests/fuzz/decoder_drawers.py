@@ -3,6 +3,7 @@
 import numpy as np
 from contrib_drawers import below, codes, contrib, floats, maybe, real_type, rotary_tables, scales, sizes, some, width
 from harness import ints
+
 from bench.recipes.searches import TOKENS, VOCABULARY, encoder_and_decoder, gpt_decoder
 
 

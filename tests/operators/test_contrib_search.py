@@ -4,6 +4,7 @@ import ferrule
 import numpy as np
 import pytest
 from contrib_oracle import check, evaluate
+
 from bench.recipes.searches import TOKENS, VOCABULARY, encoder_and_decoder, gpt_decoder
 
 PROMPTS = np.array([[5, 9, 14, 2], [0, 0, 7, 21], [0, 11, 6, 6]], np.int32)

@@ -64,7 +64,6 @@ EdgePtr norm(Generator& g, const EdgePtr& x) {
     const EdgePtr factor = g("Mul", {inverse, parameter()});
     return g("Add", {g("Mul", {x, factor}), g("Sub", {parameter(), g("Mul", {center, factor})})});
   }
-  // Not one expression: when nested conditionals throw, g++ 12 destroys their temporaries after their scope has ended.
   if (g.chance(0.5)) {
     y = g("Div", {y, deviation});
   } else {
