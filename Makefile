@@ -126,7 +126,7 @@ lint: dev-tree ## Check formatting, types, the layers and clang-tidy's rules
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy --strict $(call sources,'*.py' '*.pyi' ':!tests')
 	$(VENV)/bin/python scripts/check_layers.py
-	@printf '%s\n' $(call sources,'*.cpp') | xargs -P $(JOBS) -n 1 clang-tidy-22 -p build/dev --quiet
+	@scripts/run_clang_tidy.sh build/dev $(JOBS) $(call sources,'*.cpp')
 
 format: jdk $(VENV)/requirements ## Format the C++, Java and Python sources
 	@$(PACKAGES) lint

@@ -53,7 +53,8 @@ class ThroughMemory {
     for_each_sum(sums, [&](IntegerVec& sum, int r, int v)
                            FERRULE_INLINE { hn::Store(sum, Integers(), sums_ + (rows_ + r) * kWidth + v * kLanes); });
     end_ = row + kRows;
-    if ((rows_ += kRows) == kMostRows) flush();
+    rows_ += kRows;
+    if (rows_ == kMostRows) flush();
   }
 
   void flush() {

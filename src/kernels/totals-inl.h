@@ -74,9 +74,7 @@ struct Totaller {
   }
 
   static HWY_INLINE A combine(A a, A b) {
-    if constexpr (sizeof(A) > sizeof(T) && kCombine == Combine::Add)
-      return a + b;
-    else if constexpr (sizeof(A) > 8)
+    if constexpr ((sizeof(A) > sizeof(T) && kCombine == Combine::Add) || sizeof(A) > 8)
       return a + b;
     else if constexpr (kCombine == Combine::Add)
       return plus(a, b);

@@ -26,7 +26,8 @@ void HeapShare::trim_after_loading() const {
 
 HeapShare::~HeapShare() {
   const std::size_t live = live_nodes -= nodes_;
-  if ((released_nodes += nodes_) < std::max(live, kFewestWorthTrimming)) return;
+  const std::size_t released = released_nodes += nodes_;
+  if (released < std::max(live, kFewestWorthTrimming)) return;
   released_nodes = 0;
   os::trim_heap();
 }

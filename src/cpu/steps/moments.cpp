@@ -29,7 +29,7 @@ class MomentsPlan final : public Plan {
 
   void run(const Call& call, std::byte* scratch) const override {
     const auto totals_of = [&](int64_t part) { return totals_.in(scratch) + part * 2 * channels_; };
-    const double cost = static_cast<double>(pixels_ / parts_ * channels_) / 2;
+    const double cost = static_cast<double>(ceil_divide(pixels_, parts_) * channels_) / 2;
     call.workers().for_ranges(images_ * parts_, cost, [&](int64_t first, int64_t last, int /*worker*/) {
       const auto start_of = [&](int64_t part) { return part / parts_ * pixels_ + part % parts_ * pixels_ / parts_; };
       for (int64_t part = first; part < last; ++part) {

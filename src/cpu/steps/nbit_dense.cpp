@@ -78,7 +78,7 @@ class RoundedLoops final : public ProductLoops {
     });
     const int64_t width = weights_.panel_width;
     const int64_t panels = ceil_divide(weights_.columns, width);
-    const double cost = static_cast<double>(rows_ / bands_ + 4) * static_cast<double>(depth * width) / 32;
+    const double cost = static_cast<double>(ceil_divide(rows_, bands_) + 4) * static_cast<double>(depth * width) / 32;
     workers.for_ranges(bands_ * panels, cost, [&](int64_t first, int64_t last, int worker) {
       for (int64_t band = first / panels; band * panels < last; ++band) {
         const int64_t top = tiles_ * band / bands_ * tile_rows;

@@ -106,7 +106,7 @@ class ConvolutionPlan final : public PlanarPlan {
   void run(const Call& call, std::byte* scratch) const override {
     const int64_t per_band = all_groups_ * filter_blocks_;
     const double cost = static_cast<double>(band_ * window_.width.output) * static_cast<double>(depth_) *
-                        static_cast<double>(filters_ / filter_blocks_ + 4) / 16;
+                        static_cast<double>(ceil_divide(filters_, filter_blocks_) + 4) / 16;
     const auto run_tasks = [&](int64_t first, int64_t last, int worker) {
       std::byte* unfolded = unfolded_.in(scratch, worker);
       Piece* pieces = pieces_.in(scratch, worker);

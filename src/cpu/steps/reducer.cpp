@@ -100,8 +100,8 @@ void Reducer::run(const void* x, const kernels::Finish& finish, void* y, Workers
         }
       }
     };
-    workers.for_ranges(pass.tiles.count() * pass.parts, static_cast<double>(pass.tiles.tile_size() / pass.parts) / 4,
-                       run_parts);
+    workers.for_ranges(pass.tiles.count() * pass.parts,
+                       static_cast<double>(ceil_divide(pass.tiles.tile_size(), pass.parts)) / 4, run_parts);
     from = totals;
   }
 }

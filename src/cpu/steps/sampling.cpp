@@ -207,7 +207,10 @@ class DeformPlan final : public Plan {
         at[axis] = static_cast<double>(axes_[axis].position(out[axis], tap[axis])) +
                    shifts[static_cast<int64_t>(axis) * windows_ + i];
       }
-      for (size_t axis = rank; axis-- > 0 && ++out[axis] == axes_[axis].output;) out[axis] = 0;
+      for (size_t axis = rank; axis-- > 0;) {
+        if (++out[axis] < axes_[axis].output) break;
+        out[axis] = 0;
+      }
       const float weight = mask != nullptr ? mask[i] : 1;
       if (rank == 2 && add_bilinear_point(at[0], at[1], axes_[0].input, axes_[1].input, weight, taps)) continue;
       std::array<AxisTaps, 3> axes;

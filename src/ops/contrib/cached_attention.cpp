@@ -183,7 +183,7 @@ class CachedAttention final : public AttendingOperator {
       }
     };
     const double cost = (keys.moved_bytes() + values.moved_bytes()) / 8 +
-                        static_cast<double>(queries.length * queries.size * (2 + heads_ / key_heads_));
+                        static_cast<double>(queries.length * queries.size * (2 + ceil_divide(heads_, key_heads_)));
     call.workers().for_ranges(queries.batch * key_heads_, cost, [&](int64_t first, int64_t last, int worker) {
       for (int64_t index = first; index < last; ++index) prepare(index, rows.row(worker));
     });

@@ -56,7 +56,7 @@ enum RotaryInput : size_t { kX, kPositions, kCosines, kSines };
 
 // A table may be as wide as half a head where less is rotated. ONNX Runtime then reads it as if its rows were shorter.
 EdgePtr rotary_table(const Expansion& add, const Node& node, RotaryInput input) {
-  const EdgePtr table = add.input(input);
+  EdgePtr table = add.input(input);
   const int64_t pairs = node.attributes.get<int64_t>("rotary_embedding_dim") / 2;
   if (pairs <= 0 || (table->fact.has_rank(2) && table->fact.dims->back().is(pairs))) return table;
   const EdgePtr count = add("Mul", {add.size_of(table, 0), integers_edge({pairs})});

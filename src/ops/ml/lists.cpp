@@ -36,7 +36,7 @@ void add_keys(std::span<const Key> keys, HashSlots& slots) {
 template <class Key>
 void look_up(const HashSlots& slots, const Key* keys, std::span<const Key> values, int64_t* positions,
              Workers& workers) {
-  constexpr double kCost = sizeof(Key) / 2;
+  constexpr double kCost = sizeof(Key) / 2.0;
   workers.for_ranges(std::ssize(values), kCost, [&](int64_t first, int64_t last, int) {
     for (int64_t index = first; index < last; ++index) {
       const Key& value = values[index];

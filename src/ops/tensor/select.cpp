@@ -128,7 +128,10 @@ class NonZero final : public Operator {
       const int64_t found = list_true(&truths[start], length, last_axis + done, last_axis + count) - last_axis - done;
       for (int64_t axis = 0; axis + 1 < rank; ++axis)
         std::fill_n(last_axis - (rank - 1 - axis) * count + done, found, row[axis]);
-      for (size_t axis = shape.rank() - 1; axis-- > 0 && ++row[axis] == shape[axis];) row[axis] = 0;
+      for (size_t axis = shape.rank() - 1; axis-- > 0;) {
+        if (++row[axis] < shape[axis]) break;
+        row[axis] = 0;
+      }
       done += found;
     }
     call.set_output(0, coordinates);

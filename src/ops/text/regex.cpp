@@ -131,7 +131,8 @@ std::optional<std::string_view> Scanner::search_from(size_t start) const {
   if (regex.run_of_) {
     const auto is_ascii = [&](size_t at) { return static_cast<unsigned char>(text_[at]) < 0x80; };
     const auto skip = [&](size_t at, bool members) {
-      while (at < text_.size() && is_ascii(at) && (*regex.run_of_)[static_cast<size_t>(text_[at])] == members) ++at;
+      while (at < text_.size() && is_ascii(at) && (*regex.run_of_)[static_cast<unsigned char>(text_[at])] == members)
+        ++at;
       return at;
     };
     const size_t first = skip(start, false);
