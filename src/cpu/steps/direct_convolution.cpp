@@ -152,8 +152,11 @@ DirectConvolution::DirectConvolution(const LayerSpec& spec, const Lowering& lowe
   const auto pack = [&](const kernels::PackedMatrix& to) {
     pack_filters(lowering.reader.whole(spec.weights->weight(), to.type), to, lowering);
   };
+  // Widely dilated windows lie mostly on padding, which only the float32 kernel skips.
+  const bool is_wide =
+      std::ranges::any_of(spec.attributes.integers("dilations"), [](int64_t step) { return step >= 8; });
   weights_ = PackedWeights(lowering, spec.weights, format_text("direct {}", groups()), layout, groups(), pack,
-                           machine_.low_precision_for(layout));
+                           is_wide ? nullptr : machine_.low_precision_for(layout));
   name_kernel(weights_);
 }
 
