@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from bench.operators.case import TOKENS, Case, case, constant, fed, given, indices, small, weights
+from bench.operators.layers import MS
 from bench.recipes import searches
-
-MS = "com.microsoft."
 
 
 def attention() -> Iterator[Case]:

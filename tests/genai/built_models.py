@@ -39,11 +39,6 @@ LONG_ROPE = {
     "short_factor": [1.0] * 16,
     "long_factor": [3.0] * 16,
 }
-WHISPER = {
-    **{f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in [("layers", 2), ("ffn_dim", 96)]},
-    **{f"{side}_attention_heads": 2 for side in ("encoder", "decoder")},
-    "d_model": 64,
-}
 
 
 def sectioned_rope(*sections, **more):
