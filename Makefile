@@ -12,6 +12,7 @@ VENV := build/venv
 SILERO := build/silero/silero_vad/data/silero_vad.onnx
 SAMPLE := build/sample.wav
 ORT_HEADERS := build/ort-headers
+SOFTWARE_GPU := build/lavapipe/lib/libvulkan_lvp.so
 PACKAGES := scripts/install_packages.sh
 JMH := java/bench/target/classes:java/bench/target/dependency/*
 MAVEN := mvn --batch-mode --quiet --file java
@@ -42,7 +43,7 @@ install: build ## Install under PREFIX (by default /usr/local)
 java: jdk release-tree ## Build build/release/java/ferrule.jar, which `make build` does only where there is a JDK
 	$(call cmake_build,release) --target ferrule_jar
 
-test: dev $(SILERO) ## Build in build/dev, and run the C++, Python and Java tests
+test: dev $(SILERO) $(SOFTWARE_GPU) ## Build in build/dev, and run the C++, Python and Java tests
 	@$(PACKAGES) speech
 	@command -v npm >/dev/null || $(PACKAGES) node
 	ctest --preset dev --parallel $(JOBS)
@@ -165,6 +166,9 @@ $(VENV)/requirements: requirements-dev.txt | $(VENV)/bin/pip
 
 build/%-headers: | $(VENV)/requirements
 	$(VENV)/bin/python scripts/fetch_headers.py $* $@
+
+$(SOFTWARE_GPU): | $(VENV)/requirements
+	$(VENV)/bin/python scripts/fetch_software_gpu.py build/lavapipe
 
 build/libraries/%/complete: scripts/fetch_libraries.sh
 	@$(PACKAGES) build $*

@@ -66,6 +66,7 @@
             <ferrule.version>${project.version}</ferrule.version>
             <ort.new.jar>${project.build.directory}/ort/onnxruntime-${ort.new}.jar</ort.new.jar>
             <ort.old.jar>${project.build.directory}/ort/onnxruntime-${ort.old}.jar</ort.old.jar>
+            <ferrule.test.files>${ferrule.build}/tests/ort</ferrule.test.files>
           </systemPropertyVariables>
         </configuration>
       </plugin>
@@ -149,6 +150,12 @@
           <exclusions>
             <exclusion><groupId>com.microsoft.onnxruntime</groupId><artifactId>*</artifactId></exclusion>
           </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>com.microsoft.onnxruntime</groupId>
+          <artifactId>onnxruntime-extensions</artifactId>
+          <version>0.13.0</version>
+          <scope>test</scope>
         </dependency>
         <dependency>
           <groupId>org.apache.opennlp</groupId>

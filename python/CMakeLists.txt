@@ -22,10 +22,11 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/python/ferrule)
 
 nanobind_add_module(ferrule_python NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP PROTECT_STACK
-                    src/adapters.cpp src/gil.cpp src/module.cpp src/runs.cpp src/sessions.cpp src/values.cpp)
+                    src/adapters.cpp src/compiler.cpp src/devices.cpp src/environment.cpp src/gil.cpp src/module.cpp
+                    src/options.cpp src/runs.cpp src/sessions.cpp src/values.cpp)
 get_target_property(nanobind_library ferrule_python LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -Wno-shadow)
-target_link_libraries(ferrule_python PRIVATE ferrule_ort_objects ferrule_engine Python::NumPy)
+target_link_libraries(ferrule_python PRIVATE ferrule_ort_objects ferrule_ort_exports ferrule_engine Python::NumPy)
 # The module exports ONNX Runtime's C ABI too, so that native code in the process can share its environment and its
 # weights. Nothing else is exported, so it cannot clash with a libferrule.so.
 target_link_options(ferrule_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
@@ -45,7 +46,7 @@ if(SKBUILD)
   install(TARGETS ferrule_python_abi LIBRARY DESTINATION ferrule/_abi/capi COMPONENT python)
   # A wheel has no place for libferrule.so, so there the command holds the engine itself.
   get_target_property(command_libraries ferrule_cli LINK_LIBRARIES)
-  list(TRANSFORM command_libraries REPLACE "^ferrule$" ferrule_engine)
+  list(TRANSFORM command_libraries REPLACE "^ferrule$" ferrule_embedded)
   set_target_properties(ferrule_cli PROPERTIES LINK_LIBRARIES "${command_libraries}" INSTALL_RPATH "")
   install(TARGETS ferrule_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 else()

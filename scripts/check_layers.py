@@ -15,16 +15,17 @@ LAYERS: dict[str, list[str]] = {
     "ops": ["graph"],
     "onnx": ["ops"],
     "passes": ["ops"],
+    "placement": ["passes"],
     "exec": ["ops"],
     "kernels": ["base"],
     "cpu": ["exec", "kernels", "passes"],
     "wrap": ["onnx", "passes"],
-    "session": ["onnx", "passes", "cpu"],
-    "ort": ["base"],
+    "session": ["onnx", "placement", "cpu"],
+    "ort": ["session", "wrap"],
     "cli": ["os"],
 }
 # What the code outside src/ stands on, besides the public API.
-CLIENTS: dict[str, list[str]] = {"include": [], "examples": [], "python": ["ort", "base"], "java": ["ort"]}
+CLIENTS: dict[str, list[str]] = {"include": [], "examples": [], "python": ["ort", "ops", "base"], "java": ["ort"]}
 INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*["<]([^">]+)[">]')
 
 

@@ -17,7 +17,7 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS os/*.cpp)
 add_library(ferrule_os STATIC ${sources})
 target_include_directories(ferrule_os PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ferrule_os PUBLIC Threads::Threads)
+target_link_libraries(ferrule_os PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # See decode_path in os/windows.cpp.
   set(decoder _ZNKSt7codecvtIwciE5do_inERiPKcS3_RS3_PwS5_RS5_)
@@ -28,19 +28,20 @@ endif()
 ferrule_layer(base ferrule_os fmt_headers xxhash_headers)
 ferrule_layer(graph ferrule_base)
 ferrule_layer(ops ferrule_graph re2_library utf8proc_static jpeg_static png_static zlib_static)
-ferrule_layer(onnx ferrule_ops protozero_headers)
+ferrule_layer(onnx ferrule_ops flatbuffers_headers protozero_headers)
 ferrule_layer(passes ferrule_ops)
+ferrule_layer(placement ferrule_passes)
 ferrule_layer(exec ferrule_ops)
 ferrule_layer(kernels ferrule_base highway_headers)
 ferrule_layer(cpu ferrule_exec ferrule_kernels ferrule_passes)
 ferrule_layer(wrap ferrule_onnx ferrule_passes)
-ferrule_layer(session ferrule_onnx ferrule_passes ferrule_cpu)
+ferrule_layer(session ferrule_onnx ferrule_placement ferrule_cpu)
 
 # Every weight is hashed, which would crawl in a build without optimisation.
 set_source_files_properties(base/digest.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 # These plain kernels have no tuned twin. At -O2, g++ vectorises no loop whose length it does not know.
 set_source_files_properties(
-  base/convert.cpp ops/contrib/gather_quantized.cpp ops/generate/fill.cpp ops/ml/features.cpp ops/nn/linear_attention.cpp ops/nn/rotary.cpp
+  base/convert.cpp ops/contrib/gather_quantized.cpp ops/contrib/matrices.cpp ops/generate/fill.cpp ops/ml/features.cpp ops/nn/linear_attention.cpp ops/nn/rotary.cpp
   ops/nn/stateful.cpp ops/tensor/select.cpp ops/text/unicode.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic> SKIP_PRECOMPILE_HEADERS ON)
 # Highway's small functions must be inlined, even in sanitizer builds, or the kernels crawl. Sums are rounded as written.
@@ -68,16 +69,22 @@ if(FERRULE_SANITIZE)
 endif()
 target_compile_definitions(ferrule_session PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 
+add_subdirectory(ort)
+
+# All of the public C++ API, for a program that holds it itself.
+add_library(ferrule_embedded INTERFACE)
+target_link_libraries(ferrule_embedded INTERFACE ferrule_engine "$<FILTER:$<TARGET_OBJECTS:ferrule_ort_objects>,EXCLUDE,cmake_pch>")
+
 # The public C++ API.
 if(WIN32)
   # A DLL with MinGW's C++ interface would serve no other compiler, so there the command holds the engine itself.
-  add_library(ferrule ALIAS ferrule_engine)
+  add_library(ferrule ALIAS ferrule_embedded)
 else()
   # It is all in the layers, but CMake wants a library to have a source.
   file(CONFIGURE OUTPUT empty.cpp CONTENT "")
   add_library(ferrule SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
   add_library(ferrule::ferrule ALIAS ferrule)
-  target_link_libraries(ferrule PRIVATE ferrule_engine)
+  target_link_libraries(ferrule PRIVATE ferrule_embedded)
   target_link_options(ferrule PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs=ALL>)
   # The thread that frees idle memory may outlive the last session by a second.
   target_link_options(ferrule PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-znodelete>)
@@ -87,11 +94,9 @@ else()
   set_target_properties(ferrule PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 endif()
 
-add_subdirectory(ort)
-
 # Otherwise a third of the build would go to parsing the standard library again for each file.
 target_precompile_headers(ferrule_base PRIVATE <algorithm> <chrono> <cmath> <filesystem> <functional> <list> <map> <memory>
                           <mutex> <optional> <ranges> <span> <stop_token> <unordered_map> <variant> <vector>)
-foreach(layer graph ops onnx passes exec cpu wrap session ort_objects)
+foreach(layer graph ops onnx passes placement exec cpu wrap session ort_objects)
   target_precompile_headers(ferrule_${layer} REUSE_FROM ferrule_base)
 endforeach()

@@ -15,7 +15,7 @@ from onnxruntime.capi import _pybind_state as onnxruntime_state
 
 import onnx
 from bench.models import ROOT
-from bench.operators import classical, decoders, elementwise, layers, tensors
+from bench.operators import classical, decoders, elementwise, layers, rare, tensors
 from bench.operators.case import COMMON_TYPES, TOKENS, Case, case, fed
 from onnx import TensorProto, helper, numpy_helper
 
@@ -28,6 +28,7 @@ LEFT_OUT = {
     "Bernoulli": UNRUNNABLE,
     "SwiGLU": UNRUNNABLE,
     "com.microsoft.SparseAttention": "ONNX Runtime runs it only with its past bound to its present",
+    "com.microsoft.SparseToDenseMatMul": "ONNX Runtime takes only a sparse value, which a row cannot feed",
     "MemcpyFromHost": "it is for other devices",
     "MemcpyToHost": "it is for other devices",
 }
@@ -89,13 +90,15 @@ def _is_function(schema: Any) -> bool:
 @functools.cache
 def _written_cases() -> dict[str, list[Case]]:
     found: dict[str, list[Case]] = {}
-    for family in elementwise, layers, tensors, classical, decoders:
+    for family in elementwise, layers, tensors, classical, decoders, rare:
         for written in family.cases():
             found.setdefault(written.operator, []).append(written)
     return found
 
 
 def reason_for_no_row(operator: Operator) -> str | None:
+    if operator.domain == "com.microsoft.nchwc":
+        return "it comes only in whole networks, which are read as their plain form"
     return LEFT_OUT.get(operator.name) or (None if operator in _schemas() else "ONNX Runtime does not have it")
 
 

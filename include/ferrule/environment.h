@@ -30,6 +30,7 @@ class FERRULE_API Environment {
 
  private:
   friend class Session;
+  friend struct SessionAccess;
   struct Impl;
   explicit Environment(std::shared_ptr<Impl> impl);
   std::shared_ptr<Impl> impl_;

@@ -28,6 +28,8 @@ enum class ErrorCode {
   Cancelled,
   // LimitError: a stated limit, or the session's memory ceiling, was reached.
   LimitExceeded,
+  // RunError: a device or its provider failed, in a load or in a run.
+  ProviderFailed,
 };
 
 // Tells apart failures that have one code. Most have no detail.
@@ -36,6 +38,7 @@ enum class ErrorDetail {
   NoGraph,          // InvalidModel: the file is empty, or holds no graph
   CustomOperators,  // UnknownOperator: none of the unknown operators is of ONNX's standard domain
   OutputMismatch,   // RunFailed: a tensor that was given for an output has another type or shape than the result
+  CpuFallback,      // Unsupported: a device leaves nodes to the CPU, which the options forbid
 };
 
 class FERRULE_API Error : public std::runtime_error {

@@ -1,6 +1,8 @@
 // The whole C++ API.
 #pragma once
 
+#include "ferrule/custom_operator.h"
+#include "ferrule/device.h"
 #include "ferrule/diagnose.h"
 #include "ferrule/environment.h"
 #include "ferrule/error.h"

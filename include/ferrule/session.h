@@ -12,6 +12,8 @@
 #include <stop_token>
 #include <string>
 
+#include "ferrule/custom_operator.h"
+#include "ferrule/device.h"
 #include "ferrule/environment.h"
 #include "ferrule/model_info.h"
 #include "ferrule/precision.h"
@@ -53,6 +55,12 @@ struct SessionOptions {
   std::optional<Precision> precision{};
   // Off, nodes are not simplified, recognised or chained, but keep their tuned kernels, as with ORT_DISABLE_ALL.
   bool rewrite = true;
+  // They come before standard operators of the same domain and name.
+  std::vector<CustomOperator> operators{};
+  // Unset, the CPU runs everything.
+  std::optional<Device> device{};
+  // Off, loading fails if the device leaves the CPU more than the arithmetic on shapes.
+  bool cpu_fallback = true;
 };
 
 // One step of a run, as a profile sees it.
@@ -74,6 +82,8 @@ struct RunOptions {
   // Steps write straight into the tensors that are given for outputs, which saves a copy. A failed run may then leave
   // them partly written.
   bool write_in_place = false;
+  // Outputs that a device computes stay in its memory, ready to be the inputs of another run.
+  bool keep_on_device = false;
 };
 
 // A model, ready to run. Copies share it, and any number of threads may run it at once.
@@ -93,6 +103,8 @@ class FERRULE_API Session {
   List<ValueInfo> outputs() const;
   // The files that external data was read from, as the model names them: relative to its folder.
   List<std::string> external_data_files() const;
+  // Where the nodes run, in their order. It is empty for a session without a device.
+  List<PlacedNode> placement() const;
 
   // Gives every output, in the model's order. Outputs share memory with nothing else.
   NamedValues run(const NamedValues& inputs, const RunOptions& options = {}) const;
@@ -103,6 +115,7 @@ class FERRULE_API Session {
   void run(std::span<const NamedValue> inputs, std::span<NamedValue> outputs, const RunOptions& options = {}) const;
 
  private:
+  friend struct SessionAccess;
   class Impl;
   explicit Session(std::shared_ptr<Impl> impl);
   std::shared_ptr<Impl> impl_;

@@ -13,6 +13,8 @@
 
 namespace ferrule {
 
+class DeviceMemory;
+
 // A dense array in row-major order. Copies share the elements and keep them alive; clone() makes separate ones.
 class FERRULE_API Tensor {
  public:
@@ -77,6 +79,11 @@ class FERRULE_API Tensor {
   void data() const&& = delete;
   void raw_data() const&& = delete;
 
+  // See RunOptions::keep_on_device. `data` and `values` then throw, and `raw_data` is the device's own address.
+  bool is_on_device() const noexcept { return device_ != nullptr; }
+  // This tensor, or a copy that the CPU can read.
+  Tensor to_host() const;
+
   Tensor clone() const;
   // The same elements under another shape of the same size.
   Tensor reshaped(const Shape& shape) const;
@@ -89,6 +96,7 @@ class FERRULE_API Tensor {
   DType dtype_ = DType::Float32;
   Shape shape_{0};
   std::shared_ptr<void> memory_;
+  const DeviceMemory* device_ = nullptr;  // memory_ keeps it alive
 };
 
 // "float32[1, 3]"

@@ -1,32 +1,21 @@
 """The functions of ONNX Runtime's module."""
 
-import warnings
-from collections.abc import Sequence
-from typing import Any
+import operator
+from collections.abc import Callable
 
-from ferrule import _core
+from ferrule import _core, errors
+from ferrule._providers import get_available_providers
 
-CPU_PROVIDER = "CPUExecutionProvider"
-Providers = Sequence[str | tuple[str, dict[Any, Any]]]
-
-
-def check_providers(providers: Providers | None) -> None:
-    for provider in [providers] if isinstance(providers, str) else providers or []:
-        name = provider if isinstance(provider, str) else provider[0]
-        if name != CPU_PROVIDER:
-            warnings.warn(f"The provider {name!r} is not available; ferrule runs on {CPU_PROVIDER!r}.", stacklevel=3)
-
-
-def get_available_providers() -> list[str]:
-    return [CPU_PROVIDER]
-
-
-def get_all_providers() -> list[str]:
-    return [CPU_PROVIDER]
+_callback: Callable[[int, str, str, str, str], object] | None = None
 
 
 def get_device() -> str:
-    return "CPU"
+    return "GPU" if "CUDAExecutionProvider" in get_available_providers() else "CPU"
+
+
+def set_seed(seed: int) -> None:
+    """For the random operators without a seed of their own, in the sessions that are made from now on."""
+    _core.set_seed(operator.index(seed))
 
 
 def get_version_string() -> str:
@@ -49,6 +38,26 @@ def has_collective_ops() -> bool:
 def set_default_logger_severity(severity: int) -> None:
     """The least severe messages that go to stderr: 0 is verbose, 1 info, 2 warnings (the default), 3 errors, 4 none."""
     _core.set_log_level(min(max(severity, 0), 4))
+
+
+def set_default_logger_callback(
+    callback: Callable[[int, str, str, str, str], object] | None, severity: int = 2
+) -> None:
+    """Calls `callback(severity, category, log id, location, message)` in place of writing to stderr. None ends that."""
+    global _callback
+    if callback is not None and not callable(callback):
+        raise errors.InvalidArgument._because(f"the callback must be callable or None, found {callback!r}")
+    if not 0 <= severity <= 4:
+        raise errors.InvalidArgument._because(f"expected a severity from 0 to 4, found {severity}")
+    _callback = callback
+    _core.log_to_callback(callback is not None)
+    if callback is not None:
+        _core.set_log_level(severity)
+
+
+def _log(severity: int, category: str, log_id: str, location: str, message: str) -> None:
+    if callback := _callback:
+        callback(severity, category, log_id, location, message)
 
 
 def set_default_logger_verbosity(verbosity: int) -> None:

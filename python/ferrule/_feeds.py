@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ferrule import _dlpack, errors
+from ferrule import _core, _dlpack, errors
 from ferrule._ort_value import OrtValue, Packed
 from ferrule._types import STRING, Array, Kind, Type, element_type, numpy_type
 
@@ -25,7 +25,7 @@ def to_input(declared: Mapping[str, Type], name: str, value: Any) -> Any:
 def _to_value(value: Any, declared: Type) -> Any:
     if isinstance(value, OrtValue):
         value = value._value
-    if value is None or isinstance(value, Packed):
+    if value is None or isinstance(value, Packed | _core.DeviceTensor):
         return value
     declared = declared.unwrapped()
     content = declared.content or Type()

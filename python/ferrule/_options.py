@@ -1,14 +1,22 @@
 import copy
 import dataclasses
 import enum
+import functools
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
+
+import numpy as np
 
 from ferrule import _core, errors
 from ferrule._adapters import LoraAdapter
+from ferrule._contexts import ContextReader, OrtEpContextDataBuffer
 from ferrule._ort_value import OrtValue
+from ferrule._providers import Choice, OrtEpDevice, OrtExecutionProviderDevicePolicy, named_device
+from ferrule._types import Array
+
+_Delegate = Callable[[list[OrtEpDevice], dict[str, str], dict[str, str], int], Sequence[OrtEpDevice]]
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -30,19 +38,6 @@ class ExecutionOrder(enum.IntEnum):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
-
-
-class OrtAllocatorType(enum.IntEnum):
-    INVALID = -1
-    ORT_DEVICE_ALLOCATOR = 0
-    ORT_ARENA_ALLOCATOR = 1
-
-
-class OrtMemType(enum.IntEnum):
-    CPU_INPUT = -2
-    CPU_OUTPUT = -1
-    CPU = -1
-    DEFAULT = 0
 
 
 class _Flag:
@@ -83,6 +78,10 @@ def _signed(name: str, value: Any, bits: int) -> int:
 
 def _text(value: Any) -> str:
     return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
+
+
+def _select(delegate: _Delegate, offered: list[_core.Device], *facts: Any) -> list[_core.Device]:
+    return [device._device for device in delegate([OrtEpDevice(device) for device in offered], *facts)]
 
 
 def _log_level(level: int) -> int:
@@ -126,6 +125,11 @@ class SessionOptions:
     _initializers: dict[str, OrtValue] = _hidden(dict)
     _external_initializers: set[str] = _hidden(set)
     _cancel: _Flag = _hidden(_Flag)
+    _files: dict[str, Array] = _hidden(dict)
+    _libraries: list[bytes] = _hidden(list)
+    _providers: list[Choice] = _hidden(list)
+    _selection: OrtExecutionProviderDevicePolicy | _Delegate | None = _hidden(type(None))
+    _context_reader: ContextReader | None = _hidden(type(None))
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
@@ -152,23 +156,56 @@ class SessionOptions:
     def set_load_cancellation_flag(self, value: bool) -> None:
         self._cancel.set(value)
 
-    def has_providers(self) -> bool:
-        return False
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        """The contents of a model's external data files, by the names that it has for them."""
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._files[name] = np.frombuffer(buffer, np.uint8, length)
 
-    def register_custom_ops_library(self, path: str) -> None:
-        raise errors.NotImplemented._because(f"ferrule does not load libraries of custom operators, such as {path!r}")
+    def register_custom_ops_library(self, path: str | os.PathLike[str]) -> None:
+        # The system searches its own folders for a bare name.
+        library = os.fsencode(os.path.abspath(path) if os.path.dirname(path) else path)
+        _core.check_operator_library(library)
+        self._libraries.append(library)
+
+    def add_provider(self, provider_name: str, provider_options: Mapping[str, str]) -> None:
+        self.add_provider_for_devices([named_device(provider_name)], provider_options)
+
+    def add_provider_for_devices(self, ep_devices: Sequence[OrtEpDevice], provider_options: Mapping[str, str]) -> None:
+        self._providers.append(Choice.of(ep_devices, provider_options))
+
+    def set_provider_selection_policy(self, policy: OrtExecutionProviderDevicePolicy) -> None:
+        self._selection = OrtExecutionProviderDevicePolicy(policy)
+
+    def set_provider_selection_policy_delegate(self, delegate: _Delegate) -> None:
+        """`delegate(devices, model's metadata, runtime's metadata, most)` gives the devices for a session."""
+        self._selection = delegate
+
+    def has_providers(self) -> bool:
+        return bool(self._providers) or self._selection is not None
+
+    def set_ep_context_data_read_func(
+        self, read_func: Callable[[str, OrtEpContextDataBuffer], object], max_data_size: int
+    ) -> None:
+        self._context_reader = ContextReader(read_func, max_data_size)
+
+    def clear_ep_context_data_read_func(self) -> None:
+        self._context_reader = None
 
     def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
         """The first part has a subclass's attributes. Older pickles lack the newer fields."""
         added, fields = state
-        for name, value in {"_external_initializers": set(), "precision": None, **fields, **(added or {})}.items():
+        SessionOptions.__init__(self)
+        for name, value in {**fields, **(added or {})}.items():
             setattr(self, name, value)
 
     def _copy(self) -> "SessionOptions":
         """It shares the initializers' memory, and does not call a subclass's `__init__`."""
         options = copy.copy(self)
-        for name in "_entries", "_dimension_sizes", "_denotation_sizes", "_initializers", "_external_initializers":
-            setattr(options, name, getattr(self, name).copy())
+        for field in dataclasses.fields(SessionOptions):
+            if isinstance(value := getattr(self, field.name), dict | list | set):
+                setattr(options, field.name, value.copy())
         options._cancel = _Flag()
         return options
 
@@ -194,6 +231,12 @@ class SessionOptions:
             "denotation_sizes": dict(self._denotation_sizes),
             "initializers": {name: value._tensor() for name, value in self._initializers.items()},
             "external_initializers": set(self._external_initializers),
+            "files": dict(self._files),
+            "libraries": list(self._libraries),
+            "providers": [([device._device for device in devices], given) for devices, given in self._providers],
+            "policy": int(self._selection) if isinstance(self._selection, int) else None,
+            "delegate": functools.partial(_select, self._selection) if callable(self._selection) else None,
+            "read_context": self._context_reader,
         }
 
 

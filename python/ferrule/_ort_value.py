@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ferrule import _core, _dlpack, _types, errors
+from ferrule._memory import OrtDevice, OrtMemoryInfo
+from ferrule._providers import OrtSyncStream
+from ferrule._sparse import SparseTensor
 from ferrule._types import Array
 
 
-def check_device(device_type: str) -> None:
-    if device_type.lower() != "cpu":
-        raise errors.Fail._because(f"ferrule runs on the CPU only, but the device is {device_type!r}")
+def _to_number(element_type: Any) -> int:
+    """ONNX Runtime takes ONNX's number as well as anything that NumPy takes."""
+    return element_type if isinstance(element_type, int) else _types.element_type(np.dtype(element_type))
 
 
 def _to_numpy_type(element_type: Any) -> np.dtype[Any]:
-    """ONNX Runtime takes ONNX's number as well as anything that NumPy takes."""
-    number = element_type if isinstance(element_type, int) else _types.element_type(np.dtype(element_type))
-    return _types.numpy_type(number)
+    return _types.numpy_type(_to_number(element_type))
 
 
 def _to_sizes(shape: Sequence[int]) -> list[int]:
@@ -51,8 +52,15 @@ def _packed_size(number: int, sizes: Sequence[int]) -> int:
     return (math.prod(sizes) * _PACKED_BITS[number] + 7) // 8
 
 
-def tensor_at(address: int, element_type: Any, shape: Sequence[int]) -> Array | Packed:
+Tensor = Array | Packed | _core.DeviceTensor
+
+
+def tensor_at(address: int, element_type: Any, shape: Sequence[int], memory: _core.Memory | None = None) -> Tensor:
     """A view of memory that the caller owns."""
+    if memory is not None:
+        if address <= 0 and 0 not in shape:
+            raise errors.InvalidArgument._because(f"{address:#x} cannot be the address of a tensor")
+        return memory.tensor(_to_number(element_type), _to_sizes(shape), address)
     if not _is_packed(element_type):
         return _array_at(address, element_type, shape)
     sizes = _to_sizes(shape)
@@ -71,10 +79,23 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
     return np.ndarray(sizes, dtype, memoryview(memory))
 
 
-class OrtValue:
-    """A tensor, a sequence, a map, or an optional that holds nothing. A tensor is a dense NumPy array, or Packed."""
+class _Facts(NamedTuple):
+    number: int
+    shape: list[int]
+    address: int
+    byte_size: int
 
-    def __init__(self, value: Any) -> None:
+
+class OrtValue:
+    """A tensor, a sequence, a map, or an optional that holds nothing. A tensor may be sparse, or on a device."""
+
+    _owner: object = None  # of memory that the value only views
+
+    def __init__(self, value: Any, owner: object = None) -> None:
+        if owner is not None:
+            self._owner = owner
+        if isinstance(value, OrtValue):
+            self._owner, value = value, value._value
         if isinstance(value, np.ndarray):
             value = np.require(value, _to_numpy_type(value.dtype), ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
         self._value = value
@@ -83,9 +104,14 @@ class OrtValue:
     def ortvalue_from_numpy(
         numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> "OrtValue":
-        """Shares the memory of a contiguous array, and copies any other."""
-        check_device(device_type)
-        return OrtValue(np.asarray(numpy_obj))
+        """Shares the memory of a contiguous array, and copies any other. A device gets a copy."""
+        on_host = OrtValue(np.asarray(numpy_obj))
+        if OrtDevice.make(device_type, device_id, vendor_id)._memory() is None:
+            return on_host
+        shape, number = on_host.shape(), on_host.element_type()
+        value = OrtValue.ortvalue_from_shape_and_type(shape, number, device_type, device_id, vendor_id)
+        value.update_inplace(on_host)
+        return value
 
     @staticmethod
     def ortvalue_from_numpy_with_onnx_type(data: Array, /, onnx_element_type: int) -> "OrtValue":
@@ -105,11 +131,24 @@ class OrtValue:
 
     @staticmethod
     def ortvalue_from_shape_and_type(
-        shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+        shape: Sequence[int],
+        element_type: Any,
+        device_type: str | OrtDevice = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
+        memory_info: OrtMemoryInfo | None = None,
     ) -> "OrtValue":
-        """Zeros, or empty strings."""
-        check_device(device_type)
+        """Zeros, or empty strings. On a device the elements are not set."""
+        device = (
+            device_type if isinstance(device_type, OrtDevice) else OrtDevice.make(device_type, device_id, vendor_id)
+        )
+        return OrtValue._allocate(shape, element_type, (memory_info._device() if memory_info else device)._memory())
+
+    @staticmethod
+    def _allocate(shape: Sequence[int], element_type: Any, memory: _core.Memory | None) -> "OrtValue":
         sizes = _to_sizes(shape)
+        if memory is not None:
+            return OrtValue(memory.tensor(_to_number(element_type), sizes, 0))
         if _is_packed(element_type):
             return OrtValue(Packed(np.zeros(_packed_size(element_type, sizes), np.uint8), element_type, tuple(sizes)))
         dtype = _to_numpy_type(element_type)
@@ -120,17 +159,30 @@ class OrtValue:
         """Shares the memory of an object that has `__dlpack__`, such as a PyTorch tensor, or of its capsule."""
         return OrtValue(_dlpack.from_dlpack(data))
 
+    @staticmethod
+    def ort_value_from_sparse_tensor(sparse_tensor: SparseTensor) -> "OrtValue":
+        return OrtValue(sparse_tensor)
+
+    def as_sparse_tensor(self) -> SparseTensor:
+        """A run gives sparse outputs as dense ones, so those are taken too."""
+        return self._value if isinstance(self._value, SparseTensor) else SparseTensor._from_dense(self.numpy())
+
     def numpy(self) -> Array:
-        """The tensor's own memory, not a copy. Packed elements are unpacked into a read-only copy."""
+        """The tensor's own memory, not a copy. Packed elements are unpacked into a read-only copy.
+
+        A tensor on a device is copied.
+        """
         tensor = self._tensor()
+        if isinstance(tensor, _core.DeviceTensor):
+            return tensor.to_host()  # type: ignore[no-any-return]
         if not isinstance(tensor, Packed):
             return tensor
         array: Array = _core.unpack(tensor)
         array.flags.writeable = False  # a write would be lost
         return array
 
-    def _tensor(self) -> Array | Packed:
-        if not isinstance(self._value, np.ndarray | Packed):
+    def _tensor(self) -> Tensor:
+        if not isinstance(self._value, np.ndarray | Packed | _core.DeviceTensor):
             raise errors.Fail._because(f"expected a tensor, found {self.data_type()}")
         return self._value
 
@@ -138,12 +190,19 @@ class OrtValue:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
+        if isinstance(self._value, _core.DeviceTensor):
+            raise BufferError(f"a tensor on {self.device_name()!r} cannot be shared: copy it with `numpy`")
         return _dlpack.to_dlpack(self.numpy(), **options)
+
+    def to_dlpack(self) -> Any:
+        return self.__dlpack__()
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _dlpack.CPU
 
     def update_inplace(self, data: "Array | OrtValue") -> None:
+        if isinstance(self._value, _core.DeviceTensor):
+            return self._value.assign(OrtValue(data)._tensor())
         target, source = self.numpy(), OrtValue(np.asarray(data)).numpy()
         if source.dtype != target.dtype or source.size != target.size:
             raise errors.InvalidArgument._because(
@@ -156,48 +215,74 @@ class OrtValue:
         else:
             raise errors.InvalidArgument._because("the tensor's memory is read-only")
 
-    def _memory(self) -> Array:
+    def _facts(self) -> "_Facts":
         tensor = self._tensor()
-        return tensor.memory if isinstance(tensor, Packed) else tensor
+        if isinstance(tensor, _core.DeviceTensor):
+            return _Facts(*tensor.describe()[:4])
+        if isinstance(tensor, Packed):
+            return _Facts(tensor.number, list(tensor.shape), tensor.memory.ctypes.data, tensor.memory.nbytes)
+        return _Facts(_types.element_type(tensor.dtype), list(tensor.shape), tensor.ctypes.data, tensor.nbytes)
+
+    def _is_read_only(self) -> bool:
+        memory = self._value.memory if isinstance(self._value, Packed) else self._tensor()
+        return isinstance(memory, np.ndarray) and not memory.flags.writeable
 
     def data_ptr(self) -> int:
-        return self._memory().ctypes.data
+        return self._facts().address
 
     def device_name(self) -> str:
-        return "cpu"
+        is_on_device = isinstance(self._value, _core.DeviceTensor)
+        return OrtMemoryInfo._of(self._value.describe()[4])._device()._name() if is_on_device else "cpu"
 
     def shape(self) -> list[int]:
-        return list(self._tensor().shape)
+        return self._value.dense_shape() if isinstance(self._value, SparseTensor) else self._facts().shape
 
     def element_type(self) -> int:
         """ONNX's number for the type of the elements."""
-        tensor = self._tensor()
-        return tensor.number if isinstance(tensor, Packed) else _types.element_type(tensor.dtype)
+        return self._facts().number
 
     def data_type(self) -> str:
         """Such as "tensor(float)"."""
         return _type_name(self._value)
 
     def tensor_size_in_bytes(self) -> int:
-        return self._memory().nbytes
+        return self._facts().byte_size
 
     def has_value(self) -> bool:
         return self._value is not None
 
     def is_tensor(self) -> bool:
-        return isinstance(self._value, np.ndarray | Packed)
+        return isinstance(self._value, np.ndarray | Packed | _core.DeviceTensor)
 
     def is_tensor_sequence(self) -> bool:
         return isinstance(self._value, list) and all(isinstance(item, np.ndarray) for item in self._value)
 
     def is_sparse_tensor(self) -> bool:
-        return False
+        return isinstance(self._value, SparseTensor)
+
+    # Packages reach for the native object that ONNX Runtime's class wraps.
+    def _get_c_value(self) -> "OrtValue":
+        return self
+
+    _ortvalue = property(_get_c_value)
 
     def __repr__(self) -> str:
         return f"OrtValue({self._value!r})"
 
 
+def copy_tensors(sources: Sequence[OrtValue], targets: Sequence[OrtValue], stream: OrtSyncStream | None = None) -> None:
+    """Each copy is complete when this returns, and comes after the work in `stream`."""
+    if stream is not None:
+        stream._stream.flush()
+    for source, target in list(zip(sources, targets, strict=True)):
+        target.update_inplace(source)
+
+
 def _type_name(value: Any) -> str:
+    if isinstance(value, SparseTensor):
+        return value.data_type()
+    if isinstance(value, _core.DeviceTensor):
+        return f"tensor({_types.element_name(value.describe()[0])})"
     if isinstance(value, Packed):
         return f"tensor({_types.element_name(value.number)})"
     if isinstance(value, np.ndarray):

@@ -3,17 +3,21 @@ import dataclasses
 import functools
 import os
 import sys
+import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ferrule import _feeds, errors
-from ferrule._environment import CPU_PROVIDER, Providers, check_providers
 from ferrule._io_binding import IOBinding
+from ferrule._memory import OrtDevice
 from ferrule._options import RunOptions, SessionOptions, run_settings
 from ferrule._ort_value import OrtValue
+from ferrule._providers import Choice, Providers, choices_from
+from ferrule._session_providers import ProviderQueries
 from ferrule._source import Source
 from ferrule._types import NodeArg, Type
+from ferrule._value_vector import OrtValueVector
 
 _UNSET_VERSION = 2**63 - 1
 
@@ -37,14 +41,34 @@ def _background() -> concurrent.futures.Executor:
 os.register_at_fork(after_in_child=_background.cache_clear)
 
 
-class InferenceSession:
+def _with_providers(options: SessionOptions, choices: list[Choice] | None) -> SessionOptions:
+    if choices is not None:
+        options = options._copy()
+        options._providers, options._selection = choices, None
+    return options
+
+
+class _NativeSession:
+    """What packages read from the native object that ONNX Runtime's class wraps."""
+
+    def __init__(self, session: "InferenceSession") -> None:
+        self._session = session
+        self.inputs_meta, self.outputs_meta = session.get_inputs(), session.get_outputs()
+        self.overridable_initializers = session.get_overridable_initializers()
+        self.model_meta, self.session_options = session.get_modelmeta(), session.get_session_options()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._session, name)
+
+
+class InferenceSession(ProviderQueries):
     """A model, ready to run. Any number of threads may run it at once. It can be pickled, and works after `fork`."""
 
     # Loading fills the slots. `__dict__` has what a subclass or a user adds, which a pickle takes along.
     __slots__ = (
         *("_engine", "_source", "_model_path", "_model_bytes", "_sess_options", "_model", "_convert"),
         *("_inputs", "_optional_inputs", "_outputs", "_input_types", "_output_names"),
-        *("_profile_at_exit", "__dict__", "__weakref__"),
+        *("_choices", "_enable_fallback", "_profile_at_exit", "__dict__", "__weakref__"),
     )
 
     def __init__(
@@ -59,8 +83,8 @@ class InferenceSession:
             sess_options = SessionOptions()
         if not isinstance(sess_options, SessionOptions):
             raise TypeError(f"sess_options must be ferrule's SessionOptions, found {type(sess_options)}")
-        check_providers(providers)
-        self._load(Source(path_or_bytes), sess_options)
+        choices = choices_from(providers, provider_options) if providers else None
+        self._load(Source(path_or_bytes), sess_options, choices, bool(int(kwargs.get("enable_fallback", True))))
 
     @classmethod
     def _from_source(cls, source: Source, options: SessionOptions) -> "InferenceSession":
@@ -68,8 +92,19 @@ class InferenceSession:
         session._load(source, options)
         return session
 
-    def _load(self, source: Source, options: SessionOptions) -> None:
-        self._engine = source.load(options._engine_settings(), options._cancel.stop)
+    def _load(
+        self, source: Source, options: SessionOptions, choices: list[Choice] | None = None, falls_back: bool = False
+    ) -> None:
+        """`choices`, if given, replace the providers of the options."""
+        try:
+            self._engine = source.load(_with_providers(options, choices)._engine_settings(), options._cancel.stop)
+        except errors.EPFail as error:
+            if not (falls_back and choices and " failed to start" in str(error)):
+                raise
+            warnings.warn(f"{error}. Falling back to the CPU.", stacklevel=3)
+            return self._load(source, options, [])
+        self._choices = choices
+        self._enable_fallback = falls_back
         self._source = source
         # Packages read these three, although they are private in ONNX Runtime.
         self._model_path = source.path
@@ -135,6 +170,26 @@ class InferenceSession:
     ) -> list[OrtValue]:
         return [OrtValue(output) for output in self.run(output_names, input_dict_ort_values, run_options)]
 
+    def run_with_ortvaluevector(
+        self,
+        run_options: RunOptions | None,
+        feed_names: Sequence[str],
+        feeds: OrtValueVector,
+        fetch_names: Sequence[str],
+        fetches: OrtValueVector,
+        fetch_devices: Sequence[OrtDevice],
+    ) -> None:
+        """`fetches` gets the outputs, each on its device."""
+        binding = self.io_binding()
+        for name, value in zip(feed_names, feeds, strict=True):
+            binding.bind_ortvalue_input(name, value)
+        for name, device in zip(fetch_names, fetch_devices, strict=True):
+            binding._bind_output_on(name, device, None, None, None)
+        self.run_with_iobinding(binding, run_options)
+        fetches[:] = binding.get_outputs()
+
+    _sess = property(_NativeSession)
+
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
@@ -160,22 +215,20 @@ class InferenceSession:
     def get_session_options(self) -> SessionOptions:
         return self._sess_options._copy()
 
-    def get_providers(self) -> list[str]:
-        return [CPU_PROVIDER]
-
-    def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {CPU_PROVIDER: {}}
-
     def set_providers(
         self, providers: Providers | None = None, provider_options: Sequence[dict[Any, Any]] | None = None
     ) -> None:
-        check_providers(providers)
+        """Loads the model again, unless it stays on the CPU."""
+        choices = choices_from(providers or [], provider_options)
+        if choices or self._engine.providers():
+            self._load(self._source, self._sess_options, choices, self._enable_fallback)
 
     def enable_fallback(self) -> None:
-        """Does nothing: there is one provider."""
+        """A provider that `set_providers` names and that cannot start then gives a warning, and the CPU serves."""
+        self._enable_fallback = True
 
     def disable_fallback(self) -> None:
-        """Does nothing: there is one provider."""
+        self._enable_fallback = False
 
     def end_profiling(self) -> str:
         """Writes the profile and gives the file's name, or "" where profiling is off."""
@@ -190,7 +243,7 @@ class InferenceSession:
         return self._engine.profiling_start()
 
     def __getstate__(self) -> tuple[Source, SessionOptions, dict[str, Any]]:
-        options = self._sess_options._copy()
+        options = _with_providers(self._sess_options._copy(), self._choices)
         options.optimized_model_filepath = ""  # copies would all write the same file
         return self._source, options, vars(self)
 

@@ -64,8 +64,22 @@ class InvalidGraph(Error):
     _status = "10 : INVALID_GRAPH"
 
 
+class EPFail(Fail):
+    """A provider failed. The message names it."""
+
+    _status = "11 : EP_FAIL"
+
+
 class ModelLoadCanceled(Error):
     _status = "12 : MODEL_LOAD_CANCELED"
+
+
+class ModelRequiresCompilation(Error):
+    _status = "13 : MODEL_REQUIRES_COMPILATION"
+
+
+class NotFound(Error):
+    _status = "14 : NOT_FOUND"
 
 
 # Never raised, but programs name them in their `except` clauses.
@@ -76,15 +90,6 @@ class EngineError(Error): ...
 
 
 class ModelLoaded(Error): ...
-
-
-class EPFail(Error): ...
-
-
-class ModelRequiresCompilation(Error): ...
-
-
-class NotFound(Error): ...
 
 
 class DeviceReset(Error): ...
@@ -99,7 +104,10 @@ _CLASSES: dict[int, type[Error]] = {
     7: InvalidProtobuf,
     9: NotImplemented,
     10: InvalidGraph,
+    11: EPFail,
     12: ModelLoadCanceled,
+    13: ModelRequiresCompilation,
+    14: NotFound,
 }
 _SUBCLASSES: dict[str, type[Error]] = {"MissingInput": MissingInput, "EmptyModel": EmptyModel}
 

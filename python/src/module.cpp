@@ -2,6 +2,8 @@
 #include <nanobind/nanobind.h>
 
 #include "adapters.h"
+#include "devices.h"
+#include "environment.h"
 #include "ferrule/error.h"
 #include "ferrule/wrap.h"
 #include "gil.h"
@@ -69,7 +71,10 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(translate);
 
   add_adapters(module);
+  add_environment(module);
+  add_compiler(module);
   add_sessions(module);
+  add_devices(module);
   module.def("unpack", unpack);
   module.def("pack_into", pack_into);
   module.def("wrap", wrap_model);

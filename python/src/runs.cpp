@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "adapters.h"
+#include "devices.h"
 #include "gil.h"
 #include "ort/config.h"
 #include "ort/run.h"
@@ -98,7 +99,8 @@ nb::list run(const PythonSession& session, const nb::list& names, const nb::dict
   return results;
 }
 
-// As RunWithBinding. `destinations` has a tensor, or None, for each output's name. A result is None where the run wrote
+// As RunWithBinding. `destinations` has a tensor, a device's memory or None for each output's name.
+// A result is None where the run wrote
 // to the destination's own memory, which it cannot do for Python's strings or for ml_dtypes' narrow types.
 nb::list run_bound(const PythonSession& session, const nb::dict& destinations, const nb::dict& feed, nb::handle convert,
                    nb::handle options) {
@@ -110,6 +112,11 @@ nb::list run_bound(const PythonSession& session, const nb::dict& destinations, c
   ort::Arguments outputs;
   std::vector<bool> is_shared;
   for (const auto [name, tensor] : destinations) {
+    if (nb::isinstance<PythonMemory>(tensor)) {
+      outputs.push_back({from_text(name), nullptr, nb::cast<const PythonMemory&>(tensor).value});
+      is_shared.push_back(false);
+      continue;
+    }
     outputs.push_back({from_text(name), tensor.is_none() ? nullptr : to_value_object(tensor, owners)});
     is_shared.push_back(!tensor.is_none() && (!is_array(tensor) || outputs.back().value->dense.is_direct()));
   }

@@ -14,6 +14,11 @@ namespace ferrule::python {
 namespace nb = nanobind;
 
 struct PythonSession {
+  explicit PythonSession(std::shared_ptr<ort::SessionObject> loaded) : object(std::move(loaded)) {}
+  PythonSession(PythonSession&&) = default;
+  PythonSession& operator=(PythonSession&&) = delete;
+  ~PythonSession();
+
   std::shared_ptr<ort::SessionObject> object;
 };
 
@@ -23,6 +28,7 @@ struct Stop {
 };
 
 void add_sessions(nb::module_& module);
+void add_provider_queries(nb::class_<PythonSession>& session);
 void add_runs(nb::class_<PythonSession>& session);
 
 }  // namespace ferrule::python

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "base/map_table.h"
+#include "devices.h"
 #include "gil.h"
 #include "ort/memory_info.h"
 #include "ort/value.h"
@@ -84,7 +85,10 @@ Tensor to_strings(PyArrayObject* array) {
 }
 
 Tensor to_tensor(nb::handle object, Owners& owners) {
-  if (!is_array(object)) throw nb::type_error("expected a NumPy array");
+  if (!is_array(object)) {
+    if (!nb::isinstance<DeviceTensor>(object)) throw nb::type_error("expected a NumPy array");
+    return *nb::cast<const DeviceTensor&>(owners.emplace_back(nb::borrow(object))).value;
+  }
   const DType dtype = element_type(as_array(object));
   PyArrayObject* array = as_array(owners.emplace_back(dense(object, dtype)));
   if (dtype == DType::String) return to_strings(array);
@@ -127,6 +131,7 @@ nb::object from_strings(const Tensor& tensor) {
 
 nb::object from_tensor(const Tensor& tensor) {
   if (tensor.dtype() == DType::String) return from_strings(tensor);
+  if (tensor.is_on_device()) return nb::cast(DeviceTensor(std::make_shared<const Tensor>(tensor)));
   auto* kept = new Tensor(tensor);
   nb::capsule owner(kept, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
   nb::object array = new_array(tensor, kept->raw_data());

@@ -2,7 +2,8 @@
 //
 // The plain forms are: an array for a tensor, a list for a sequence, None for nothing, and for a map a pair of arrays
 // on the way in and a dict on the way out. A tensor whose elements are packed into bytes is a triple: see Packed in
-// ferrule/_ort_value.py. ferrule/_feeds.py brings everything else to these forms.
+// ferrule/_ort_value.py. One in a device's memory is a DeviceTensor.
+// ferrule/_feeds.py brings everything else to these forms.
 #pragma once
 
 #include <nanobind/nanobind.h>

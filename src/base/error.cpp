@@ -16,6 +16,7 @@ void throw_error(ErrorCode code, const std::string& message, ErrorDetail detail)
     case ErrorCode::LimitExceeded: throw LimitError(code, message, detail);
     case ErrorCode::RunFailed:
     case ErrorCode::OutOfRange:
+    case ErrorCode::ProviderFailed:
     case ErrorCode::Cancelled: break;
   }
   throw RunError(code, message, detail);

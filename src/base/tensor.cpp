@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/containers.h"
+#include "base/device_memory.h"
 #include "base/memory.h"
 
 namespace ferrule {
@@ -10,13 +11,23 @@ namespace {
 
 size_t bytes_for(DType dtype, const Shape& shape) {
   if (element_size(dtype) == 0) fail(ErrorCode::InvalidArgument, "{} names no element type", static_cast<int>(dtype));
+  check_fits_memory(dtype, shape);
   return static_cast<size_t>(shape.element_count()) * element_size(dtype);
 }
 
 }  // namespace
 
-Tensor allocate_tensor(DType dtype, const Shape& shape) {
+void check_fits_memory(DType dtype, const Shape& shape) {
+  if (static_cast<std::uint64_t>(shape.element_count()) * element_size(dtype) <= PTRDIFF_MAX) return;
+  fail(ErrorCode::LimitExceeded, "{}{} does not fit the memory of a 32-bit program", dtype, shape);
+}
+
+Tensor allocate_tensor(DType dtype, const Shape& shape, const DeviceMemory* device) {
   const size_t bytes = bytes_for(dtype, shape);
+  if (device != nullptr) {
+    if (dtype == DType::String) fail(ErrorCode::InvalidArgument, "strings cannot lie in a device's memory");
+    return TensorAccess::adopt(dtype, shape, device->allocate(bytes), device);
+  }
   return TensorAccess::adopt(
       dtype, shape, dtype == DType::String ? allocate_strings(bytes / sizeof(std::string)) : allocate_buffer(bytes));
 }
@@ -39,13 +50,17 @@ Tensor::Tensor(DType dtype, const Shape& shape, std::shared_ptr<void> memory, si
   }
 }
 
+Tensor Tensor::to_host() const {
+  return moved_to(*this, nullptr);
+}
+
 Tensor Tensor::clone() const {
   return copy_of(*this);
 }
 
 Tensor Tensor::reshaped(const Shape& shape) const {
   check_count(shape, size());
-  return TensorAccess::adopt(dtype_, shape, memory_);
+  return TensorAccess::adopt(dtype_, shape, memory_, device_);
 }
 
 void Tensor::check_count(const Shape& shape, size_t count) {
@@ -56,6 +71,10 @@ void Tensor::check_count(const Shape& shape, size_t count) {
 
 void Tensor::check_dtype(DType wanted) const {
   if (wanted != dtype_) fail(ErrorCode::InvalidArgument, "asked for {} elements of a {} tensor", wanted, dtype_);
+  if (device_ != nullptr) {
+    fail(ErrorCode::InvalidArgument, "{} lies in the memory {}, which the CPU cannot read: call to_host() first", *this,
+         device_->name());
+  }
 }
 
 void TensorView::fail_dtype(DType wanted) const {
@@ -80,8 +99,8 @@ void copy_elements(DType dtype, const void* from, void* to, int64_t count) {
 }
 
 Tensor copy_of(const TensorView& view) {
-  Tensor copy = allocate_tensor(view.dtype, view.shape);
-  copy_elements(view.dtype, view.memory, copy.raw_data(), view.size());
+  Tensor copy = allocate_tensor(view.dtype, view.shape, view.device);
+  copy_tensor(view, copy);
   return copy;
 }
 

@@ -11,8 +11,11 @@
 
 namespace ferrule {
 
+// Fails where the tensor would have more bytes than a pointer can span, which takes a 32-bit target.
+void check_fits_memory(DType dtype, const Shape& shape);
+
 // Like Tensor(dtype, shape), but numbers are left uninitialised.
-Tensor allocate_tensor(DType dtype, const Shape& shape);
+Tensor allocate_tensor(DType dtype, const Shape& shape, const DeviceMemory* device = nullptr);
 
 // A one-dimensional copy of the values.
 template <class T>
@@ -41,11 +44,12 @@ struct TensorInfo {
 // through; kernels write only their outputs.
 struct TensorView : TensorInfo {
   void* memory = nullptr;
+  const DeviceMemory* device = nullptr;  // null for memory that the CPU can read
 
   TensorView() = default;
-  TensorView(DType type, const Shape& sizes, void* elements) : TensorInfo{type, sizes}, memory(elements) {}
-  TensorView(const Tensor& tensor)  // NOLINT(google-explicit-constructor)
-      : TensorInfo{tensor.dtype(), tensor.shape()}, memory(const_cast<void*>(tensor.raw_data())) {}
+  TensorView(DType type, const Shape& sizes, void* elements, const DeviceMemory* where = nullptr)
+      : TensorInfo{type, sizes}, memory(elements), device(where) {}
+  inline TensorView(const Tensor& tensor);  // NOLINT(google-explicit-constructor)
 
   std::byte* bytes() const { return static_cast<std::byte*>(memory); }
 
@@ -73,6 +77,7 @@ std::string to_string(const TensorView& view);
 // Copies `count` elements of any type, strings included, between ranges that do not overlap.
 void copy_elements(DType dtype, const void* from, void* to, int64_t count);
 
+// In the same memory.
 Tensor copy_of(const TensorView& view);
 
 // Whether type, shape and every bit agree.
@@ -89,11 +94,14 @@ struct TensorAccess {
     value.check_kind(Kind::Tensor);
     return value.tensor_;
   }
-  static Tensor adopt(DType dtype, const Shape& shape, std::shared_ptr<void> memory) {
+  static const DeviceMemory* device(const Tensor& tensor) { return tensor.device_; }
+  static Tensor adopt(DType dtype, const Shape& shape, std::shared_ptr<void> memory,
+                      const DeviceMemory* device = nullptr) {
     Tensor tensor;
     tensor.dtype_ = dtype;
     tensor.shape_ = shape;
     tensor.memory_ = std::move(memory);
+    tensor.device_ = device;
     return tensor;
   }
 
@@ -106,5 +114,9 @@ struct TensorAccess {
     return sequence;
   }
 };
+
+TensorView::TensorView(const Tensor& tensor)
+    : TensorView(tensor.dtype(), TensorAccess::shape(tensor), const_cast<void*>(tensor.raw_data()),
+                 TensorAccess::device(tensor)) {}
 
 }  // namespace ferrule

@@ -22,6 +22,10 @@ const LazyMaps* table_of(const List<Value>& items) {
   return items.empty() ? std::get_deleter<LazyMaps>(TensorAccess::memory(items)) : nullptr;
 }
 
+void check_on_host(const Tensor& part) {
+  if (part.is_on_device()) fail(ErrorCode::InvalidArgument, "a sequence or a map cannot hold {} on a device", part);
+}
+
 // Set while map_table_of, which cannot see inside a Value, asks for its items.
 thread_local bool wants_stored_list = false;
 
@@ -61,6 +65,7 @@ const MapTable* map_table_of(const Value& value) {
 
 Value Value::sequence(List<Value> items) {
   for (const Value& item : items) {
+    check_on_host(item.tensor_);
     const Value& first = *items.begin();
     const bool is_element = item.kind_ == Kind::Tensor || item.kind_ == Kind::Map;
     if (!is_element || item.kind_ != first.kind_ || item.tensor_.dtype() != first.tensor_.dtype()) {
@@ -75,6 +80,8 @@ Value Value::sequence(List<Value> items) {
 }
 
 Value Value::map(const Tensor& keys, const Tensor& values) {
+  check_on_host(keys);
+  check_on_host(values);
   if (TensorAccess::shape(keys).rank() != 1 || TensorAccess::shape(keys) != TensorAccess::shape(values)) {
     fail(ErrorCode::InvalidArgument, "a map needs one-dimensional keys and values of one length, found {} and {}", keys,
          values);

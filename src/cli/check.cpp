@@ -1,5 +1,6 @@
 // ferrule check
 
+#include "cli/distance.h"
 #include "cli/model_arguments.h"
 #include "cli/precision_cost.h"
 #include "cli/terminal.h"
@@ -15,6 +16,8 @@ first node after which the two paths do, and exits with 8.
 With --precision fast it does that at the default precision, and then shows what `fast` costs and gains
 against `exact`. That error is expected, and does not change the exit code.
 
+With a provider, it compares that provider's outputs with the CPU's instead.
+
 Examples:
   ferrule check model.onnx image.npy
   ferrule check bert.onnx --dim sequence_length=128 --tolerance 1e-5
@@ -29,6 +32,13 @@ void check_model(const CheckArguments& arguments) {
   const ModelArguments& model = arguments.model;
   const std::vector<Input> inputs = gather_inputs(inspect(model.path), model.inputs, MissingInputs::MakeUp);
   const Precision precision = model.chosen_precision();
+  if (const std::optional<Device> device = model.provider.device()) {
+    const Session session = model.load();
+    print_placement(session.placement());
+    const Session on_cpu(model.path, {.threads = model.threads, .precision = Precision::Exact});
+    return compare_outputs(device->provider() + " and the CPU", on_cpu.run(named_values(inputs)),
+                           session.run(named_values(inputs)), arguments.tolerance);
+  }
   const CheckOptions options{.tolerance = arguments.tolerance,
                              .threads = model.threads,
                              .precision = precision == Precision::Fast ? Precision::Default : precision};

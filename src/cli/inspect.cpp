@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/json.h"
+#include "cli/provider_arguments.h"
 #include "cli/terminal.h"
 #include "ferrule/diagnose.h"
 #include "ferrule/model_info.h"
@@ -12,7 +13,9 @@
 namespace ferrule::cli {
 namespace {
 
-constexpr const char* kDetails = R"(Works on models that ferrule cannot run too, and says what stands in the way.
+constexpr const char* kDetails =
+    R"(Works on models that ferrule cannot run too, and says what stands in the way. With a provider, it shows
+which nodes that takes.
 
 Examples:
   ferrule inspect model.onnx
@@ -30,6 +33,7 @@ struct InspectArguments {
   bool plain = false;
   bool dot = false;
   bool optimized = false;
+  ProviderArguments provider;
 };
 
 std::vector<OperatorCount> commonest_first(const List<OperatorCount>& operators) {
@@ -185,6 +189,10 @@ void inspect_model(const InspectArguments& arguments) {
   if (arguments.dot && arguments.declined) refuse("--dot and --declined do not go together");
   if (arguments.plain && (arguments.dot || arguments.declined))
     refuse("--plain goes with neither --dot nor --declined");
+  if (const std::optional<Device> device = arguments.provider.device()) {
+    if (arguments.dot || arguments.declined || arguments.plain) refuse("a provider goes only with --json");
+    return print_placement(Session(arguments.path, {.device = device}).placement(), arguments.json);
+  }
   std::string drawing;
   List<PlainNode> plain;
   List<DeclinedRewrite> declined;
@@ -216,10 +224,8 @@ void inspect_model(const InspectArguments& arguments) {
 
 Command inspect_command() {
   const auto arguments = std::make_shared<InspectArguments>();
-  return {"inspect",
-          "Describe a model: its inputs, outputs, metadata and operators",
-          kDetails,
-          {
+  return {"inspect", "Describe a model: its inputs, outputs, metadata and operators", kDetails,
+          arguments->provider.options_after({
               {"MODEL", "", &arguments->path, "An ONNX file"},
               {"--json", "", &arguments->json, "Print JSON"},
               {"--dot", "", &arguments->dot, "Print the graph in Graphviz's DOT language"},
@@ -227,7 +233,7 @@ Command inspect_command() {
               {"--declined", "", &arguments->declined, "List the rewrites that were not applied, and why"},
               {"--plain", "", &arguments->plain, "List every node that will run on a plain kernel"},
               {"--check", "", &arguments->check, "Exit with 5 if anything is unsupported"},
-          },
+          }),
           [arguments] { inspect_model(*arguments); }};
 }
 

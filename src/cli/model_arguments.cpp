@@ -17,7 +17,7 @@ std::vector<Option> ModelArguments::options_with(const std::vector<Option>& othe
       {"--no-optimize", "", &no_optimize, "Run the graph as written, on the plain kernels"},
   };
   options.insert(options.end(), others.begin(), others.end());
-  return options;
+  return provider.options_after(options);
 }
 
 Precision ModelArguments::chosen_precision() const {
@@ -28,7 +28,8 @@ Precision ModelArguments::chosen_precision() const {
 
 Session ModelArguments::load(Precision chosen) const {
   const Progress progress("Loading the model");
-  return Session(path, {.threads = threads, .optimize = !no_optimize, .precision = chosen});
+  return Session(path,
+                 {.threads = threads, .optimize = !no_optimize, .precision = chosen, .device = provider.device()});
 }
 
 }  // namespace ferrule::cli

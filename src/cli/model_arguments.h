@@ -6,6 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/inputs.h"
+#include "cli/provider_arguments.h"
 #include "ferrule/session.h"
 
 namespace ferrule::cli {
@@ -24,6 +25,7 @@ struct ModelArguments {
   int threads = 0;
   bool no_optimize = false;
   std::string precision;
+  ProviderArguments provider;
 
   // These arguments' options, then the subcommand's own.
   std::vector<Option> options_with(const std::vector<Option>& others);

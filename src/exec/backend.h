@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/model.h"
 #include "ops/call_shapes.h"
 #include "ops/evaluate.h"
 
@@ -30,6 +31,8 @@ class Plan {
   std::uint32_t in_place = 0;
   // If set, each output is just the first input's bytes from this offset on, and the executor need not call run.
   std::vector<size_t> view_offsets;
+  // If set, `run` only queues work there, which can be recorded, and `scratch` lies there too.
+  const DeviceMemory* device = nullptr;
 };
 
 // Stands in for a node's operator, and keeps its rule.
@@ -71,7 +74,8 @@ class TunedOperator : public Operator {
 // Gives the node this operator, and takes the packed inputs from it, which frees those that nothing else uses.
 void install(Node& node, std::shared_ptr<const TunedOperator> op);
 
-// A device. It comes after the neutral passes, and owns layout, fusion, packing and the choice of kernels.
+// A device. A session's backends get the graph in turn, the CPU's last, and each takes what it can of the nodes that
+// are left. It owns their layout, fusion, packing and kernels. See placement/ for what backends share.
 class Backend {
  public:
   Backend() = default;
@@ -79,12 +83,21 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
-  // The internal operators that its rewrites make. They join the registry before any model is read.
+  // The operators that its rewrites make, or that only it can run. They join the registry before any model is read.
   virtual OperatorFamily operators() const { return {}; }
 
-  // Rewrites the graph, and gives the nodes that it takes a TunedOperator. The others keep their plain kernels.
-  // `workers` are for packing weights; steps must not keep them.
-  virtual void lower(Graph& graph, Workers& workers) const = 0;
+  // A backend that knows only the operators of ONNX takes its nodes here, before they are expanded or recognised.
+  virtual bool takes_written_nodes() const { return false; }
+  virtual void take(Model& /*model*/) const {}
+  // Rewrites the graph after the neutral passes, and gives the nodes that it takes a TunedOperator. The others keep
+  // their plain kernels. `workers` are for packing weights; steps must not keep them.
+  virtual void lower(Graph& /*graph*/, Workers& /*workers*/) const {}
+  // Called once each Program is made.
+  virtual void finish_loading() const {}
+
+  // Wraps each run, for a device that must be told of it, or that serves one at a time.
+  virtual void around_run(FunctionRef<void()> run) const { run(); }
 };
+using Backends = std::vector<std::shared_ptr<const Backend>>;
 
 }  // namespace ferrule

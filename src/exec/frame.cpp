@@ -40,6 +40,26 @@ bool is_unshared_sequence(const Value& value) {
   return std::ranges::all_of(items, is_unshared);
 }
 
+// Brings `addresses` up to date with the tasks' operands, and answers whether any has moved.
+bool note_addresses(const FrameState& frame, std::span<const Segment::Task> tasks, const void* arena,
+                    std::vector<const void*>& addresses) {
+  bool has_moved = false;
+  size_t position = 0;
+  const auto note = [&](const void* address) {
+    has_moved |= position == addresses.size() || addresses[position] != address;
+    if (position == addresses.size()) addresses.emplace_back();
+    addresses[position++] = address;
+  };
+  note(arena);
+  for (const Segment::Task& task : tasks) {
+    for (const Operand* input : frame.steps[task.step].inputs) {
+      if (input != nullptr && input->view.device != nullptr) note(input->view.memory);
+    }
+    for (const Operand* output : frame.steps[task.step].outputs) note(output->view.memory);
+  }
+  return has_moved;
+}
+
 }  // namespace
 
 Frame::Frame(const Program& program, Workers& workers)
@@ -121,25 +141,59 @@ void Frame::allocate(const Segment& segment) {
     const auto is_allowed = [&](const Segment::Overwritable& over) {
       return over.input == offer->input && (over.is_update || !offer->is_for_updates_only);
     };
-    const bool takes = offer != nullptr && (offer->input ? std::ranges::any_of(allocation.overwritable, is_allowed)
-                                                         : updates || !offer->is_for_updates_only);
     SlotState& slot = *allocation.slot;
-    slot.owner = takes ? nullptr : allocate_buffer(slot.operand.view.byte_size());
+    const DeviceMemory* device = slot.operand.view.device;
+    const bool takes = offer != nullptr && is_same_memory(offer->tensor.device, device) &&
+                       (offer->input ? std::ranges::any_of(allocation.overwritable, is_allowed)
+                                     : updates || !offer->is_for_updates_only);
+    const size_t bytes = slot.operand.view.byte_size();
+    slot.owner = takes ? nullptr : device != nullptr ? device->allocate(bytes) : allocate_buffer(bytes);
     slot.operand.view.memory = takes ? offer->tensor.memory : slot.owner.get();
     if (takes) destinations_[allocation.output].reset();
   }
 }
 
-void Frame::run_segment(const Segment& segment, const RunMonitor& monitor) {
-  std::byte* arena = arena_.reserve(segment.arena_bytes);
-  allocate(segment);
-  for (const auto& [slot, base, offset] : segment.addresses) {
-    slot->operand.view.memory = (base != nullptr ? base->operand.view.bytes() : arena) + offset;
-  }
-  for (const Segment::Task& task : segment.tasks) {
+void Frame::run_tasks(std::span<const Segment::Task> tasks, std::byte* arena, const RunMonitor& monitor) {
+  for (const Segment::Task& task : tasks) {
     supervise(state_.program.steps[task.step], state_.steps[task.step].plan.get(), monitor,
               [&] { run_task(task, arena); });
   }
+}
+
+void Frame::launch(const Segment& segment, Segment::Launches& launches, const RunMonitor& monitor) {
+  const auto tasks = std::span(segment.tasks).subspan(launches.first, launches.count);
+  const auto queue = [&] { run_tasks(tasks, static_cast<std::byte*>(device_arena_.get()), monitor); };
+  // Recording costs more than launching, so it waits for a second run on the same memory.
+  if (note_addresses(state_, tasks, device_arena_.get(), launches.addresses)) {
+    launches.recording.reset();
+  } else if (!launches.recording && !monitor.times_steps()) {
+    launches.recording = segment.device->record(queue);
+  }
+  if (!launches.recording || monitor.times_steps()) return queue();
+  if (monitor.may_stop()) monitor.check_stop();
+  launches.recording->replay();
+}
+
+void Frame::run_segment(Segment& segment, const RunMonitor& monitor) {
+  std::byte* arena = arena_.reserve(segment.arena_bytes);
+  if (segment.device != nullptr && (!device_arena_ || segment.device_arena_bytes > device_arena_bytes_)) {
+    device_arena_.reset();
+    device_arena_ = segment.device->allocate(segment.device_arena_bytes);
+    device_arena_bytes_ = segment.device_arena_bytes;
+  }
+  allocate(segment);
+  for (const auto& [slot, base, offset] : segment.addresses) {
+    TensorView& view = slot->operand.view;
+    std::byte* own_arena = view.device != nullptr ? static_cast<std::byte*>(device_arena_.get()) : arena;
+    view.memory = (base != nullptr ? base->operand.view.bytes() : own_arena) + offset;
+  }
+  size_t next = 0;
+  for (Segment::Launches& launches : segment.launches) {
+    run_tasks(std::span(segment.tasks).subspan(next, launches.first - next), arena, monitor);
+    launch(segment, launches, monitor);
+    next = launches.first + launches.count;
+  }
+  run_tasks(std::span(segment.tasks).subspan(next), arena, monitor);
   for (const Segment::Address& view : segment.surviving_views) view.slot->owner = view.base->owner;
   if (const size_t index = segment.dynamic_step; index != Segment::kNoStep) {
     supervise(state_.program.steps[index], nullptr, monitor, [&] { run_dynamic_step(index, monitor); });
@@ -174,7 +228,7 @@ Value Frame::shared_output(size_t index) const {
   const TensorView& view = slot.operand.view;
   if (!slot.is_tensor()) return slot.operand.value;
   if (slot.owner.use_count() == 0) return copy_of(view);
-  return TensorAccess::adopt(view.dtype, view.shape, {slot.owner, view.memory});
+  return TensorAccess::adopt(view.dtype, view.shape, {slot.owner, view.memory}, view.device);
 }
 
 Value Frame::take_output(size_t index) {

@@ -55,7 +55,10 @@ class Frame {
   };
 
  private:
-  void run_segment(const Segment& segment, const RunMonitor& monitor);
+  void run_segment(Segment& segment, const RunMonitor& monitor);
+  void run_tasks(std::span<const Segment::Task> tasks, std::byte* arena, const RunMonitor& monitor);
+  // Replays them where it can.
+  void launch(const Segment& segment, Segment::Launches& launches, const RunMonitor& monitor);
   // The offer for this allocation's output, if there is one.
   const Destination* offer_for(const Segment::Allocation& allocation) const;
   // Gives the segment's allocations the caller's tensors where it can. Each is given out once in a run.
@@ -65,6 +68,8 @@ class Frame {
 
   FrameState state_;
   Arena arena_;
+  std::shared_ptr<void> device_arena_;
+  size_t device_arena_bytes_ = 0;
   std::map<size_t, std::unique_ptr<Frame>> loop_bodies_;  // by step
   std::vector<std::optional<Destination>> destinations_;  // by output; empty until one is bound
   bool is_running_ = false;                               // still set after a failure

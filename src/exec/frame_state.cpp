@@ -14,7 +14,8 @@ void SlotState::keep_value() {
   owner.reset();
   if (operand.value.kind() != Kind::Tensor) return;
   owner = TensorAccess::memory(TensorAccess::tensor(operand.value));
-  operand.value = {};
+  // A provider's kernel may give its input's memory as its output, and needs the tensor for that.
+  if (operand.view.device == nullptr) operand.value = {};
 }
 
 void SlotState::release() noexcept {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/device_memory.h"
 #include "exec/program.h"
 
 namespace ferrule {
@@ -72,7 +73,7 @@ struct Segment {
     size_t output = Program::kNoOutput;
     std::vector<Overwritable> overwritable{};
   };
-  // Where a slot's elements are: at an offset from another slot's, or else in the arena.
+  // Where a slot's elements are: at an offset from another slot's, or else in the arena of its memory.
   struct Address {
     SlotState* slot;
     const SlotState* base;
@@ -82,17 +83,29 @@ struct Segment {
     size_t step;
     size_t scratch_offset = 0;
   };
+  // Tasks in a row that only queue work on the device.
+  struct Launches {
+    size_t first;
+    size_t count = 0;
+    // What their operands were in the last run. While that stays so, a recording can stand for them.
+    std::vector<const void*> addresses{};
+    std::unique_ptr<Recording> recording{};
+  };
 
   // The values that were new when it began: the Program's inputs, or the outputs of the last segment's dynamic step.
   std::vector<SlotState*> shape_key;
   std::vector<SlotState*> content_key;
 
   size_t arena_bytes = 0;
+  // A Program has at most one device whose memory has addresses.
+  const DeviceMemory* device = nullptr;
+  size_t device_arena_bytes = 0;
   // Of the values that were computed while preparing this segment and those before it.
   size_t kept_bytes = 0;
   std::vector<Allocation> allocations;
   std::vector<Address> addresses;
   std::vector<Task> tasks;
+  std::vector<Launches> launches;
   std::vector<Address> surviving_views;  // these outlive the segment, and share their base's owner
   // A last step that sizes its own outputs, such as NonZero.
   size_t dynamic_step = kNoStep;

@@ -18,6 +18,15 @@ constexpr bool kUsesArena = !__has_feature(address_sanitizer);
 constexpr bool kUsesArena = true;
 #endif
 
+// For the segment's last task.
+void add_launch(Segment& segment, const DeviceMemory& device) {
+  std::vector<Segment::Launches>& launches = segment.launches;
+  const size_t task = segment.tasks.size() - 1;
+  if (launches.empty() || launches.back().first + launches.back().count != task) launches.push_back({task});
+  ++launches.back().count;
+  segment.device = &device;
+}
+
 }  // namespace
 
 SegmentLayout::~SegmentLayout() {
@@ -61,9 +70,10 @@ bool SegmentLayout::may_overwrite(const Work& work, size_t output, size_t positi
   if (step.inputs[position] == kNoSlot) return false;
   const bool by_plan =
       work.plan != nullptr && output == 0 && position < 32 && ((work.plan->in_place >> position) & 1U) != 0;
-  return (by_plan || step.op->updated_input(output) == position) &&
-         slots_[step.inputs[position]].operand.view.byte_size() ==
-             slots_[step.outputs[output]].operand.view.byte_size();
+  const TensorView& from = slots_[step.inputs[position]].operand.view;
+  const TensorView& to = slots_[step.outputs[output]].operand.view;
+  return (by_plan || step.op->updated_input(output) == position) && from.byte_size() == to.byte_size() &&
+         is_same_memory(from.device, to.device);
 }
 
 SegmentLayout::Block* SegmentLayout::reusable_block(const Work& work, size_t output) {
@@ -99,13 +109,19 @@ Segment::Allocation SegmentLayout::allocation_for(const Work& work, size_t outpu
 }
 
 void SegmentLayout::assign_offsets(Segment& segment) {
-  OffsetPlanner planner;
+  OffsetPlanner on_host;
+  OffsetPlanner on_device;
+  const auto planner_for = [&](const DeviceMemory* device) -> OffsetPlanner& {
+    if (device == nullptr) return on_host;
+    segment.device = device;
+    return on_device;
+  };
   using Expiry = std::pair<size_t, const Block*>;
   std::priority_queue<Expiry, std::vector<Expiry>, std::greater<>> live;
   for (const Work& work : work_) {
     for (; !live.empty() && live.top().first < work.step; live.pop()) {
       const Block& block = *live.top().second;
-      if (!block.is_taken_over) planner.release(block.offset, bytes_of(block));
+      if (!block.is_taken_over) planner_for(memory_of(block)).release(block.offset, bytes_of(block));
     }
     const std::vector<SlotId>& outputs = program_.steps[work.step].outputs;
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -116,21 +132,27 @@ void SegmentLayout::assign_offsets(Segment& segment) {
       }
       Block* reused = reusable_block(work, i);
       if (reused != nullptr) reused->is_taken_over = true;
-      block.offset = reused != nullptr ? reused->offset : planner.allocate(bytes_of(block));
+      block.offset = reused != nullptr ? reused->offset : planner_for(memory_of(block)).allocate(bytes_of(block));
       live.emplace(block.last_read, &block);
     }
     if (!work.has_elements) continue;
     Segment::Task& task = segment.tasks.emplace_back(Segment::Task{work.step});
+    if (work.plan != nullptr && work.plan->device != nullptr) add_launch(segment, *work.plan->device);
     if (work.plan != nullptr && work.plan->scratch_bytes > 0) {
+      OffsetPlanner& planner = planner_for(work.plan->device);
       task.scratch_offset = planner.allocate(work.plan->scratch_bytes);
       planner.release(task.scratch_offset, work.plan->scratch_bytes);
     }
   }
-  segment.arena_bytes = planner.peak();
+  segment.arena_bytes = on_host.peak();
+  segment.device_arena_bytes = on_device.peak();
 }
 
 void SegmentLayout::finish(size_t begin, Segment& segment) {
-  for (Block& block : blocks_) block.is_in_arena = kUsesArena && !block.is_earlier && block.last_read < segment.end;
+  for (Block& block : blocks_) {
+    const bool has_arena = memory_of(block) != nullptr ? memory_of(block)->has_addresses() : kUsesArena;
+    block.is_in_arena = has_arena && !block.is_earlier && block.last_read < segment.end;
+  }
   for (const SlotId id : placed_) {
     if (const std::optional<size_t> input = slots_[id].in_input) {
       segment.input_last_reads[*input] = std::max(segment.input_last_reads[*input], program_.last_read[id]);

@@ -57,6 +57,7 @@ class SegmentLayout {
   Segment::Allocation allocation_for(const Work& work, size_t output, const Segment& segment) const;
   void assign_offsets(Segment& segment);
   size_t bytes_of(const Block& block) const { return slots_[block.owner].operand.view.byte_size(); }
+  const DeviceMemory* memory_of(const Block& block) const { return slots_[block.owner].operand.view.device; }
 
   const Program& program_;
   std::vector<SlotState>& slots_;

@@ -93,7 +93,7 @@ std::optional<size_t> SegmentBuilder::prepare(size_t index) {
   const Step& step = program_.steps[index];
   if (step.kind == Step::Kind::Jump) return step.target;
   if (!frame_.steps[index].is_needed) return index + 1;
-  if (step.kind == Step::Kind::Loop) return end_with_dynamic_step(index);
+  if (step.kind == Step::Kind::Loop || step.spec->has(kMakesOutputs)) return end_with_dynamic_step(index);
 
   for (size_t i = 0; i < step.inputs.size() && !step.spec->has(kShapeOnly); ++i) {
     const SlotId id = step.inputs[i];
@@ -150,12 +150,13 @@ std::nullopt_t SegmentBuilder::end_with_dynamic_step(size_t index) {
 }
 
 bool SegmentBuilder::can_compute_now(const Step& step) const {
-  if (step.spec->has(kRandom)) return false;
+  if (step.spec->has(kRandom) || step.op->assignment() != nullptr) return false;
   if (step.spec->has(kShapeOnly)) return true;
   if (segment_.kept_bytes > kMostKeptBytesInAll) return false;
   return std::ranges::all_of(step.inputs, [&](SlotId id) {
     if (id == kNoSlot || slot(id).is_known) return true;
-    return step.feeds_shape && !layout_.is_pending(id) && slot(id).operand.view.size() <= kMostKeyedElements;
+    const TensorView& view = slot(id).operand.view;
+    return step.feeds_shape && !layout_.is_pending(id) && view.size() <= kMostKeyedElements && view.device == nullptr;
   });
 }
 
@@ -181,7 +182,10 @@ std::optional<std::vector<TensorView>> SegmentBuilder::infer(const Step& step) c
   for (const Fact& fact : output_facts) {
     const std::optional<Shape> shape = fact.shape();
     if (!shape || !is_plain_memory(fact.dtype)) return std::nullopt;
-    outputs.emplace_back(fact.dtype, *shape, nullptr);
+    check_fits_memory(fact.dtype, *shape);
+    outputs.emplace_back(
+        fact.dtype, *shape, nullptr,
+        step.is_view ? slot(step.inputs[0]).operand.view.device : step.op->output_memory(outputs.size()));
   }
   return outputs;
 }

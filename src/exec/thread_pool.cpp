@@ -38,7 +38,7 @@ class ThreadPool::Threads {
     }
     try {
       for (size_t index = 0; index < workers_.size(); ++index) {
-        workers_[index].thread = std::thread(&Threads::serve, this, static_cast<int>(index) + 1);
+        workers_[index].start(pool_.setup_, [this, index] { serve(static_cast<int>(index) + 1); });
         workers_[index].is_asleep = true;
       }
     } catch (const std::system_error&) {
@@ -73,11 +73,20 @@ class ThreadPool::Threads {
  private:
   struct alignas(kAlignment) Worker {
     std::thread thread;
+    ThreadSetup::Join join;  // for a thread that the program made
     // Whoever clears this owes the worker a wake-up.
     std::atomic<bool> is_asleep = false;
     std::mutex mutex;
     std::condition_variable condition;
     bool has_wake_up = false;
+
+    void start(const ThreadSetup& setup, std::function<void()> body) {
+      if (setup.start) {
+        join = setup.start(std::move(body));
+      } else {
+        thread = std::thread(std::move(body));
+      }
+    }
 
     void wake() {
       if (const std::scoped_lock lock(mutex); std::exchange(has_wake_up, true)) return;
@@ -94,6 +103,7 @@ class ThreadPool::Threads {
     for (Worker& worker : workers_) worker.wake();
     for (Worker& worker : workers_) {
       if (worker.thread.joinable()) worker.thread.join();
+      if (worker.join) worker.join();
     }
   }
 
@@ -152,7 +162,8 @@ class ThreadPool::Threads {
   }
 
   void serve(int number) {
-    os::set_thread_affinity(affinity_);
+    const std::vector<std::vector<int>>& chosen = pool_.setup_.affinities;
+    os::set_thread_affinity(number <= std::ssize(chosen) ? chosen[static_cast<size_t>(number) - 1] : affinity_);
     Worker& self = workers_[static_cast<size_t>(number) - 1];
     while (!is_stopping_) {
       self.await_wake_up();
@@ -175,8 +186,13 @@ class ThreadPool::Threads {
   alignas(kAlignment) std::atomic<int> awake_ = 0;
 };
 
-ThreadPool::ThreadPool(int count, const RunGate* gate)
-    : count_(count), gate_(gate), affinity_(count > 1 ? os::process_affinity() : std::vector<int>()) {}
+ThreadPool::ThreadPool(int count, const RunGate* gate, ThreadSetup setup)
+    : count_(count),
+      gate_(gate),
+      setup_(std::move(setup)),
+      affinity_(count > 1 ? os::process_affinity() : std::vector<int>()) {
+  if (setup_.start) threads_.get(this);
+}
 
 ThreadPool::~ThreadPool() = default;
 
@@ -194,7 +210,11 @@ int ThreadPool::allowed_workers() const {
 void ThreadPool::run(std::int64_t tasks, Task task) {
   const auto helpers =
       tasks > 1 && count_ > 1 ? static_cast<int>(std::min<std::int64_t>(tasks - 1, allowed_workers())) : 0;
-  if (helpers == 0 || !threads_.get(this).try_run(tasks, task, helpers)) Workers::run(tasks, task);
+  if (helpers == 0) return Workers::run(tasks, task);
+  const auto share = [&](Task each) {
+    if (!threads_.get(this).try_run(tasks, each, helpers)) Workers::run(tasks, each);
+  };
+  return setup_.around_job ? setup_.around_job(tasks, task, share) : share(task);
 }
 
 }  // namespace ferrule

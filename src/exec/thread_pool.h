@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "base/workers.h"
@@ -8,12 +9,26 @@
 
 namespace ferrule {
 
+// How a program wants a pool's threads made. Each part may be left out.
+struct ThreadSetup {
+  using Join = std::function<void()>;
+
+  // Starts a thread that runs `body`, and gives what waits for its end. The threads then start with the pool.
+  std::function<Join(std::function<void()> body)> start{};
+  // The CPUs that each worker may use.
+  std::vector<std::vector<int>> affinities{};
+  // Wraps each job. It calls `run` with a task that calls the one it is given.
+  std::function<void(std::int64_t tasks, Workers::Task task, FunctionRef<void(Workers::Task)> run)> around_job{};
+
+  bool is_usual() const { return !start && affinities.empty() && !around_job; }
+};
+
 // `count - 1` worker threads, which start when they are first needed, and help any number of callers at once. A caller
 // works on its own tasks too, so it never waits for a worker to become free.
 class ThreadPool final : public Workers {
  public:
   // With a gate, which must outlive the pool, workers leave a CPU to each run that has passed it.
-  explicit ThreadPool(int count, const RunGate* gate = nullptr);
+  explicit ThreadPool(int count, const RunGate* gate = nullptr, ThreadSetup setup = {});
   ~ThreadPool() override;
 
   int count() const override { return count_; }
@@ -29,6 +44,7 @@ class ThreadPool final : public Workers {
 
   int count_;
   const RunGate* gate_;
+  ThreadSetup setup_;
   // Taken when the pool is made, since the caller that starts the threads may have pinned itself by then.
   std::vector<int> affinity_;
   unsigned fork_generation_ = os::fork_generation();

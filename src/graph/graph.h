@@ -73,6 +73,8 @@ struct NodeHeader {
   std::string name{};
   // Set on a backend's own node: the type of the model's node that it stands for, which messages and profiles show.
   std::string written_type{};
+  // What the model says of the outputs of a foreign operator, whose rule may not know their types.
+  std::vector<Type> declared_outputs{};
 
   const std::string& shown_type() const { return written_type.empty() ? op_type : written_type; }
 };

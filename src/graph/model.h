@@ -18,6 +18,10 @@ struct Model {
   std::vector<std::string> external_data_files{};
   // Keeps open what the large constants are read from. Once it is reset, reading one of those is an error.
   std::shared_ptr<void> files{};
+  std::filesystem::path path{};  // empty for a model from bytes
+  // Where the graph takes each input, and gives each output. Both are empty where no device takes part.
+  std::vector<const DeviceMemory*> input_memories{};
+  std::vector<const DeviceMemory*> output_memories{};
 };
 
 // Reads every constant that the model still has, through the weight store, so that it no longer needs any file.

@@ -23,10 +23,18 @@ ExternalFiles ExternalFiles::beside(const fs::path& file) {
   return {file.has_parent_path() ? file.parent_path() : ".", os::real_path(file).parent_path()};
 }
 
+void ExternalFiles::add(const FilesInMemory& files) {
+  for (const auto& [name, bytes] : files) in_memory_[name.lexically_normal()] = bytes;
+}
+
 std::shared_ptr<Source> ExternalFiles::share(const std::string& location) {
   if (source_ && location == location_) return source_;
   source_.reset();
   require(!location.empty() && location.find('\0') == std::string::npos, "that is no file name");
+  if (const auto given = in_memory_.find(fs::path(location).lexically_normal()); given != in_memory_.end()) {
+    location_ = location;
+    return source_ = std::make_shared<Source>(given->second);
+  }
   if (folder_.empty()) {
     fail(ErrorCode::InvalidArgument,
          "a model that is loaded from bytes has no folder; load it by its path, or name the folder in the options");

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "onnx/read_options.h"
 #include "onnx/wire.h"
 
 namespace ferrule::onnx {
@@ -13,6 +14,9 @@ class ExternalFiles {
   // With an empty path, it refuses all external data.
   static ExternalFiles in_folder(const std::filesystem::path& folder);
   static ExternalFiles beside(const std::filesystem::path& file);
+
+  // These come before the folder. Their bytes must outlive this.
+  void add(const FilesInMemory& files);
 
   // Valid until the next call.
   Source& open(const std::string& location) { return *share(location); }
@@ -28,6 +32,7 @@ class ExternalFiles {
   std::filesystem::path folder_;
   // Where the model really is. Download caches keep a model and its data there, and hand out links to both.
   std::filesystem::path real_folder_;
+  FilesInMemory in_memory_;
   // One file is open at a time, since a model may have one for each of thousands of tensors.
   std::string location_;
   std::shared_ptr<Source> source_;

@@ -177,7 +177,7 @@ class Importer {
     if (given->second.dtype() != stored.dtype || given->second.shape() != stored.shape) {
       fail(ErrorCode::InvalidArgument, "its replacement must be {}, found {}", stored, given->second);
     }
-    return Edge::constant(files_.borrow(given->second), initializer.name);
+    return Edge::constant(files_.borrow(given->second.to_host()), initializer.name);
   }
 
   // A large one stays in its file for now. All calls of a function share its constants.
@@ -256,7 +256,25 @@ class Importer {
         fail(ErrorCode::LimitExceeded, "the model has more nodes than the limit of {}", limits::kNodes);
       }
       Node* added = with_context([&] { return to_string(node); }, [&] { return add_node(node, scope, graph, depth); });
-      if (added != nullptr) bind(*added);
+      if (added == nullptr) continue;
+      if (added->domain.starts_with(kForeignPrefix)) declare_outputs(*added, outline);
+      bind(*added);
+    }
+  }
+
+  void declare_outputs(Node& node, const GraphOutline& graph) {
+    const auto [entry, is_new] = noted_types_.try_emplace(&graph);
+    std::unordered_map<std::string, ValueOutline>& noted = entry->second;
+    if (is_new) {
+      for (const ValueOutline& output : graph.outputs) noted.emplace(output.name, output);
+      for (const Extent extent : graph.value_infos) {
+        const ValueOutline value = read_value_info({source_, extent});
+        noted.emplace(value.name, value);
+      }
+    }
+    for (const EdgePtr& output : node.outputs()) {
+      const auto found = noted.find(output->name);
+      node.declared_outputs.push_back(found != noted.end() ? declared_type(found->second) : Type());
     }
   }
 
@@ -289,10 +307,11 @@ class Importer {
       return nullptr;
     }
     if (callee.spec == nullptr) fail(ErrorCode::UnknownOperator, "opset {} has no such operator", callee.opset);
-    attribute_check_.apply(node, *callee.spec, header);
+    header.domain = callee.spec->domain;
+    if (!callee.spec->has(kMakesOutputs)) attribute_check_.apply(node, *callee.spec, header);
 
     const bool is_reversed =
-        node.domain.empty() && callee.opset < kOldestOpset && upgrade_node(graph, header, *callee.spec, inputs);
+        header.domain.empty() && callee.opset < kOldestOpset && upgrade_node(graph, header, *callee.spec, inputs);
     const Arity outputs_allowed = callee.spec->outputs_in(header.opset);
     Node& added = graph.insert(graph.result(), std::move(header), inputs, output_count(node, outputs_allowed));
     std::vector<EdgePtr> outputs = added.outputs();
@@ -390,6 +409,7 @@ class Importer {
   AttributeCheck attribute_check_{options_};
   std::unordered_map<uint64_t, Attribute> shared_tensors_;  // by their offset in the file
   std::unordered_map<uint64_t, EdgePtr> shared_constants_;  // the same
+  std::unordered_map<const GraphOutline*, std::unordered_map<std::string, ValueOutline>> noted_types_;
   size_t node_count_ = 0;
   int open_calls_ = 0;
   size_t inlined_bytes_ = 0;

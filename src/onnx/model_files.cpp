@@ -3,20 +3,31 @@
 #include <algorithm>
 
 #include "graph/load_budget.h"
+#include "onnx/ort_format.h"
 
 namespace ferrule::onnx {
 
 ModelFiles::ModelFiles(const std::filesystem::path& path, std::stop_token stop)
-    : source_(path),
+    : source_(std::in_place, path),
       external_files_(ExternalFiles::beside(path)),
       description_(quote_path(path)),
-      stop_(std::move(stop)) {}
+      stop_(std::move(stop)) {
+  convert_other_formats();
+}
 
 ModelFiles::ModelFiles(std::span<const std::byte> bytes, const std::filesystem::path& folder, std::stop_token stop)
-    : source_(bytes),
+    : source_(std::in_place, bytes),
       external_files_(ExternalFiles::in_folder(folder)),
       description_("the model from bytes"),
-      stop_(std::move(stop)) {}
+      stop_(std::move(stop)) {
+  convert_other_formats();
+}
+
+void ModelFiles::convert_other_formats() {
+  if (!is_ort_format(*source_)) return;
+  converted_ = ort_format_to_onnx(*source_);
+  source_.emplace(std::as_bytes(std::span(converted_)));
+}
 
 std::shared_ptr<ModelFiles> ModelFiles::checked(const std::weak_ptr<ModelFiles>& files) {
   std::shared_ptr<ModelFiles> open = files.lock();
@@ -43,7 +54,7 @@ Weight ModelFiles::borrow(const Tensor& tensor) {
 }
 
 void ModelFiles::read(const RawTensor& raw, uint64_t offset, std::span<std::byte> into) {
-  if (raw.location.empty()) return source_.read_unchanged(raw.offset + offset, into);
+  if (raw.location.empty()) return source_->read_unchanged(raw.offset + offset, into);
   with_context([&] { return "external data file " + quote(raw.location); },
                [&] {
                  std::unique_lock lock(opening_);

@@ -16,7 +16,7 @@ class ModelFiles : public std::enable_shared_from_this<ModelFiles> {
   ModelFiles(const std::filesystem::path& path, std::stop_token stop);
   ModelFiles(std::span<const std::byte> bytes, const std::filesystem::path& folder, std::stop_token stop);
 
-  Source& source() { return source_; }
+  Source& source() { return *source_; }
   ExternalFiles& external_files() { return external_files_; }
 
   // Errors in reading it call it `name`.
@@ -25,10 +25,12 @@ class ModelFiles : public std::enable_shared_from_this<ModelFiles> {
   Weight borrow(const Tensor& tensor);
 
  private:
+  void convert_other_formats();
   static std::shared_ptr<ModelFiles> checked(const std::weak_ptr<ModelFiles>& files);
   void read(const RawTensor& raw, uint64_t offset, std::span<std::byte> into);
 
-  Source source_;
+  std::optional<Source> source_;
+  std::string converted_;  // the model as ONNX, where it came in another format
   ExternalFiles external_files_;
   std::mutex opening_;  // weights may be read on several threads
   std::string description_;

@@ -36,15 +36,6 @@ Property read_property(Message message) {
   return property;
 }
 
-ValueOutline read_value_info(Message message) {
-  ValueOutline value;
-  while (message.next()) {
-    if (message.field() == value_info_field::kName) value.name = message.text();
-    if (message.field() == value_info_field::kType) value.type = message.bytes();
-  }
-  return value;
-}
-
 class OutlineReader {
  public:
   ModelOutline read_model(Message message) {
@@ -114,6 +105,7 @@ class OutlineReader {
         case graph_field::kDocString: graph.description = message.text(); break;
         case graph_field::kInput: graph.inputs.push_back(read_value_info(message.message())); break;
         case graph_field::kOutput: graph.outputs.push_back(read_value_info(message.message())); break;
+        case graph_field::kValueInfo: graph.value_infos.push_back(message.bytes()); break;
         case graph_field::kInitializer:
         case graph_field::kSparseInitializer: {
           const StoredTensor tensor{message.bytes(), message.field() == graph_field::kSparseInitializer};
@@ -181,6 +173,15 @@ std::string to_string(const NodeOutline& node) {
   if (!node.name.empty() || node.outputs.empty())
     return format_text("{} node {}", escape(node.op_type), quote(node.name));
   return format_text("{} node with output {}", escape(node.op_type), quote(node.outputs.front()));
+}
+
+ValueOutline read_value_info(Message message) {
+  ValueOutline value;
+  while (message.next()) {
+    if (message.field() == value_info_field::kName) value.name = message.text();
+    if (message.field() == value_info_field::kType) value.type = message.bytes();
+  }
+  return value;
 }
 
 ModelOutline read_outline(Source& source) {

@@ -50,6 +50,7 @@ struct GraphOutline {
   std::vector<ValueOutline> outputs;
   std::vector<InitializerOutline> initializers;
   std::vector<NodeOutline> nodes;
+  std::vector<Extent> value_infos;  // only foreign operators need them
 };
 
 // Versions by domain.
@@ -70,6 +71,7 @@ struct ModelOutline {
 };
 
 ModelOutline read_outline(Source& source);
+ValueOutline read_value_info(Message message);
 
 // Puts the nodes of the graph and its subgraphs in an order in which they can run, and keeps one that already is.
 void sort_nodes(GraphOutline& graph);

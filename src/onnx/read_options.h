@@ -11,7 +11,10 @@
 
 namespace ferrule::onnx {
 
-// All but the first are as in SessionOptions, except that warnings are dropped where on_warning is unset.
+// The contents of external data files, by the names that a model has for them.
+using FilesInMemory = std::map<std::filesystem::path, std::span<const std::byte>>;
+
+// All but the first and the last are as in SessionOptions, except that warnings are dropped where on_warning is unset.
 struct ReadOptions {
   const OperatorRegistry& operators;
   std::map<std::string, int64_t> dimension_sizes{};
@@ -21,6 +24,7 @@ struct ReadOptions {
   std::filesystem::path external_data_folder{};
   std::stop_token stop{};
   std::function<void(const std::string&)> on_warning{};
+  FilesInMemory files_in_memory{};
 };
 
 }  // namespace ferrule::onnx

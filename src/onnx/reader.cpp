@@ -7,6 +7,7 @@ namespace ferrule::onnx {
 namespace {
 
 Model read(const std::shared_ptr<ModelFiles>& files, const ReadOptions& options) {
+  files->external_files().add(options.files_in_memory);
   Source& source = files->source();
   ModelOutline outline = read_outline(source);
   const Survey found = survey(source, outline, options);
@@ -25,24 +26,33 @@ Model read(const std::shared_ptr<ModelFiles>& files, const ReadOptions& options)
   return model;
 }
 
+ModelInfo read_info(ModelFiles files, const OperatorRegistry& operators) {
+  return survey(files.source(), read_outline(files.source()), {operators}).info;
+}
+
 }  // namespace
 
 Model read_model(const std::filesystem::path& path, const ReadOptions& options) {
-  return with_context([&] { return "cannot load " + quote_path(path); },
-                      [&] { return read(std::make_shared<ModelFiles>(path, options.stop), options); });
+  Model model = with_context([&] { return "cannot load " + quote_path(path); },
+                             [&] { return read(std::make_shared<ModelFiles>(path, options.stop), options); });
+  model.path = path;
+  return model;
 }
 
 Model read_model(std::span<const std::byte> bytes, const ReadOptions& options) {
-  const auto files = std::make_shared<ModelFiles>(bytes, options.external_data_folder, options.stop);
-  return with_context([] { return "cannot load the model from bytes"; }, [&] { return read(files, options); });
+  return with_context(
+      [] { return "cannot load the model from bytes"; },
+      [&] { return read(std::make_shared<ModelFiles>(bytes, options.external_data_folder, options.stop), options); });
 }
 
 ModelInfo read_model_info(const std::filesystem::path& path, const OperatorRegistry& operators) {
   return with_context([&] { return "cannot read " + quote_path(path); },
-                      [&] {
-                        Source source(path);
-                        return survey(source, read_outline(source), {operators}).info;
-                      });
+                      [&] { return read_info(ModelFiles(path, {}), operators); });
+}
+
+ModelInfo read_model_info(std::span<const std::byte> bytes, const OperatorRegistry& operators) {
+  return with_context([] { return "cannot read the model from bytes"; },
+                      [&] { return read_info(ModelFiles(bytes, {}, {}), operators); });
 }
 
 }  // namespace ferrule::onnx

@@ -1,4 +1,4 @@
-// Reading ONNX files.
+// Reading ONNX files, and those in ONNX Runtime's own format.
 #pragma once
 
 #include <cstddef>
@@ -18,5 +18,6 @@ Model read_model(std::span<const std::byte> bytes, const ReadOptions& options);
 
 // Reads no tensor, and refuses only what is not a model at all.
 ModelInfo read_model_info(const std::filesystem::path& path, const OperatorRegistry& operators);
+ModelInfo read_model_info(std::span<const std::byte> bytes, const OperatorRegistry& operators);
 
 }  // namespace ferrule::onnx

@@ -187,7 +187,8 @@ Callee find_callee(const OperatorRegistry& operators, const ModelOutline& model,
   Callee callee{.opset = opset_of(node.domain, model, caller)};
   callee.is_constant = node.domain.empty() && node.op_type == "Constant";
   if (callee.is_constant) return callee;
-  if (node.domain != kInternalDomain) {
+  callee.spec = operators.find(foreign_domain(node.domain), node.op_type, callee.opset);
+  if (callee.spec == nullptr && node.domain != kInternalDomain && !node.domain.starts_with(kForeignPrefix)) {
     const int64_t upgraded = node.domain.empty() ? std::max(callee.opset, kOldestOpset) : callee.opset;
     callee.spec = operators.find(node.domain, node.op_type, upgraded);
   }

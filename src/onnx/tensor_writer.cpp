@@ -17,14 +17,6 @@ std::string pack(const TensorView& tensor, size_t bits) {
   return packed;
 }
 
-void write_external(MessageWriter& message, std::string_view bytes, DataFile& data) {
-  for (const auto& [key, value] : data.entries_for(data.start_tensor(), bytes.size())) {
-    write_property(message, tensor_field::kExternalData, key, value);
-  }
-  message.add_enum(tensor_field::kDataLocation, 1);
-  data.file.write(bytes);
-}
-
 // protozero drops a nested message that stays empty, but an empty shape or dimension has a meaning.
 void write_tensor_type(MessageWriter& message, const Type& type) {
   message.add_int32(type_field::kElement, static_cast<int>(type.dtype()));
@@ -69,11 +61,21 @@ uint64_t DataFile::start_tensor() {
   return file.size();
 }
 
-std::vector<std::pair<std::string, std::string>> DataFile::entries_for(uint64_t offset, uint64_t bytes) const {
-  return {{"location", location}, {"offset", std::to_string(offset)}, {"length", std::to_string(bytes)}};
+TensorStore DataFile::store() {
+  return [this](std::string_view /*name*/, const TensorView& /*tensor*/,
+                std::string_view bytes) -> std::optional<ExternalBytes> {
+    if (bytes.size() < threshold) return std::nullopt;
+    const uint64_t offset = start_tensor();
+    file.write(bytes);
+    return ExternalBytes{location, offset, bytes.size()};
+  };
 }
 
-void write_tensor(MessageWriter& message, std::string_view name, const TensorView& tensor, DataFile* data_file) {
+std::vector<std::pair<std::string, std::string>> ExternalBytes::entries() const {
+  return {{"location", location}, {"offset", std::to_string(offset)}, {"length", std::to_string(length)}};
+}
+
+void write_tensor(MessageWriter& message, std::string_view name, const TensorView& tensor, const TensorStore& store) {
   for (const int64_t size : tensor.shape) message.add_int64(tensor_field::kDims, size);
   message.add_int32(tensor_field::kDataType, static_cast<int>(tensor.dtype));
   write_text(message, tensor_field::kName, name);
@@ -88,8 +90,9 @@ void write_tensor(MessageWriter& message, std::string_view name, const TensorVie
   const std::string packed = bits < 8 ? pack(tensor, bits) : "";
   const std::string_view bytes =
       bits < 8 ? packed : std::string_view(static_cast<const char*>(tensor.memory), tensor.byte_size());
-  if (data_file != nullptr && !bytes.empty() && bytes.size() >= data_file->threshold) {
-    return write_external(message, bytes, *data_file);
+  if (const std::optional<ExternalBytes> place = store && !bytes.empty() ? store(name, tensor, bytes) : std::nullopt) {
+    for (const auto& [key, value] : place->entries()) write_property(message, tensor_field::kExternalData, key, value);
+    return message.add_enum(tensor_field::kDataLocation, 1);
   }
   check_message_size(bytes.size());
   if (!bytes.empty()) message.add_bytes(tensor_field::kRaw, bytes.data(), bytes.size());
@@ -102,6 +105,13 @@ void write_type(MessageWriter& message, const Type& type) {
   if (type.kind() == Kind::Map) inner.add_int32(type_field::kMapKey, static_cast<int>(type.dtype()));
   MessageWriter element(inner, type.kind() == Kind::Map ? type_field::kMapValue : type_field::kElement);
   write_type(element, type.element());
+}
+
+void write_value_info(MessageWriter& graph, std::uint32_t field, const std::string& name, const Type& type) {
+  MessageWriter value(graph, field);
+  value.add_string(value_info_field::kName, name);
+  MessageWriter type_message(value, value_info_field::kType);
+  write_type(type_message, type);
 }
 
 void write_text(MessageWriter& message, std::uint32_t field, std::string_view text) {

@@ -13,6 +13,20 @@ using MessageWriter = protozero::pbf_writer;
 // No protobuf message may be larger.
 constexpr size_t kMessageBytes = (size_t{2} << 30) - 1;
 
+// Where a tensor's bytes lie outside its model.
+struct ExternalBytes {
+  std::string location;
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;
+
+  // As a TensorProto's external_data.
+  std::vector<std::pair<std::string, std::string>> entries() const;
+};
+
+// Stores a tensor's bytes and says where, or gives nothing to leave them inside the model.
+using TensorStore = std::function<std::optional<ExternalBytes>(std::string_view name, const TensorView& tensor,
+                                                               std::string_view bytes)>;
+
 // A file beside the model, for its large tensors.
 struct DataFile {
   OutputFile file;
@@ -25,13 +39,14 @@ struct DataFile {
   static DataFile beside(const std::filesystem::path& model);
   // Pads the file to where the next tensor's bytes go, and gives that offset.
   uint64_t start_tensor();
-  // The external_data entries of a tensor in this file.
-  std::vector<std::pair<std::string, std::string>> entries_for(uint64_t offset, uint64_t bytes) const;
+  // The result refers to this file.
+  TensorStore store();
 };
 
-// Each writes the fields of a message that the caller has opened. `data_file` may be null.
+// Each writes the fields of a message that the caller has opened.
 void write_tensor(MessageWriter& message, std::string_view name, const TensorView& tensor,
-                  DataFile* data_file = nullptr);
+                  const TensorStore& store = {});
+void write_value_info(MessageWriter& graph, std::uint32_t field, const std::string& name, const Type& type);
 void write_type(MessageWriter& message, const Type& type);
 void write_attribute(MessageWriter& message, const std::string& name, const Attribute& attribute);
 

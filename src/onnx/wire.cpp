@@ -52,7 +52,9 @@ std::optional<std::string_view> recognize_other_content(Source& source) {
   const std::string_view head = source.peek({0, source.size()}, 512);
   if (head.starts_with("PK\3\4")) return "it is a zip archive, as PyTorch's checkpoints are; unpack or export it first";
   if (head.starts_with("\x1f\x8b")) return "it is compressed with gzip; unpack it first";
-  if (head.find("ORTM") == 4) return "it is in ONNX Runtime's own .ort format; use the .onnx file that it came from";
+  if (head.find("ORTM") == 4)
+    return "it is in ONNX Runtime's own .ort format, which can be run but not edited; use the .onnx file that it came "
+           "from";
   const std::string_view text = head.substr(std::min(head.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), head.size()));
   if (text.starts_with("version https://git-lfs"))
     return "it is a Git LFS pointer; fetch the real file with `git lfs pull`";

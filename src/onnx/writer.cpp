@@ -32,13 +32,6 @@ void write_attribute_header(MessageWriter& message, const std::string& name, std
   message.add_enum(attribute_field::kType, static_cast<int>(std::ranges::find(kOfType, field) - kOfType));
 }
 
-void write_value_info(MessageWriter& graph, std::uint32_t field, const std::string& name, const Type& type) {
-  MessageWriter value(graph, field);
-  value.add_string(value_info_field::kName, name);
-  MessageWriter type_message(value, value_info_field::kType);
-  write_type(type_message, type);
-}
-
 // onnx.checker wants the rank of a model's outputs, which some models leave out.
 Type output_type(const Type& declared, const Fact& fact) {
   const bool is_vague = declared.kind() == Kind::None || (declared.kind() == Kind::Tensor && !declared.has_shape());
@@ -71,11 +64,11 @@ class ModelWriter {
     return total;
   }
 
-  std::string finish(DataFile* data_file) const {
+  std::string finish(const TensorStore& store = {}) const {
     const ModelInfo& info = model_.info;
-    if (data_file == nullptr) check_message_size(tensor_bytes());
+    if (!store) check_message_size(tensor_bytes());
     std::string bytes;
-    bytes.reserve(graph_fields_.size() + (data_file == nullptr ? tensor_bytes() + 128 * initializers_.size() : 0));
+    bytes.reserve(graph_fields_.size() + (!store ? tensor_bytes() + 128 * initializers_.size() : 0));
     MessageWriter message(bytes);
     // Before version 4, initializers had to be inputs too.
     message.add_int64(model_field::kIrVersion, std::max<int64_t>(info.ir_version, 4));
@@ -89,7 +82,7 @@ class ModelWriter {
       bytes += graph_fields_;
       for (const auto& [name, tensor] : initializers_) {
         MessageWriter initializer(graph, graph_field::kInitializer);
-        write_tensor(initializer, name, tensor, data_file);
+        write_tensor(initializer, name, tensor, store);
       }
     }
     for (const auto& [domain, version] : opsets_) {
@@ -171,14 +164,23 @@ class ModelWriter {
     message.add_string(graph_field::kName, name.empty() ? "main" : name);
     for (const Node& node : graph.nodes()) {
       if (node.is_removed()) continue;
-      MessageWriter node_message(message, graph_field::kNode);
-      write_node(node_message, node);
+      {
+        MessageWriter node_message(message, graph_field::kNode);
+        write_node(node_message, node);
+      }
+      // A reader may have no rule that tells these.
+      for (size_t index = 0; index < node.declared_outputs.size(); ++index) {
+        const Edge& output = *node.output(index);
+        const Type type = output_type(node.declared_outputs[index], output.fact);
+        if (type.kind() != Kind::None) write_value_info(message, graph_field::kValueInfo, name_of(output), type);
+      }
     }
   }
 
   void write_node(MessageWriter& message, const Node& node) {
     if (node.domain == kInternalDomain) unsupported("{} has no form in standard ONNX", node);
-    const int64_t opset = opsets_.try_emplace(node.domain, node.opset).first->second;
+    const std::string domain = written_domain(node.domain);
+    const int64_t opset = opsets_.try_emplace(domain, node.opset).first->second;
     if (node.domain.empty() && std::max(node.opset, kOldestOpset) != opset) {
       unsupported("{} is of opset {}, and cannot be saved in a model of opset {}", node, node.opset, opset);
     }
@@ -186,7 +188,7 @@ class ModelWriter {
     for (const EdgePtr& output : node.outputs()) message.add_string(node_field::kOutput, name_of(*output));
     if (!node.name.empty()) message.add_string(node_field::kName, node_names_.take(node.name));
     message.add_string(node_field::kOpType, node.op_type);
-    write_text(message, node_field::kDomain, node.domain);
+    write_text(message, node_field::kDomain, domain);
     for (const auto& [name, value] : node.attributes.entries()) {
       MessageWriter attribute(message, node_field::kAttribute);
       write_attribute(attribute, name, value);
@@ -214,14 +216,14 @@ class ModelWriter {
 
 void write_two_files(const ModelWriter& writer, const std::filesystem::path& path, DataFile data) {
   OutputFile file(path);
-  file.write(writer.finish(&data));
+  file.write(writer.finish(data.store()));
   data.file.commit();
   file.commit();
 }
 
 void write_files(const Model& model, const std::filesystem::path& path, size_t inline_bytes) {
   const ModelWriter writer(model);
-  if (writer.tensor_bytes() <= inline_bytes) return write_file(path, writer.finish(nullptr));
+  if (writer.tensor_bytes() <= inline_bytes) return write_file(path, writer.finish());
   write_two_files(writer, path, DataFile::beside(path));
 }
 
@@ -278,8 +280,8 @@ void write_model_and_data(const Model& model, const std::filesystem::path& path,
                });
 }
 
-std::string serialize_model(const Model& model) {
-  return ModelWriter(model).finish(nullptr);
+std::string serialize_model(const Model& model, const TensorStore& store) {
+  return ModelWriter(model).finish(store);
 }
 
 }  // namespace ferrule::onnx

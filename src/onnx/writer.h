@@ -5,6 +5,7 @@
 #include <string>
 
 #include "graph/model.h"
+#include "onnx/tensor_writer.h"
 
 namespace ferrule::onnx {
 
@@ -20,7 +21,7 @@ void write_model(const Model& model, const std::filesystem::path& path, size_t i
 void write_model_and_data(const Model& model, const std::filesystem::path& path, const std::filesystem::path& data_name,
                           size_t threshold);
 
-// The bytes of such a file, with every tensor inside.
-std::string serialize_model(const Model& model);
+// The bytes of such a file, with every tensor inside that `store` does not take.
+std::string serialize_model(const Model& model, const TensorStore& store = {});
 
 }  // namespace ferrule::onnx

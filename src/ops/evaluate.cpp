@@ -55,6 +55,14 @@ void run_widened(const OperatorSpec& spec, const Operator& op, const Call& call)
   }
 }
 
+void check_output(size_t index, const Fact& expected, const TensorView& found) {
+  const bool fits =
+      found.dtype == expected.dtype && (!expected.dims || maybe_equal(*expected.dims, to_dims(found.shape)));
+  // An output that nothing reads may be left out.
+  require(fits || !expected.is_tensor() || found.dtype == DType::Undefined,
+          "output {} must be {}, but the kernel gave {}", index, expected, found);
+}
+
 }  // namespace
 
 bool is_cache(const OperatorSpec& spec, const Operator& op, size_t input) {
@@ -93,7 +101,8 @@ Fact fact_of(const Operand& operand, bool contents) {
   const TensorView& view = operand.view;
   if (view.dtype == DType::Undefined) return Fact::of_value(operand.value);
   Fact fact = Fact::of_tensor(view.dtype, view.shape);
-  if (contents) fact.constant = TensorAccess::adopt(view.dtype, view.shape, {std::shared_ptr<void>(), view.memory});
+  if (contents && view.device == nullptr)
+    fact.constant = TensorAccess::adopt(view.dtype, view.shape, {std::shared_ptr<void>(), view.memory});
   return fact;
 }
 
@@ -110,8 +119,8 @@ void evaluate(const OperatorSpec& spec, const Operator& op, std::span<const Oper
   apply_rule(spec, op, input_facts, output_facts);
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Fact& fact = output_facts[index];
-    const std::optional<Shape> shape = fact.is_tensor() ? fact.shape() : std::nullopt;
-    outputs[index]->hold(shape ? Value(allocate_tensor(fact.dtype, *shape)) : Value());
+    const std::optional<Shape> shape = fact.is_tensor() && !spec.has(kMakesOutputs) ? fact.shape() : std::nullopt;
+    outputs[index]->hold(shape ? Value(allocate_tensor(fact.dtype, *shape, op.output_memory(index))) : Value());
     outputs[index]->view.dtype = fact.dtype;
   }
   run_plain(spec, op, Call(inputs, outputs, workers));
@@ -119,6 +128,7 @@ void evaluate(const OperatorSpec& spec, const Operator& op, std::span<const Oper
     const bool is_given =
         outputs[index]->value.kind() == Kind::Tensor || outputs[index]->view.dtype == DType::Undefined;
     require(is_given, "the kernel gave no output {}", index);
+    if (spec.has(kMakesOutputs)) check_output(index, output_facts[index], outputs[index]->view);
   }
 }
 

@@ -15,6 +15,8 @@ OperatorRegistry standard_operators() {
        contrib::decoder_operators, contrib::expert_operators, contrib::fused_operators,
        contrib::gather_quantized_operators, contrib::integer_product_operators, contrib::matmul_nbits_operators,
        contrib::normalization_operators, contrib::qlinear_operators, contrib::stateful_operators});
+  add({contrib::alias_operators, contrib::blocked_operators, contrib::branch_operators, contrib::hash_operators,
+       contrib::matrix_operators, contrib::token_operators, contrib::window_operators});
   add({control_flow_operators});
   add({image_decoder_operators});
   add({fill_operators, random_operators});

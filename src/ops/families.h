@@ -107,14 +107,21 @@ OperatorFamily tfidf_operators();
 OperatorFamily optimizer_operators();
 
 namespace contrib {
+OperatorFamily alias_operators();
 OperatorFamily attention_operators();
+OperatorFamily blocked_operators();
+OperatorFamily branch_operators();
 OperatorFamily bnb4_operators();
 OperatorFamily cached_attention_operators();
 OperatorFamily decoder_operators();
 OperatorFamily expert_operators();
 OperatorFamily fused_operators();
 OperatorFamily gather_quantized_operators();
+OperatorFamily hash_operators();
 OperatorFamily integer_product_operators();
+OperatorFamily matrix_operators();
+OperatorFamily token_operators();
+OperatorFamily window_operators();
 OperatorFamily matmul_nbits_operators();
 OperatorFamily normalization_operators();
 OperatorFamily qlinear_operators();

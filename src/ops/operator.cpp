@@ -109,6 +109,16 @@ void Call::set_output(size_t index, const Value& value) const {
   if (has_output(index)) outputs_[index]->hold(value);
 }
 
+const DeviceMemory* Operator::input_memory(size_t index) const {
+  const Assignment* placed = assignment();
+  return placed != nullptr && index < placed->inputs.size() ? placed->inputs[index] : nullptr;
+}
+
+const DeviceMemory* Operator::output_memory(size_t index) const {
+  const Assignment* placed = assignment();
+  return placed != nullptr && index < placed->outputs.size() ? placed->outputs[index] : nullptr;
+}
+
 void ViewOperator::run(const Call& call) const {
   const TensorView& input = call.input(0);
   if (input.dtype == DType::Undefined) return call.set_output(0, call.value(0));

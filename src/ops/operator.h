@@ -102,6 +102,21 @@ class Call {
   Workers* workers_;
 };
 
+// Says that a device's provider runs an operator, and where its operands lie.
+struct Assignment {
+  struct NodeName {
+    std::string name;
+    std::string op_type;
+    std::string domain;
+  };
+
+  std::string provider{};         // empty for a copy between two memories
+  std::vector<NodeName> nodes{};  // those of the model that it stands for
+  // Null, or past the end, is the host's memory.
+  std::vector<const DeviceMemory*> inputs{};
+  std::vector<const DeviceMemory*> outputs{};
+};
+
 // Made once from a node, whose attributes its constructor checks and copies. It is immutable, and outlives the node.
 class Operator {
  public:
@@ -120,6 +135,11 @@ class Operator {
   // The input that an output is a changed copy of, such as a cache with one more row. Where nothing else needs that
   // input and both have one size, the executor may give them the same memory, and the kernel then skips the copy.
   virtual std::optional<size_t> updated_input(size_t /*output*/) const { return std::nullopt; }
+  // Null for the CPU's.
+  virtual const Assignment* assignment() const { return nullptr; }
+
+  const DeviceMemory* input_memory(size_t index) const;
+  const DeviceMemory* output_memory(size_t index) const;
 };
 
 // An operator whose first output is its first input's elements, in order, under another shape. The executor makes

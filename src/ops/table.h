@@ -25,6 +25,18 @@ constexpr const char* kMicrosoftDomain = "com.microsoft";
 // Operators that rewrites make. A model cannot name them.
 constexpr const char* kInternalDomain = "ferrule";
 
+// A foreign operator is one whose code is not ferrule's: a user's, or a provider's. Its domain gets this prefix, so
+// that no rewrite takes it for the standard operator of its name.
+constexpr std::string_view kForeignPrefix = "foreign:";
+
+inline std::string foreign_domain(std::string_view domain) {
+  return std::string(kForeignPrefix).append(domain == "ai.onnx" ? "" : domain);
+}
+// The domain as a model has it.
+inline std::string written_domain(std::string_view domain) {
+  return std::string(domain.starts_with(kForeignPrefix) ? domain.substr(kForeignPrefix.size()) : domain);
+}
+
 constexpr int64_t kOldestOpset = 7;
 constexpr int64_t kNewestOpset = 29;
 
@@ -42,11 +54,15 @@ enum Traits : unsigned {
   kAnyRank = 1U << 4U,
   // With kWidenHalves: an input that the operator updates keeps its type, and so does the output that it becomes.
   kKeepsCaches = 1U << 5U,
+  // The kernel makes every output itself, and is held to what the rule says of them. Any attribute is allowed.
+  kMakesOutputs = 1U << 6U,
 };
 
 constexpr Traits operator|(Traits a, Traits b) {
   return static_cast<Traits>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
 }
+
+constexpr Traits kForeign = kMakesOutputs | kRandom | kAnyKind | kAnyRank;
 
 // The first `least` inputs must be present. Later ones may be omitted.
 struct Arity {
@@ -86,6 +102,8 @@ struct OperatorSpec {
   AttributeSpecs attributes{};
   // For drawings of internal operators, whose inputs no specification names.
   Strings input_names{};
+  // Called once all rewrites are done, for each node that is left. A foreign operator makes its kernel then.
+  std::function<void(Node& node)> finish{};
 
   Arity inputs_in(int64_t opset) const { return opset < older.before ? older.inputs : inputs; }
   Arity outputs_in(int64_t opset) const { return opset < older.before ? older.outputs : outputs; }

@@ -1,12 +1,16 @@
 # lib/ferrule/libonnxruntime.so.1: the engine behind ONNX Runtime's C ABI. It has a folder of its own, so that it stands
 # in for ONNX Runtime only where a user asks.
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/exports\\.cpp$")
 add_library(ferrule_ort_objects OBJECT ${sources})
 target_include_directories(ferrule_ort_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ferrule_ort_objects PRIVATE flatbuffers_headers json_headers)
+target_link_libraries(ferrule_ort_objects PRIVATE flatbuffers_headers json_headers protozero_headers)
+# libferrule holds the other objects too, for the providers' libraries, but must not stand in for ONNX Runtime.
+add_library(ferrule_ort_exports OBJECT exports.cpp)
+target_link_libraries(ferrule_ort_exports PRIVATE ferrule_ort_objects)
 
-add_library(ferrule_ort SHARED $<TARGET_OBJECTS:ferrule_ort_objects>)
+add_library(ferrule_ort SHARED $<TARGET_OBJECTS:ferrule_ort_objects> $<TARGET_OBJECTS:ferrule_ort_exports>)
 target_link_libraries(ferrule_ort PRIVATE ferrule_engine)
 set_target_properties(ferrule_ort PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1
                                              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ferrule)

@@ -1,37 +1,18 @@
-// The tables that OrtApi leads to. None of their slots is implemented, but clients read them without a check for null.
+// Slots for what ferrule does not have. Most answer as ONNX Runtime's usual build does.
 #include "ort/absent.h"
+
+#include <string_view>
 
 namespace ferrule::ort {
 namespace {
 
-constexpr size_t kSpareSlots = 256;
-
-using Callback = void (*)();
-
-}  // namespace
-
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define TABLE(table) struct table {
-#define SLOT(result, name, parameters) \
-  result(*name) parameters = [](auto... arguments) -> result { return not_implemented<result>(#name, arguments...); };
-#define END_TABLE(table) \
-  }                      \
-  ;
-// NOLINTEND(bugprone-macro-parentheses)
-#include "ort/other_tables.inc"
-
-// It is newer than the headers that other_tables.inc follows, so it has spare slots only.
-struct OrtModelPackageApi {
-  OrtStatus* (*first)() = [] { return not_implemented_status("OrtModelPackageApi"); };
-};
-
-namespace {
-
-template <class Table>
-constexpr PaddedTable<Table, kSpareSlots> kTable;
-
 [[noreturn]] void refuse_absent() {
   refuse("not implemented in ferrule", OrtErrorCode::NotImplemented);
+}
+
+// Such types can only be compiled into ONNX Runtime, whose releases have none.
+[[noreturn]] void refuse_opaque() {
+  refuse("Specified domain and type names combination does not refer to a registered opaque type", OrtErrorCode::Fail);
 }
 
 }  // namespace
@@ -47,7 +28,7 @@ OrtStatus* not_implemented_status(const char* slot) noexcept {
 void log_not_implemented(const char* slot) noexcept {
   const std::string_view name = slot;
   // Clients release objects that they never got, and ask for optional parts to learn whether they exist.
-  const bool is_routine = name.starts_with("Release") || name == "GetTrainingApi" || name == "GetExperimentalFunction";
+  const bool is_routine = name.starts_with("Release") || name == "GetTrainingApi";
   try {
     refuse_absent();
   } catch (...) {
@@ -55,24 +36,30 @@ void log_not_implemented(const char* slot) noexcept {
   }
 }
 
-const OrtCompileApi* GetCompileApi() noexcept {
-  return &kTable<OrtCompileApi>.known;
+void CreateOpaqueValue(const char* /*domain*/, const char* /*type*/, const void* /*data*/, size_t /*size*/,
+                       OrtValue** /*out*/) {
+  refuse_opaque();
 }
 
-const OrtModelEditorApi* GetModelEditorApi() noexcept {
-  return &kTable<OrtModelEditorApi>.known;
+void GetOpaqueValue(const char* /*domain*/, const char* /*type*/, const OrtValue* /*value*/, void* /*data*/,
+                    size_t /*size*/) {
+  refuse_opaque();
 }
 
-const OrtInteropApi* GetInteropApi() noexcept {
-  return &kTable<OrtInteropApi>.known;
+void EnableOrtCustomOps(OrtSessionOptions* /*options*/) {
+  refuse("Custom operators in onnxruntime-extensions are not enabled: register their library instead",
+         OrtErrorCode::Fail);
 }
 
-const OrtEpApi* GetEpApi() noexcept {
-  return &kTable<OrtEpApi>.known;
+OrtExperimentalFnPtr GetExperimentalFunction(const char* /*name*/) {
+  return nullptr;
 }
 
-const OrtModelPackageApi* GetModelPackageApi() noexcept {
-  return &kTable<OrtModelPackageApi>.known;
-}
+// None of these can be made.
+void ReleaseCANNProviderOptions(OrtCANNProviderOptions* /*options*/) {}
+void ReleaseCUDAProviderOptions(OrtCUDAProviderOptionsV2* /*options*/) {}
+void ReleaseDnnlProviderOptions(OrtDnnlProviderOptions* /*options*/) {}
+void ReleaseROCMProviderOptions(OrtROCMProviderOptions* /*options*/) {}
+void ReleaseTensorRTProviderOptions(OrtTensorRTProviderOptionsV2* /*options*/) {}
 
 }  // namespace ferrule::ort

@@ -3,6 +3,7 @@
 #include <flatbuffers/flatbuffers.h>
 
 #include "base/file.h"
+#include "base/flat_buffer.h"
 #include "base/function_ref.h"
 #include "base/tensor.h"
 
@@ -13,90 +14,54 @@ namespace fb = flatbuffers;
 
 constexpr const char* kIdentifier = "TORT";
 
-// Where each field of the two tables lies in its vtable.
-enum AdapterField : fb::voffset_t { kFormatVersion = 4, kAdapterVersion = 6, kModelVersion = 8, kParameters = 10 };
-enum ParameterField : fb::voffset_t { kName = 4, kSizes = 6, kType = 8, kData = 10 };
+// The positions of the fields of the two tables.
+enum AdapterField { kFormatVersion, kAdapterVersion, kModelVersion, kParameters };
+enum ParameterField { kName, kSizes, kType, kData };
 
-using Tables = fb::Vector<fb::Offset<fb::Table>>;
-
-// Each field is verified as it is read.
-class Reader {
- public:
-  explicit Reader(const Tensor& file)
-      : bytes_(file.data<std::uint8_t>()), size_(file.size()), verifier_(bytes_, size_) {}
-
-  std::shared_ptr<Adapter> read() {
-    if (size_ < 8 || !fb::BufferHasIdentifier(bytes_, kIdentifier))
-      refuse("it is not a LoRA adapter", OrtErrorCode::Fail);
-    check(verifier_.VerifyOffset(0) != 0);
-    const fb::Table& root = *fb::GetRoot<fb::Table>(bytes_);
-    check(root.VerifyTableStart(verifier_));
-    if (const int version = number(root, kFormatVersion); version != Adapter::kFormatVersion)
-      refuse(format_text("expected an adapter of format {}, found {}", Adapter::kFormatVersion, version),
-             OrtErrorCode::Fail);
-    auto adapter = std::make_shared<Adapter>();
-    adapter->adapter_version = number(root, kAdapterVersion);
-    adapter->model_version = number(root, kModelVersion);
-    const auto& parameters = list<Tables>(root, kParameters);
-    for (fb::uoffset_t index = 0; index < parameters.size(); ++index) {
-      check(verifier_.VerifyOffset(static_cast<size_t>(parameters.Data() - bytes_) + index * sizeof(fb::uoffset_t)) !=
-            0);
-      adapter->parameters.push_back(parameter(*parameters.Get(index)));
-    }
-    return adapter;
+std::pair<std::string, Dense> read_parameter(const FlatTable& table) {
+  const std::string name(table.bytes(kName));
+  const std::vector<int64_t> sizes = table.numbers<int64_t>(kSizes);
+  const std::string_view data = table.bytes(kData);
+  const DType dtype = dtype_from(static_cast<ONNXTensorElementDataType>(table.number<std::int32_t>(kType)));
+  const Shape shape = shape_from(sizes.data(), sizes.size());
+  if (dtype == DType::String || Dense::byte_size(dtype, shape) != data.size()) {
+    refuse(format_text("the parameter {} of {}{} has {} bytes", quote(name), dtype, shape, data.size()),
+           OrtErrorCode::Fail);
   }
+  const Tensor copy = copy_of({DType::UInt8, {std::ssize(data)}, const_cast<char*>(data.data())});
+  return {name, Dense(dtype, shape, TensorAccess::memory(copy), data.size())};
+}
 
- private:
-  static void check(bool holds) {
-    if (!holds) refuse("the adapter is damaged", OrtErrorCode::Fail);
+std::shared_ptr<Adapter> read_file(std::span<const std::uint8_t> bytes) try {
+  if (bytes.size() < 8 || !fb::BufferHasIdentifier(bytes.data(), kIdentifier))
+    refuse("it is not a LoRA adapter", OrtErrorCode::Fail);
+  FlatTable::Buffer buffer(bytes);
+  const FlatTable root = buffer.root();
+  if (const int version = root.number<std::int32_t>(kFormatVersion); version != Adapter::kFormatVersion) {
+    refuse(format_text("expected an adapter of format {}, found {}", Adapter::kFormatVersion, version),
+           OrtErrorCode::Fail);
   }
-
-  int number(const fb::Table& table, fb::voffset_t field) {
-    check(table.VerifyField<std::int32_t>(verifier_, field, sizeof(std::int32_t)));
-    return table.GetField<std::int32_t>(field, 0);
-  }
-
-  template <class List>
-  const List& list(const fb::Table& table, fb::voffset_t field) {
-    check(table.VerifyOffsetRequired(verifier_, field));
-    const auto* found = table.GetPointer<const List*>(field);
-    check(verifier_.VerifyVector(found));
-    return *found;
-  }
-
-  std::pair<std::string, Dense> parameter(const fb::Table& table) {
-    check(table.VerifyTableStart(verifier_));
-    const auto& name = list<fb::Vector<char>>(table, kName);
-    const auto& stored_sizes = list<fb::Vector<std::int64_t>>(table, kSizes);
-    const auto& data = list<fb::Vector<std::uint8_t>>(table, kData);
-    const DType dtype = dtype_from(static_cast<ONNXTensorElementDataType>(number(table, kType)));
-    verifier_.EndTable();
+  auto adapter = std::make_shared<Adapter>();
+  adapter->adapter_version = root.number<std::int32_t>(kAdapterVersion);
+  adapter->model_version = root.number<std::int32_t>(kModelVersion);
+  size_t copied = 0;
+  root.for_each_table(kParameters, [&](const FlatTable& table) {
     // Many parameters could name the same bytes, and so ask for any amount of memory.
-    check((copied_ += name.size() + data.size() + stored_sizes.size()) <= size_);
-    std::vector<int64_t> sizes(stored_sizes.size());
-    std::copy_n(stored_sizes.Data(), sizes.size() * sizeof(int64_t), reinterpret_cast<std::uint8_t*>(sizes.data()));
-    const Shape shape = shape_from(sizes.data(), sizes.size());
-    std::string text(name.data(), name.size());
-    if (dtype == DType::String || Dense::byte_size(dtype, shape) != data.size()) {
-      refuse(format_text("the parameter {} of {}{} has {} bytes", quote(text), dtype, shape, data.size()),
-             OrtErrorCode::Fail);
-    }
-    const Tensor copy = copy_of({DType::UInt8, {int64_t{data.size()}}, const_cast<std::uint8_t*>(data.data())});
-    return {std::move(text), Dense(dtype, shape, TensorAccess::memory(copy), data.size())};
-  }
-
-  const std::uint8_t* bytes_;
-  size_t size_;
-  fb::Verifier verifier_;
-  size_t copied_ = 0;
-};
+    copied += table.bytes(kName).size() + table.bytes(kData).size() + table.bytes<int64_t>(kSizes).size();
+    if (copied > bytes.size()) fail(ErrorCode::InvalidFormat, "its parameters overlap");
+    adapter->parameters.push_back(read_parameter(table));
+  });
+  return adapter;
+} catch (const ModelError&) {
+  refuse("the adapter is damaged", OrtErrorCode::Fail);
+}
 
 // The bytes are copied first, so that they are aligned and cannot change between the check and the use.
 std::shared_ptr<Adapter> read_bytes(size_t size, FunctionRef<void(std::span<std::byte>)> fill) {
   if (size >= FLATBUFFERS_MAX_BUFFER_SIZE) refuse("an adapter must be under 2 GB");
   const Tensor file = allocate_tensor(DType::UInt8, {static_cast<int64_t>(size)});
   fill(std::as_writable_bytes(TensorView(file).span<std::uint8_t>()));
-  return Reader(file).read();
+  return read_file(TensorView(file).span<std::uint8_t>());
 }
 
 }  // namespace
@@ -125,18 +90,19 @@ void write_adapter(const Adapter& adapter, const std::filesystem::path& path) {
     builder.ForceVectorAlignment(tensor.byte_size(), 1, sizeof(int64_t));
     const auto data = builder.CreateVector(static_cast<const std::uint8_t*>(tensor.data()), tensor.byte_size());
     const fb::uoffset_t start = builder.StartTable();
-    builder.AddOffset(kName, text);
-    builder.AddOffset(kSizes, sizes);
-    builder.AddElement<std::int32_t>(kType, static_cast<std::int32_t>(element_type_of(tensor.dtype())), 0);
-    builder.AddOffset(kData, data);
+    builder.AddOffset(fb::FieldIndexToOffset(kName), text);
+    builder.AddOffset(fb::FieldIndexToOffset(kSizes), sizes);
+    builder.AddElement<std::int32_t>(fb::FieldIndexToOffset(kType),
+                                     static_cast<std::int32_t>(element_type_of(tensor.dtype())), 0);
+    builder.AddOffset(fb::FieldIndexToOffset(kData), data);
     parameters.emplace_back(builder.EndTable(start));
   }
   const auto list = builder.CreateVector(parameters);
   const fb::uoffset_t start = builder.StartTable();
-  builder.AddElement<std::int32_t>(kFormatVersion, Adapter::kFormatVersion, 0);
-  builder.AddElement<std::int32_t>(kAdapterVersion, adapter.adapter_version, 0);
-  builder.AddElement<std::int32_t>(kModelVersion, adapter.model_version, 0);
-  builder.AddOffset(kParameters, list);
+  builder.AddElement<std::int32_t>(fb::FieldIndexToOffset(kFormatVersion), Adapter::kFormatVersion, 0);
+  builder.AddElement<std::int32_t>(fb::FieldIndexToOffset(kAdapterVersion), adapter.adapter_version, 0);
+  builder.AddElement<std::int32_t>(fb::FieldIndexToOffset(kModelVersion), adapter.model_version, 0);
+  builder.AddOffset(fb::FieldIndexToOffset(kParameters), list);
   builder.Finish(fb::Offset<fb::Table>(builder.EndTable(start)), kIdentifier);
   write_file(path, {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()});
 }

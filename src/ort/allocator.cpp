@@ -1,91 +1,18 @@
 #include "ort/allocator.h"
 
 #include <cstring>
-#include <unordered_map>
+#include <list>
 
+#include "ort/foreign.h"
 #include "ort/handles.h"
+#include "ort/heap.h"
+#include "ort/key_values.h"
 #include "ort/logger.h"
 #include "ort/memory_info.h"
 #include "ort/status.h"
-#include "os/heap.h"
 
 namespace ferrule::ort {
 namespace {
-
-// Knows every block that it gave out, so that a foreign or freed pointer never reaches the system's allocator.
-//
-// Programs keep a name's pointer after freeing it. So a freed string is parked, with its text in place, until the same
-// text is wanted again. Blocks come from malloc because other programs pass names to free().
-class Heap {
- public:
-  void* allocate(size_t bytes) {
-    constexpr size_t kAlignment = 64;
-    constexpr size_t kLargest = size_t{1} << 40;
-    void* memory = bytes <= kLargest ? os::allocate_aligned(bytes, kAlignment) : nullptr;
-    if (memory == nullptr) throw std::bad_alloc();
-    return track(memory, {});
-  }
-
-  char* copy(const std::string& text) {
-    char* memory = take_parked(text);
-    if (memory == nullptr) {
-      memory = static_cast<char*>(os::allocate_aligned(text.size() + 1, alignof(std::max_align_t)));
-      if (memory == nullptr) throw std::bad_alloc();
-      std::memcpy(memory, text.c_str(), text.size() + 1);
-    }
-    // Its last owner may have changed it. Otherwise it is not written, as that owner may be reading it.
-    if (std::memcmp(memory, text.c_str(), text.size() + 1) != 0) std::memcpy(memory, text.c_str(), text.size() + 1);
-    return static_cast<char*>(track(memory, &text));
-  }
-
-  void free(void* memory) {
-    if (memory == nullptr) return;
-    const std::scoped_lock lock(mutex_);
-    const auto block = blocks_.extract(memory);
-    if (block.empty()) {
-      refuse(handles::is_handle(memory) ? "expected memory from this allocator, found a handle"
-                                        : "the pointer is not from this allocator, or was already freed");
-    }
-    std::unique_ptr<void, FreeBlock> owner(memory);
-    const Text& text = block.mapped();
-    if (!text || parked_bytes_ + cost_of(*text) > kParkedBytes) return;
-    parked_.emplace(*text, static_cast<char*>(memory));
-    parked_bytes_ += cost_of(*text);
-    std::ignore = owner.release();
-  }
-
- private:
-  using Text = std::unique_ptr<const std::string>;
-  struct FreeBlock {
-    void operator()(void* memory) const { os::free_aligned(memory); }
-  };
-  static constexpr size_t kParkedBytes = size_t{64} << 20;
-
-  // The block, its key and the map's node.
-  static size_t cost_of(const std::string& text) { return 2 * text.size() + 128; }
-
-  void* track(void* memory, const std::string* text) {
-    std::unique_ptr<void, FreeBlock> owner(memory);
-    Text copy = text != nullptr ? std::make_unique<const std::string>(*text) : nullptr;
-    const std::scoped_lock lock(mutex_);
-    // The address is known already if its last owner passed it to free().
-    blocks_[memory] = std::move(copy);
-    return owner.release();
-  }
-
-  char* take_parked(const std::string& text) {
-    const std::scoped_lock lock(mutex_);
-    const auto entry = parked_.extract(text);
-    if (entry.empty()) return nullptr;
-    parked_bytes_ -= cost_of(text);
-    return entry.mapped();
-  }
-
-  Mutex mutex_;
-  std::unordered_map<void*, Text> blocks_;
-  std::unordered_multimap<std::string, char*> parked_;
-  size_t parked_bytes_ = 0;
-};
 
 void* allocate_or_null(OrtAllocator* /*allocator*/, size_t bytes) noexcept {
   try {
@@ -103,7 +30,7 @@ void free_or_warn(OrtAllocator* /*allocator*/, void* memory) noexcept {
   }
 }
 
-// ferrule's allocators keep no statistics, which the ABI says with an empty list.
+// The default allocators keep no statistics, which the ABI says with an empty list.
 OrtStatus* empty_statistics(const OrtAllocator* /*allocator*/, OrtKeyValuePairs** out) noexcept {
   try {
     CreateKeyValuePairs(out);
@@ -132,7 +59,126 @@ constinit OrtAllocator built_in{
     .Shrink = [](OrtAllocator*) -> OrtStatus* { return nullptr; },
 };
 
+struct Usage {
+  Mutex mutex;
+  size_t in_use = 0;
+  size_t most_in_use = 0;
+  size_t largest = 0;
+  size_t count = 0;
+};
+
+// Counts a block while it lives.
+struct UsageToken {
+  UsageToken(std::shared_ptr<Usage> counted, size_t size, std::shared_ptr<void> memory)
+      : usage(std::move(counted)), bytes(size), owner(std::move(memory)) {
+    const std::scoped_lock lock(usage->mutex);
+    usage->in_use += bytes;
+    usage->most_in_use = std::max(usage->most_in_use, usage->in_use);
+    usage->largest = std::max(usage->largest, bytes);
+    ++usage->count;
+  }
+  UsageToken(const UsageToken&) = delete;
+  UsageToken& operator=(const UsageToken&) = delete;
+  ~UsageToken() {
+    const std::scoped_lock lock(usage->mutex);
+    usage->in_use -= bytes;
+  }
+
+  std::shared_ptr<Usage> usage;
+  size_t bytes;
+  std::shared_ptr<void> owner;
+};
+
+struct Counting : OrtAllocator {
+  struct Source {
+    const OrtMemoryInfo* info = nullptr;
+    std::shared_ptr<const DeviceMemory> device;
+    std::shared_ptr<Usage> usage;
+  };
+
+  static Source source_of(const OrtAllocator* allocator) {
+    auto* self = const_cast<Counting*>(static_cast<const Counting*>(allocator));
+    const std::scoped_lock lock(self->mutex);
+    return self->source;
+  }
+
+  static void* allocate(OrtAllocator* allocator, size_t bytes) noexcept {
+    try {
+      const auto [info, device, usage] = source_of(allocator);
+      if (bytes == 0 || (!device && !is_host_memory(info))) return nullptr;
+      if (!device) return process_wide<Heap>().allocate(bytes, std::make_shared<UsageToken>(usage, bytes, nullptr));
+      const std::shared_ptr<void> memory = device->allocate(bytes);
+      process_wide<Heap>().adopt(memory.get(), std::make_shared<UsageToken>(usage, bytes, memory));
+      return memory.get();
+    } catch (...) {
+      return nullptr;
+    }
+  }
+
+  // The keys are those of ONNX Runtime's arena. Each block counts as an extension of its own.
+  static OrtStatus* statistics(const OrtAllocator* allocator, OrtKeyValuePairs** out) noexcept {
+    try {
+      const std::shared_ptr<Usage> usage = source_of(allocator).usage;
+      const std::scoped_lock lock(usage->mutex);
+      using std::to_string;
+      publish_key_values({{"Limit", "-1"},
+                          {"InUse", to_string(usage->in_use)},
+                          {"TotalAllocated", to_string(usage->in_use)},
+                          {"MaxInUse", to_string(usage->most_in_use)},
+                          {"NumAllocs", to_string(usage->count)},
+                          {"NumReserves", "0"},
+                          {"NumArenaExtensions", to_string(usage->count)},
+                          {"NumArenaShrinkages", "0"},
+                          {"MaxAllocSize", to_string(usage->largest)}},
+                         out);
+      return nullptr;
+    } catch (...) {
+      if (out != nullptr) *out = nullptr;
+      return status_of_exception("OrtAllocator::GetStats");
+    }
+  }
+
+  Counting() : OrtAllocator(built_in<OrtAllocatorType::Device>) {
+    Alloc = Reserve = allocate;
+    AllocOnStream = [](OrtAllocator* self, size_t bytes, OrtSyncStream*) { return allocate(self, bytes); };
+    Info = [](const OrtAllocator* self) { return source_of(self).info; };
+    GetStats = statistics;
+  }
+
+  Mutex mutex;
+  Source source;
+};
+
+// A struct is used again only for the same kind of memory, where it still does what a late caller expects.
+struct CountingStructs {
+  Mutex mutex;
+  std::list<Counting> used;
+  std::list<Counting> spare;
+};
+
 }  // namespace
+
+CountingAllocator::CountingAllocator(const OrtMemoryInfo* info, std::shared_ptr<const DeviceMemory> device) {
+  Counting::Source source{info, std::move(device), std::make_shared<Usage>()};
+  auto& structs = process_wide<CountingStructs>();
+  const std::scoped_lock lock(structs.mutex);
+  auto found = std::ranges::find(structs.spare, info, [](const Counting& spare) { return spare.source.info; });
+  if (found == structs.spare.end()) found = structs.spare.emplace(found);
+  structs.used.splice(structs.used.begin(), structs.spare, found);
+  const std::scoped_lock its_lock(found->mutex);
+  std::swap(found->source, source);
+  allocator_ = &*found;
+}
+
+CountingAllocator::~CountingAllocator() {
+  std::shared_ptr<const DeviceMemory> device;
+  auto& structs = process_wide<CountingStructs>();
+  const std::scoped_lock lock(structs.mutex);
+  const auto found = std::ranges::find(structs.used, allocator_, [](Counting& used) -> OrtAllocator* { return &used; });
+  structs.spare.splice(structs.spare.end(), structs.used, found);
+  const std::scoped_lock its_lock(found->mutex);
+  device.swap(found->source.device);
+}
 
 Allocator::Allocator(const OrtAllocator* allocator)
     : allocator_(const_cast<OrtAllocator*>(required(allocator, "the allocator"))) {
@@ -143,11 +189,18 @@ bool Allocator::is_built_in() const noexcept {
   return allocator_ == &built_in<OrtAllocatorType::Device> || allocator_ == &built_in<OrtAllocatorType::Arena>;
 }
 
+bool Allocator::is_counting() const noexcept {
+  return allocator_->Alloc == Counting::allocate;
+}
+
+const OrtMemoryInfo* Allocator::memory() const {
+  const OrtMemoryInfo* info = allocator_->Info != nullptr ? allocator_->Info(allocator_) : nullptr;
+  return info != nullptr ? info : cpu_memory();
+}
+
 const OrtMemoryInfo* Allocator::host_memory() const {
-  const OrtMemoryInfo* memory = allocator_->Info != nullptr ? allocator_->Info(allocator_) : nullptr;
-  if (memory == nullptr) return cpu_memory();
-  check_host_memory(memory);
-  return memory;
+  check_host_memory(memory());
+  return memory();
 }
 
 void* Allocator::allocate_bytes(size_t bytes) const {
@@ -158,7 +211,8 @@ void* Allocator::allocate_bytes(size_t bytes) const {
 }
 
 Allocator::Owned<char> Allocator::copy(const std::string& text) const {
-  if (is_built_in()) return {process_wide<Heap>().copy(text), deleter()};
+  if (is_built_in() || is_counting()) return {process_wide<Heap>().copy(text), deleter()};
+  host_memory();
   Owned<char> memory = allocate<char>(text.size() + 1);
   std::memcpy(memory.get(), text.c_str(), text.size() + 1);
   return memory;
@@ -187,7 +241,8 @@ void AllocatorAlloc(OrtAllocator* allocator, size_t bytes, void** out) {
 
 void AllocatorFree(OrtAllocator* allocator, void* memory) {
   const Allocator checked(allocator);
-  if (checked.is_built_in() || handles::is_handle(memory)) return process_wide<Heap>().free(memory);
+  if (checked.is_built_in() || checked.is_counting() || handles::is_handle(memory))
+    return process_wide<Heap>().free(memory);
   required(allocator->Free, "the allocator's Free")(allocator, memory);
 }
 
@@ -201,9 +256,7 @@ void AllocatorGetStats(const OrtAllocator* allocator, OrtKeyValuePairs** out) {
   const Allocator checked(allocator);
   if (allocator->version < kFirstVersionWithStats || allocator->GetStats == nullptr) return CreateKeyValuePairs(out);
   result(out) = nullptr;
-  const std::unique_ptr<OrtStatus, void (*)(OrtStatus*)> status(
-      allocator->GetStats(allocator, out), [](OrtStatus* given) { handles::close(HandleKind::Status, given); });
-  if (status) refuse(GetErrorMessage(status.get()), GetErrorCode(status.get()));
+  call_foreign("the allocator", [&] { return allocator->GetStats(allocator, out); });
 }
 
 }  // namespace ferrule::ort

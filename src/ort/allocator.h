@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "base/device_memory.h"
 #include "ort/slots.h"
 
 namespace ferrule::ort {
@@ -24,6 +25,9 @@ class Allocator {
   explicit Allocator(const OrtAllocator* allocator);
 
   bool is_built_in() const noexcept;
+  // One of CountingAllocator's.
+  bool is_counting() const noexcept;
+  const OrtMemoryInfo* memory() const;
   // Refuses memory that the CPU cannot read.
   const OrtMemoryInfo* host_memory() const;
   Deleter deleter() const noexcept { return {allocator_}; }
@@ -46,5 +50,20 @@ void publish_text(const std::string& text, OrtAllocator* allocator, char** out);
 
 // ferrule's allocators live for the process and share one heap, so each may free what the other gave.
 OrtAllocator* built_in_allocator(OrtAllocatorType type);
+
+// An allocator of the host's or of a device's memory, which keeps statistics. Its struct is never freed, and what it
+// gave can be freed at any time, so a caller that uses it too long does no harm. A device's then gives no more memory.
+class CountingAllocator {
+ public:
+  CountingAllocator(const OrtMemoryInfo* info, std::shared_ptr<const DeviceMemory> device);
+  CountingAllocator(const CountingAllocator&) = delete;
+  CountingAllocator& operator=(const CountingAllocator&) = delete;
+  ~CountingAllocator();
+
+  OrtAllocator* get() const noexcept { return allocator_; }
+
+ private:
+  OrtAllocator* allocator_;
+};
 
 }  // namespace ferrule::ort

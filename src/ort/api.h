@@ -28,45 +28,78 @@ struct OrtCompileApi;
 struct OrtCustomHandleType;
 struct OrtCustomOp;
 struct OrtCustomOpDomain;
+struct OrtDataType;
 struct OrtDeviceEpIncompatibilityDetails;
 struct OrtDnnlProviderOptions;
 struct OrtEnv;
 struct OrtEnvCreationOptions;
+struct OrtEp;
 struct OrtEpApi;
 struct OrtEpAssignedNode;
 struct OrtEpAssignedSubgraph;
+struct OrtEpContextConfig;
 struct OrtEpDevice;
+struct OrtEpFactory;
+struct OrtEpGraphSupportInfo;
+struct OrtEpProfilerImpl;
 struct OrtExternalInitializerInfo;
+struct OrtExternalMemoryDescriptor;
+struct OrtExternalMemoryHandle;
+struct OrtExternalResourceImporter;
+struct OrtExternalSemaphoreDescriptor;
+struct OrtExternalSemaphoreHandle;
+struct OrtExternalTensorDescriptor;
 struct OrtGraph;
+struct OrtGraphicsInteropConfig;
 struct OrtHardwareDevice;
 struct OrtInteropApi;
 struct OrtIoBinding;
 struct OrtKernelContext;
+struct OrtKernelDef;
+struct OrtKernelDefBuilder;
+struct OrtKernelImpl;
 struct OrtKernelInfo;
+struct OrtKernelRegistry;
 struct OrtKeyValuePairs;
 struct OrtLogger;
+struct OrtLoopKernelHelper;
 struct OrtLoraAdapter;
 struct OrtMIGraphXProviderOptions;
 struct OrtMapTypeInfo;
+struct OrtMemoryDevice;
 struct OrtMemoryInfo;
 struct OrtModel;
+struct OrtModelCompilationOptions;
 struct OrtModelEditorApi;
 struct OrtModelMetadata;
 struct OrtModelPackageApi;
+struct OrtModelPackageComponentContext;
+struct OrtModelPackageContext;
+struct OrtModelPackageOptions;
 struct OrtNode;
+struct OrtNodeComputeContext;
+struct OrtNodeFusionOptions;
 struct OrtOp;
 struct OrtOpAttr;
+struct OrtOpSchema;
+struct OrtOpSchemaTypeConstraint;
 struct OrtOpenVINOProviderOptions;
 struct OrtOptionalTypeInfo;
 struct OrtPrepackedWeightsContainer;
+struct OrtProfilingEvent;
+struct OrtProfilingEventsContainer;
 struct OrtROCMProviderOptions;
+struct OrtResourceCount;
 struct OrtRunOptions;
+struct OrtScanKernelHelper;
 struct OrtSequenceTypeInfo;
 struct OrtSession;
 struct OrtSessionOptions;
 struct OrtShapeInferContext;
+struct OrtSharedPrePackedWeightCache;
 struct OrtStatus;
 struct OrtSyncStream;
+struct OrtSyncStreamImpl;
 struct OrtTensorRTProviderOptions;
 struct OrtTensorRTProviderOptionsV2;
 struct OrtTensorTypeAndShapeInfo;
@@ -86,7 +119,10 @@ enum class OrtErrorCode : int {
   InvalidProtobuf = 7,
   NotImplemented = 9,
   InvalidGraph = 10,
+  EpFail = 11,
   ModelLoadCanceled = 12,
+  ModelRequiresCompilation = 13,
+  NotFound = 14,
 };
 // ONNX's numbers up to 23. The later ones are in another order.
 enum class ONNXTensorElementDataType : int { Undefined = 0, Float = 1, UInt2 = 24, Int2 = 25, Float8E8M0 = 26 };
@@ -100,11 +136,22 @@ enum class OrtAllocatorType : int { Invalid = -1, Device = 0, Arena = 1, ReadOnl
 enum class OrtMemType : int { CpuInput = -2, CpuOutput = -1, Default = 0 };
 enum class OrtDeviceMemoryType : int { Default = 0, HostAccessible = 5 };
 enum class OrtMemoryInfoDeviceType : int { Cpu, Gpu, Fpga, Npu };
-enum class OrtCompiledModelCompatibility : int;
-enum class OrtExecutionProviderDevicePolicy : int;
-enum class OrtHardwareDeviceType : int;
+enum class OrtCompiledModelCompatibility : int { NotApplicable, Optimal, PreferRecompilation, Unsupported };
+enum class OrtExecutionProviderDevicePolicy : int {
+  Default,
+  PreferCpu,
+  PreferNpu,
+  PreferGpu,
+  MaxPerformance,
+  MaxEfficiency,
+  MinOverallPower
+};
+enum class OrtHardwareDeviceType : int { Cpu, Gpu, Npu };
+enum class OrtOpAttrType : int { Undefined, Int, Ints, Float, Floats, String, Strings, Graph, Tensor };
+enum class OrtExternalMemoryHandleType : int;
+enum class OrtExternalSemaphoreType : int;
 enum class OrtLanguageProjection : int;
-enum class OrtOpAttrType : int;
+enum class OrtProfilingEventCategory : int;
 
 // Callers implement it too. Theirs may end after Info; `version` tells.
 struct OrtAllocator {
@@ -125,15 +172,28 @@ using OrtCustomCreateThreadFn = const OrtCustomHandleType* (*)(void*, void (*)(v
 using OrtCustomJoinThreadFn = void (*)(const OrtCustomHandleType*);
 using OrtExperimentalFnPtr = void (*)();
 using OrtReadNamedBufferFunc = OrtStatus* (*)(void*, const char*, OrtAllocator*, void**, size_t*);
+using OrtWriteBufferFunc = OrtStatus* (*)(void*, const void*, size_t);
+using OrtWriteNamedBufferFunc = OrtStatus* (*)(void*, const char*, const void*, size_t);
+using OrtGetInitializerLocationFunc = OrtStatus* (*)(void*, const char*, const OrtValue*,
+                                                     const OrtExternalInitializerInfo*, OrtExternalInitializerInfo**);
+using OrtKernelCreateFunc = OrtStatus* (*)(void*, const OrtKernelInfo*, OrtKernelImpl**);
 using EpSelectionDelegate = OrtStatus* (*)(const OrtEpDevice**, size_t, const OrtKeyValuePairs*,
                                            const OrtKeyValuePairs*, const OrtEpDevice**, size_t, size_t*, void*);
 
-struct OrtApi {
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TABLE(table) struct table {
 #define SLOT(how, result, name, parameters) result(*name) parameters;
+#define END_TABLE(table) \
+  }                      \
+  ;
+// NOLINTEND(bugprone-macro-parentheses)
+struct OrtApi {
 #include "slots.inc"
-#undef SLOT
 };
+#include "other_tables.inc"
+#undef TABLE
+#undef SLOT
+#undef END_TABLE
 
 // What the library's entry point, `const OrtApiBase* OrtGetApiBase()`, gives.
 struct OrtApiBase {

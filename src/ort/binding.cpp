@@ -1,7 +1,7 @@
 // IoBinding: the inputs and outputs of a run, named beforehand.
 #include <algorithm>
 
-#include "ort/memory_info.h"
+#include "ort/providers/memory.h"
 #include "ort/run.h"
 
 namespace ferrule::ort {
@@ -25,10 +25,12 @@ void bind(Arguments& bound, Argument& argument) {
   const auto entry = std::ranges::find(bound, argument.name, &Argument::name);
   if (entry == bound.end()) return bound.push_back(std::move(argument));
   entry->value.swap(argument.value);
+  entry->device.swap(argument.device);
 }
 
-void bind_output(OrtIoBinding* handle, const char* name, std::shared_ptr<ValueObject> value) {
-  Argument output{required(name, "the name"), std::move(value)};
+void bind_output(OrtIoBinding* handle, const char* name, std::shared_ptr<ValueObject> value,
+                 std::shared_ptr<const DeviceMemory> device = nullptr) {
+  Argument output{required(name, "the name"), std::move(value), std::move(device)};
   Argument result = output;
   const Binding binding(handle);
   // With room in both, the two lists cannot get out of step.
@@ -40,11 +42,13 @@ void bind_output(OrtIoBinding* handle, const char* name, std::shared_ptr<ValueOb
 
 // Programs fetch an output's value once, and expect ONNX Runtime's later runs to write into it. So a result is copied
 // into the last one while a caller holds that, and it fits.
-void keep_result(std::shared_ptr<ValueObject>& last, std::shared_ptr<ValueObject>& result) {
+// That copy is left to the caller, since it may call a provider and the binding is locked.
+bool keep_result(std::shared_ptr<ValueObject>& last, std::shared_ptr<ValueObject>& result) {
   const bool is_reused = last.use_count() > 1 && last->kind == Kind::Tensor && result->kind == Kind::Tensor &&
-                         last->dense.dtype() == result->dense.dtype() && last->dense.shape() == result->dense.shape();
-  if (is_reused) return last->dense.assign(result->dense);
-  last.swap(result);
+                         last->memory == result->memory && last->dense.dtype() == result->dense.dtype() &&
+                         last->dense.shape() == result->dense.shape();
+  if (!is_reused) last.swap(result);
+  return is_reused;
 }
 
 bool declares(const List<ValueInfo>& values, const std::string& name) {
@@ -55,7 +59,7 @@ bool declares(const List<ValueInfo>& values, const std::string& name) {
 
 void CreateIoBinding(OrtSession* session, OrtIoBinding** out) {
   auto binding = std::make_shared<BindingObject>();
-  binding->model = Pin<SessionObject>(session)->info;
+  binding->model = SessionPin(session)->info;
   publish(out, std::move(binding));
 }
 
@@ -77,8 +81,7 @@ void BindOutput(OrtIoBinding* binding, const char* name, const OrtValue* value) 
 }
 
 void BindOutputToDevice(OrtIoBinding* binding, const char* name, const OrtMemoryInfo* memory) {
-  check_host_memory(memory);
-  bind_output(binding, name, nullptr);
+  bind_output(binding, name, nullptr, memory_for(memory));
 }
 
 void ClearBoundInputs(OrtIoBinding* binding) {
@@ -94,7 +97,7 @@ void ClearBoundOutputs(OrtIoBinding* handle) {
   binding->results.swap(results);
 }
 
-// On the CPU there is nothing to wait for.
+// Runs and copies are complete when they return, so there is nothing to wait for.
 void SynchronizeBoundInputs(OrtIoBinding* binding) {
   check_handle<BindingObject>(binding);
 }
@@ -110,13 +113,18 @@ void RunWithBinding(OrtSession* session, const OrtRunOptions* options, const Ort
   const Arguments inputs = binding->inputs;
   Arguments results = binding->outputs;
   lock.unlock();
-  run(*Pin<SessionObject>(session), settings_of(options), inputs, results);
+  run(*SessionPin(session), settings_of(options), inputs, results);
 
-  const std::scoped_lock relock(binding->mutex);
+  std::vector<std::pair<std::shared_ptr<ValueObject>, size_t>> copies;
+  lock.lock();
   for (size_t i = 0; i < std::min(results.size(), binding->outputs.size()); ++i) {
     const Argument& output = binding->outputs[i];
-    if (!output.value && output.name == results[i].name) keep_result(binding->results[i].value, results[i].value);
+    if (output.value || output.name != results[i].name) continue;
+    std::shared_ptr<ValueObject>& last = binding->results[i].value;
+    if (keep_result(last, results[i].value)) copies.emplace_back(last, i);
   }
+  lock.unlock();
+  for (const auto& [last, position] : copies) last->dense.assign(results[position].value->dense);
 }
 
 // The names lie end to end, with nothing between them.
@@ -128,6 +136,7 @@ void GetBoundOutputNames(const OrtIoBinding* handle, OrtAllocator* allocator, ch
   result(lengths) = nullptr;
   result(count) = 0;
   if (outputs.empty()) return;
+  source.host_memory();
   auto sizes = source.allocate<size_t>(outputs.size());
   std::string joined;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -146,6 +155,7 @@ void GetBoundOutputValues(const OrtIoBinding* handle, OrtAllocator* allocator, O
   for (Argument& output : results) {
     if (!output.value) output.value = from_engine(Value());
   }
+  Allocator(allocator).host_memory();
   auto handles = Allocator(allocator).allocate<OrtValue*>(results.size());
   std::fill_n(handles.get(), results.size(), nullptr);
   publish_outputs(results, handles.get());

@@ -46,7 +46,11 @@ constexpr std::array kSetters{
     Setter{"ferrule.precision",
            [](SessionSettings& to, const Entry& entry) { to.engine.precision = parse_precision(entry.value); }},
     Setter{kWriteInPlace, [](SessionSettings& to, const Entry& entry) { to.writes_in_place = entry.flag(); }},
+    Setter{"session.intra_op_thread_affinities",
+           [](SessionSettings& to, const Entry& entry) { to.threads.affinities = entry.value; }},
     // ONNX Runtime takes every other text for 0.
+    Setter{"session.disable_cpu_ep_fallback",
+           [](SessionSettings& to, const Entry& entry) { to.engine.cpu_fallback = entry.value != "1"; }},
     Setter{"session.set_denormal_as_zero",
            [](SessionSettings& to, const Entry& entry) { to.engine.denormals_as_zero = entry.value == "1"; }},
     Setter{"session.model_external_initializers_file_folder_path",
@@ -61,24 +65,24 @@ constexpr std::array kSetters{
 constexpr std::array kQuietKeys{
     // check_supported reads these.
     kSaveFormat, kValueLayout,
+    // These are read where they count.
+    "ep.context_"sv, "session.record_ep_graph_assignment_info"sv, "session.use_env_allocators"sv,
+    "session.disable_model_compile"sv, "session.fail_on_suboptimal_compiled_model"sv,
+    // A model's first bytes tell its format.
+    "session.load_model_format"sv,
     // ferrule always does what these ask for: its integer sums are exact, and it runs released opsets only.
     "session.x64quantprecision"sv, "session.allow_released_opsets_only"sv,
     // These tune threads, memory and packing. They change neither results nor files.
     "session.intra_op."sv, "session.inter_op."sv, "session.force_spinning_stop"sv, "session.dynamic_block_base"sv,
-    "session.use_env_allocators"sv, "session.use_device_allocator_for_initializers"sv, "session.use_ort_model_bytes_"sv,
+    "session.use_device_allocator_for_initializers"sv, "session.use_ort_model_bytes_"sv,
     "session.use_external_initializer_file_buffers_directly"sv, "session.external_data_loader."sv,
-    "session.disable_prepacking"sv, "session.prepack."sv, "session.disable_model_compile"sv};
+    "session.disable_prepacking"sv, "session.prepack."sv};
 
 // Programs may keep entries of their own under other names.
-constexpr std::array kOptionPrefixes{"session."sv, "optimization."sv, "mlas."sv, "ep.context_"sv, "ferrule."sv};
+constexpr std::array kOptionPrefixes{"session."sv, "optimization."sv, "mlas."sv, "ferrule."sv};
 
 bool starts_with_any(std::string_view key, std::span<const std::string_view> prefixes) {
   return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return key.starts_with(prefix); });
-}
-
-std::string_view value_of(const KeyValues& entries, std::string_view key) {
-  const auto entry = entries.find(key);
-  return entry != entries.end() ? std::string_view(entry->second) : "";
 }
 
 bool has_ort_extension(const std::filesystem::path& path) {
@@ -92,19 +96,24 @@ bool has_ort_extension(const std::filesystem::path& path) {
 void apply_entry(SessionSettings& settings, std::string_view key, std::string_view value) {
   const auto setter = std::ranges::find(kSetters, key, &Setter::key);
   if (setter != kSetters.end()) setter->set(settings, {key, value});
+  settings.config.insert_or_assign(std::string(key), std::string(value));
 }
 
 // ONNX Runtime's own entries for a run concern other providers, or its arenas.
 void apply_entry(RunSettings& settings, std::string_view key, std::string_view value) {
   if (key == kWriteInPlace) settings.writes_in_place = Entry{key, value}.flag();
+  settings.config.insert_or_assign(std::string(key), std::string(value));
 }
 
 void check_supported(const SessionSettings& settings) {
   const std::filesystem::path& saved = settings.engine.optimized_model_path;
   if (!saved.empty() && (value_of(settings.config, kSaveFormat) == "ORT" || has_ort_extension(saved))) {
     refuse(
-        "ferrule saves standard ONNX, and cannot write ONNX Runtime's .ort format: name the optimized model .onnx, "
-        "and do not set session.save_model_format to ORT",
+        "ferrule reads ONNX Runtime's .ort format, but does not write it. That format serves builds without an ONNX "
+        "reader, "
+        "and every build of ferrule has one and optimises as it loads. Use the .onnx file as it is, or name the "
+        "optimized "
+        "model .onnx and do not set session.save_model_format to ORT",
         OrtErrorCode::NotImplemented);
   }
   const std::string_view layout = value_of(settings.config, kValueLayout);
@@ -118,7 +127,7 @@ void check_supported(const SessionSettings& settings) {
 std::vector<std::string> ignored_entry_warnings(const KeyValues& entries) {
   std::vector<std::string> warnings;
   for (const auto& [key, value] : entries) {
-    const bool is_default = value.empty() || value == "0" || (key == "session.load_model_format" && value == "ONNX");
+    const bool is_default = value.empty() || value == "0";
     if (is_default || !starts_with_any(key, kOptionPrefixes) || starts_with_any(key, kQuietKeys)) continue;
     if (std::ranges::find(kSetters, key, &Setter::key) != kSetters.end()) continue;
     warnings.push_back("the config entry " + key);

@@ -10,7 +10,7 @@
 
 namespace ferrule::ort {
 
-// Each sets what the entry stands for, or refuses its value. Other keys change nothing.
+// Each keeps the entry and sets what it stands for, or refuses its value. Other keys change nothing.
 void apply_entry(SessionSettings& settings, std::string_view key, std::string_view value);
 void apply_entry(RunSettings& settings, std::string_view key, std::string_view value);
 

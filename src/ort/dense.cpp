@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "ort/handles.h"
+#include "ort/providers/memory.h"
 
 namespace ferrule::ort {
 namespace {
@@ -110,18 +111,32 @@ void copy_element(const Tensor& from, size_t from_index, Tensor& to, size_t to_i
 }
 
 Dense::Dense(const Tensor& tensor)
-    : dtype_(tensor.dtype()), shape_(tensor.shape()), storage_(packed_bits(dtype_) < 8 ? pack(tensor) : tensor) {}
+    : dtype_(tensor.dtype()),
+      shape_(tensor.shape()),
+      storage_(packed_bits(dtype_) < 8 && !tensor.is_on_device() ? pack(tensor) : tensor) {}
 
 Dense::Dense(DType dtype, const Shape& shape, const Allocator& allocator) : dtype_(dtype), shape_(shape) {
   if (allocator.is_built_in() || dtype == DType::String) {
     storage_ = Tensor(storage_type(dtype), storage_shape(dtype, shape));
   } else {
-    *this = Dense(dtype, shape, allocator.allocate<std::byte>(byte_size()), byte_size());
+    const std::shared_ptr<const DeviceMemory> memory = memory_for(allocator.memory());
+    *this = Dense(dtype, shape, allocator.allocate<std::byte>(byte_size()), byte_size(), memory.get());
+    if (allocator.is_counting() && !memory && byte_size() > 0) std::memset(data(), 0, byte_size());
   }
 }
 
-Dense::Dense(DType dtype, const Shape& shape, std::shared_ptr<void> memory, size_t bytes)
+Dense::Dense(DType dtype, const Shape& shape, std::shared_ptr<void> memory, size_t bytes, const DeviceMemory* device)
     : dtype_(dtype), shape_(shape) {
+  if (device != nullptr) {
+    if (dtype == DType::String) refuse("strings cannot lie in a device's memory");
+    const size_t found = memory.get() != nullptr ? bytes : 0;
+    if (found < byte_size())
+      refuse(format_text("not enough space for {}{}: expected {} bytes, found {}", dtype, shape, byte_size(), found));
+    const auto both = std::make_shared<std::pair<std::shared_ptr<const void>, std::shared_ptr<void>>>(
+        device->shared_from_this(), memory);
+    storage_ = TensorAccess::adopt(dtype, shape, {both, memory.get()}, device);
+    return;
+  }
   if (dtype != DType::String) {
     storage_ = Tensor(storage_type(dtype), storage_shape(dtype, shape), std::move(memory), bytes);
     return;
@@ -130,9 +145,9 @@ Dense::Dense(DType dtype, const Shape& shape, std::shared_ptr<void> memory, size
   check_strings(data(), shape.element_count());
 }
 
-Dense Dense::borrow(DType dtype, const Shape& shape, const void* memory, size_t bytes) {
+Dense Dense::borrow(DType dtype, const Shape& shape, const void* memory, size_t bytes, const DeviceMemory* device) {
   if (handles::is_handle(memory)) refuse("expected the address of the elements, found a handle");
-  return {dtype, shape, std::shared_ptr<void>(std::shared_ptr<void>(), const_cast<void*>(memory)), bytes};
+  return {dtype, shape, std::shared_ptr<void>(std::shared_ptr<void>(), const_cast<void*>(memory)), bytes, device};
 }
 
 size_t Dense::byte_size(DType dtype, const Shape& shape) {
@@ -150,11 +165,11 @@ void* Dense::address_of(size_t index) const noexcept {
 
 bool Dense::is_direct() const noexcept {
   const bool is_aligned = (reinterpret_cast<std::uintptr_t>(data()) & (element_size(dtype_) - 1)) == 0;
-  return is_aligned && !is_packed() && dtype_ != DType::String;
+  return device() != nullptr || (is_aligned && !is_packed() && dtype_ != DType::String);
 }
 
 Tensor Dense::tensor() const {
-  if (is_direct()) return dtype_ == DType::Bool ? normalised(storage_) : storage_;
+  if (is_direct()) return dtype_ == DType::Bool && device() == nullptr ? normalised(storage_) : storage_;
   if (is_packed()) return unpack(*this);
   if (dtype_ != DType::String) return storage_.clone();
   const Strings held = strings();
@@ -166,6 +181,10 @@ void Dense::assign(const Dense& source) const {
     // Two locks are never held at once.
     Tensor copy = source.tensor();
     std::move(copy.data<std::string>(), copy.data<std::string>() + copy.size(), strings().items.begin());
+  } else if (device() != nullptr) {
+    copy_tensor(source.tensor(), storage_);
+  } else if (source.device() != nullptr) {
+    assign(Dense(source.storage_.to_host()));
   } else if (byte_size() > 0) {
     std::memmove(data(), source.data(), byte_size());
   }

@@ -24,8 +24,10 @@ class Dense {
   // Zeros, or empty strings. With a caller's allocator, whatever its memory holds.
   Dense(DType dtype, const Shape& shape, const Allocator& allocator);
   // A caller's memory. For strings it holds std::string objects, which stay the caller's.
-  Dense(DType dtype, const Shape& shape, std::shared_ptr<void> memory, size_t bytes);
-  static Dense borrow(DType dtype, const Shape& shape, const void* memory, size_t bytes);
+  Dense(DType dtype, const Shape& shape, std::shared_ptr<void> memory, size_t bytes,
+        const DeviceMemory* device = nullptr);
+  static Dense borrow(DType dtype, const Shape& shape, const void* memory, size_t bytes,
+                      const DeviceMemory* device = nullptr);
 
   // Types narrower than a byte are packed, first element in the lowest bits.
   static size_t byte_size(DType dtype, const Shape& shape);
@@ -39,6 +41,7 @@ class Dense {
   const Shape& shape() const noexcept { return shape_; }
   void* data() const noexcept { return const_cast<void*>(storage_.raw_data()); }
 
+  const DeviceMemory* device() const noexcept { return TensorAccess::device(storage_); }
   // Whether the engine can work on these very bytes.
   bool is_direct() const noexcept;
   // For the engine to read. It is a copy where the bytes are packed, misaligned, odd booleans or strings.
@@ -59,7 +62,7 @@ class Dense {
  private:
   DType dtype_ = DType::Float32;
   Shape shape_{0};
-  Tensor storage_;  // for a packed type and for a caller's strings, their bytes
+  Tensor storage_;  // for a packed type on the host and for a caller's strings, their bytes
 };
 
 }  // namespace ferrule::ort

@@ -1,4 +1,4 @@
-// The environment, what is set for the whole process, and execution providers.
+// The environment, and what is set for the whole process.
 #include "ort/env.h"
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 #include "ferrule/session.h"
 #include "ort/allocator.h"
 #include "ort/memory_info.h"
+#include "ort/providers/registry.h"
 
 namespace ferrule::ort {
 namespace {
@@ -28,11 +29,11 @@ struct CurrentEnv {
   size_t references = 0;
 };
 
-OrtEnv* acquire_env(const std::shared_ptr<Logger>& logger, const GlobalThreads& threads) {
+OrtEnv* acquire_env(const std::shared_ptr<Logger>& logger, const GlobalThreads& threads, const KeyValues& config) {
   auto& current = process_wide<CurrentEnv>();
   const std::scoped_lock lock(current.mutex);
   if (current.references == 0) {
-    auto env = std::make_shared<EnvObject>(logger);
+    auto env = std::make_shared<EnvObject>(logger, config);
     env->set_threads(threads);
     current.handle = open_handle(std::move(env));
     try {
@@ -48,10 +49,10 @@ OrtEnv* acquire_env(const std::shared_ptr<Logger>& logger, const GlobalThreads& 
 
 // As in ONNX Runtime, the first call's logger and threads stay.
 void create_env(OrtLoggingFunction function, void* context, OrtLoggingLevel level, const char* id,
-                const GlobalThreads& threads, OrtEnv** out) {
+                const GlobalThreads& threads, OrtEnv** out, const KeyValues& config = {}) {
   OrtEnv*& handle = result(out);
   const OrtLoggingLevel least = checked_level(static_cast<int>(level));
-  handle = acquire_env(std::make_shared<Logger>(least, id != nullptr ? id : "", function, context), threads);
+  handle = acquire_env(std::make_shared<Logger>(least, id != nullptr ? id : "", function, context), threads, config);
   try {
     if (threads == GlobalThreads() || threads == Pin<EnvObject>(handle)->threads()) return;
     log_warning("CreateEnv", "the threading options have no effect, since the environment exists already");
@@ -61,18 +62,36 @@ void create_env(OrtLoggingFunction function, void* context, OrtLoggingLevel leve
   }
 }
 
-// Sessions keep to ferrule's own memory: which allocator they use cannot change a result.
-void register_allocator(OrtEnv* env, const OrtMemoryInfo* info) {
-  check_host_memory(info);
-  Pin<EnvObject>(env)->has_shared_allocator = true;
+void register_allocator(OrtEnv* env, std::shared_ptr<OrtAllocator> allocator) {
+  Pin<EnvObject>(env)->change_shared([&](EnvObject::Shared& shared) { shared.allocator.swap(allocator); });
 }
 
 }  // namespace
 
+EnvObject::EnvObject(std::shared_ptr<Logger> log, KeyValues entries)
+    : logger(std::move(log)), providers(std::make_shared<ProviderRegistry>()), shared_{.config = std::move(entries)} {}
+
+std::shared_ptr<EnvObject> current_env() {
+  auto& current = process_wide<CurrentEnv>();
+  const std::scoped_lock lock(current.mutex);
+  return current.references > 0 ? Pin<EnvObject>(current.handle).share() : nullptr;
+}
+
+EnvObject::Shared EnvObject::shared() {
+  const std::scoped_lock lock(mutex_);
+  return shared_;
+}
+
+void EnvObject::change_shared(FunctionRef<void(Shared&)> change) {
+  const std::scoped_lock lock(mutex_);
+  change(shared_);
+}
+
 void EnvObject::set_threads(const GlobalThreads& threads) {
   // Declared before the lock, so that the old pool's threads are joined after it.
   std::optional<Environment> pool;
-  if (threads.count > 0) pool.emplace(EnvironmentOptions{.threads = threads.count});
+  const ThreadSetup setup = thread_setup(threads.hooks, threads.count);
+  if (threads.count > 0 || !setup.is_usual()) pool = SessionAccess::environment(threads.count, setup);
   const std::scoped_lock lock(mutex_);
   threads_ = threads;
   pool_.swap(pool);
@@ -83,12 +102,13 @@ GlobalThreads EnvObject::threads() {
   return threads_;
 }
 
-void EnvObject::share_threads(SessionOptions& options) {
+bool EnvObject::share_threads(SessionOptions& options) {
   const std::scoped_lock lock(mutex_);
   options.denormals_as_zero |= threads_.denormals_as_zero;
-  if (!pool_) return;
+  if (!pool_) return false;
   options.environment = pool_;
   options.threads = 0;
+  return true;
 }
 
 OrtLoggingLevel checked_level(int level) {
@@ -114,6 +134,25 @@ void CreateEnvWithCustomLoggerAndGlobalThreadPools(OrtLoggingFunction function, 
                                                    const char* id, const OrtThreadingOptions* threading, OrtEnv** out) {
   const GlobalThreads threads = threading != nullptr ? Threading(threading)->threads : GlobalThreads();
   create_env(function, context, level, id, threads, out);
+}
+
+void CreateEnvWithOptions(const OrtEnvCreationOptions* options, OrtEnv** out) {
+  const OrtEnvCreationOptions given = *required(options, "the options");
+  const GlobalThreads threads =
+      given.threading_options != nullptr ? Threading(given.threading_options)->threads : GlobalThreads();
+  create_env(given.custom_logging_function, given.custom_logging_param,
+             static_cast<OrtLoggingLevel>(given.logging_severity_level), given.log_id, threads, out,
+             key_values_of(given.config_entries));
+}
+
+void GetEnvConfigEntries(OrtKeyValuePairs** out) {
+  const std::shared_ptr<EnvObject> env = current_env();
+  publish_key_values(env ? env->shared().config : KeyValues(), out);
+}
+
+void SetPerSessionThreadPoolCallbacks(OrtEnv* env, const OrtThreadPoolCallbacksConfig* callbacks) {
+  required(callbacks, "the config");
+  Pin<EnvObject>(env)->change_shared([&](EnvObject::Shared& shared) { shared.thread_callbacks = *callbacks; });
 }
 
 void ReleaseEnv(OrtEnv* handle) {
@@ -169,9 +208,20 @@ void SetGlobalSpinControl(OrtThreadingOptions* options, int allow_spinning) {
 }
 
 void SetGlobalIntraOpThreadAffinity(OrtThreadingOptions* options, const char* affinities) {
-  check_handle<ThreadingOptionsObject>(options);
-  if (*required(affinities, "the affinities") == '\0') refuse("the affinities are empty");
-  log_warning("SetGlobalIntraOpThreadAffinity", "thread affinities have no effect in ferrule");
+  parse_affinities(required(affinities, "the affinities"));
+  Threading(options)->threads.hooks.affinities = affinities;
+}
+
+void SetGlobalCustomCreateThreadFn(OrtThreadingOptions* options, OrtCustomCreateThreadFn create) {
+  Threading(options)->threads.hooks.create = create;
+}
+
+void SetGlobalCustomThreadCreationOptions(OrtThreadingOptions* options, void* context) {
+  Threading(options)->threads.hooks.context = context;
+}
+
+void SetGlobalCustomJoinThreadFn(OrtThreadingOptions* options, OrtCustomJoinThreadFn join) {
+  Threading(options)->threads.hooks.join = join;
 }
 
 void SetGlobalDenormalAsZero(OrtThreadingOptions* options) {
@@ -192,7 +242,9 @@ void ReleaseArenaCfg(OrtArenaCfg* config) {
 
 void CreateAndRegisterAllocator(OrtEnv* env, const OrtMemoryInfo* info, const OrtArenaCfg* config) {
   if (config != nullptr) check_handle<ArenaCfgObject>(config);
-  register_allocator(env, info);
+  check_host_memory(info);
+  const auto counting = std::make_shared<CountingAllocator>(info, nullptr);
+  register_allocator(env, {counting, counting->get()});
 }
 
 void CreateAndRegisterAllocatorV2(OrtEnv* env, const char* provider, const OrtMemoryInfo* info,
@@ -205,12 +257,15 @@ void CreateAndRegisterAllocatorV2(OrtEnv* env, const char* provider, const OrtMe
 }
 
 void RegisterAllocator(OrtEnv* env, OrtAllocator* allocator) {
-  register_allocator(env, Allocator(allocator).host_memory());
+  Allocator(allocator).host_memory();
+  register_allocator(env, {std::shared_ptr<void>(), allocator});
 }
 
 void UnregisterAllocator(OrtEnv* env, const OrtMemoryInfo* info) {
   check_host_memory(info);
-  if (!Pin<EnvObject>(env)->has_shared_allocator.exchange(false)) {
+  std::shared_ptr<OrtAllocator> registered;
+  Pin<EnvObject>(env)->change_shared([&](EnvObject::Shared& shared) { registered.swap(shared.allocator); });
+  if (!registered) {
     refuse("No allocator for this device has been registered for sharing");
   }
 }

@@ -1,5 +1,7 @@
 #include "ort/handles.h"
 
+#include "ort/memory_info.h"
+
 #include <array>
 #include <atomic>
 
@@ -95,25 +97,62 @@ Slot* change_if_open(HandleKind kind, const void* handle, uint64_t change, uint6
 
 std::string name_of(HandleKind kind) {
   constexpr auto kFirst = static_cast<size_t>(HandleKind::Status);
-  constexpr std::array<const char*, static_cast<size_t>(HandleKind::End) - kFirst> kNames{"Status",
-                                                                                          "Env",
-                                                                                          "ThreadingOptions",
-                                                                                          "ArenaCfg",
-                                                                                          "PrepackedWeightsContainer",
-                                                                                          "SessionOptions",
-                                                                                          "RunOptions",
-                                                                                          "Session",
-                                                                                          "ModelMetadata",
-                                                                                          "IoBinding",
-                                                                                          "MemoryInfo",
-                                                                                          "Value",
-                                                                                          "TypeInfo",
-                                                                                          "TensorTypeAndShapeInfo",
-                                                                                          "SequenceTypeInfo",
-                                                                                          "MapTypeInfo",
-                                                                                          "OptionalTypeInfo",
-                                                                                          "KeyValuePairs",
-                                                                                          "LoraAdapter"};
+  constexpr std::array<const char*, static_cast<size_t>(HandleKind::End) - kFirst> kNames{
+      "Status",
+      "Env",
+      "ThreadingOptions",
+      "ArenaCfg",
+      "PrepackedWeightsContainer",
+      "SessionOptions",
+      "RunOptions",
+      "Session",
+      "ModelMetadata",
+      "IoBinding",
+      "MemoryInfo",
+      "Value",
+      "TypeInfo",
+      "TensorTypeAndShapeInfo",
+      "SequenceTypeInfo",
+      "MapTypeInfo",
+      "OptionalTypeInfo",
+      "KeyValuePairs",
+      "LoraAdapter",
+      "CustomOpDomain",
+      "KernelInfo",
+      "KernelContext",
+      "ShapeInferContext",
+      "Op",
+      "OpAttr",
+      "Logger",
+      "ValueInfo",
+      "Node",
+      "Graph",
+      "Model",
+      "ModelCompilationOptions",
+      "ExternalInitializerInfo",
+      "HardwareDevice",
+      "EpDevice",
+      "SyncStream",
+      "EpGraphSupportInfo",
+      "NodeComputeContext",
+      "KernelRegistry",
+      "KernelDefBuilder",
+      "KernelDef",
+      "DeviceEpIncompatibilityDetails",
+      "EpAssignedSubgraph",
+      "EpAssignedNode",
+      "OpSchema",
+      "OpSchemaTypeConstraint",
+      "ProfilingEvent",
+      "EpContextConfig",
+      "ExternalResourceImporter",
+      "ExternalMemoryHandle",
+      "ExternalSemaphoreHandle",
+      "CUDAProviderOptionsV2",
+      "TensorRTProviderOptionsV2",
+      "ModelPackageOptions",
+      "ModelPackageContext",
+      "ModelPackageComponentContext"};
   return std::string("Ort") + kNames[static_cast<size_t>(kind) - kFirst];
 }
 
@@ -155,15 +194,17 @@ HandleKind kind_of(const void* handle) noexcept {
 }
 
 bool is_handle(const void* pointer) noexcept {
+  if (is_memory_info(pointer)) return true;
   return kind_of(pointer) >= HandleKind::Status && kind_of(pointer) < HandleKind::End;
 }
 
 void refuse_handle(HandleKind kind, const void* handle) {
   if (kind_of(handle) == kind)
     throw ReleasedError(OrtErrorCode::InvalidArgument, "the " + name_of(kind) + " was already released");
-  const std::string found = handle == nullptr   ? "NULL"
-                            : is_handle(handle) ? "an " + name_of(kind_of(handle))
-                                                : "a pointer that this library did not make";
+  const std::string found = handle == nullptr ? "NULL"
+                            : is_handle(handle)
+                                ? "an " + name_of(is_memory_info(handle) ? HandleKind::MemoryInfo : kind_of(handle))
+                                : "a pointer that this library did not make";
   refuse("expected an " + name_of(kind) + ", found " + found);
 }
 

@@ -33,6 +33,42 @@ enum class HandleKind : std::uint8_t {
   OptionalTypeInfo,
   KeyValuePairs,
   LoraAdapter,
+  CustomOpDomain,
+  KernelInfo,
+  KernelContext,
+  ShapeInferContext,
+  Op,
+  OpAttr,
+  Logger,
+  ValueInfo,
+  Node,
+  Graph,
+  Model,
+  ModelCompilationOptions,
+  ExternalInitializerInfo,
+  HardwareDevice,
+  EpDevice,
+  SyncStream,
+  EpGraphSupportInfo,
+  NodeComputeContext,
+  KernelRegistry,
+  KernelDefBuilder,
+  KernelDef,
+  DeviceEpIncompatibilityDetails,
+  EpAssignedSubgraph,
+  EpAssignedNode,
+  OpSchema,
+  OpSchemaTypeConstraint,
+  ProfilingEvent,
+  EpContextConfig,
+  ExternalResourceImporter,
+  ExternalMemoryHandle,
+  ExternalSemaphoreHandle,
+  CUDAProviderOptionsV2,
+  TensorRTProviderOptionsV2,
+  ModelPackageOptions,
+  ModelPackageContext,
+  ModelPackageComponentContext,
   End,
 };
 
@@ -122,6 +158,30 @@ template <class T>
 void release(const typename T::Handle* handle) {
   if (handle != nullptr && !handles::close(T::kKind, handle)) handles::refuse_handle(T::kKind, handle);
 }
+
+// Handles that others only borrow. They are closed with this, so that one which is kept too long is an error.
+class LentHandles {
+ public:
+  LentHandles() = default;
+  LentHandles(const LentHandles&) = delete;
+  LentHandles& operator=(const LentHandles&) = delete;
+  ~LentHandles() {
+    for (const void* handle : handles_) handles::close(handles::kind_of(handle), handle);
+  }
+
+  template <class T>
+  typename T::Handle* lend(std::shared_ptr<T> object) {
+    handles_.emplace_back();
+    auto* handle = open_handle(std::move(object));
+    handles_.back() = handle;
+    return handle;
+  }
+  // Takes over one that is open.
+  void adopt(const void* handle) { handles_.push_back(handle); }
+
+ private:
+  std::vector<const void*> handles_;
+};
 
 // State for the whole process. It is never destroyed, since clients make calls from exit handlers. A plain static
 // would be made under a lock, which a fork() could leave held.

@@ -24,6 +24,30 @@ void publish_key_values(const KeyValues& entries, OrtKeyValuePairs** out) {
   publish(out, std::move(pairs));
 }
 
+const OrtKeyValuePairs* lend_key_values(const KeyValues& entries, LentHandles& lent) {
+  auto pairs = std::make_shared<KeyValuesObject>();
+  pairs->entries = entries;
+  return lent.lend(std::move(pairs));
+}
+
+KeyValues key_values_of(const OrtKeyValuePairs* pairs) {
+  return pairs != nullptr ? Pairs(pairs)->entries : KeyValues();
+}
+
+KeyValues key_values_of(const char* const* keys, const char* const* values, size_t count) {
+  KeyValues entries;
+  for (size_t i = 0; i < count; ++i) {
+    const char* key = required(required(keys, "the array of keys")[i], "a key");
+    entries[key] = required(required(values, "the array of values")[i], "a value");
+  }
+  return entries;
+}
+
+std::string_view value_of(const KeyValues& entries, std::string_view key) {
+  const auto entry = entries.find(key);
+  return entry != entries.end() ? std::string_view(entry->second) : "";
+}
+
 void CreateKeyValuePairs(OrtKeyValuePairs** out) {
   publish_key_values({}, out);
 }

@@ -1,8 +1,9 @@
 #include "ort/logger.h"
 
 #include <cstdio>
+#include <filesystem>
 
-#include "ort/handles.h"
+#include "base/text.h"
 #include "os/system.h"
 
 namespace ferrule::ort {
@@ -12,12 +13,6 @@ struct ProcessLogger {
   Mutex mutex;
   std::shared_ptr<Logger> logger = std::make_shared<Logger>(OrtLoggingLevel::Warning, "", nullptr, nullptr);
 };
-
-std::shared_ptr<Logger> process_logger() {
-  auto& process = process_wide<ProcessLogger>();
-  const std::scoped_lock lock(process.mutex);
-  return process.logger;
-}
 
 }  // namespace
 
@@ -57,6 +52,12 @@ void Logger::forget_function() {
   const std::scoped_lock lock(calls->mutex);
 }
 
+std::shared_ptr<Logger> process_logger() {
+  auto& process = process_wide<ProcessLogger>();
+  const std::scoped_lock lock(process.mutex);
+  return process.logger;
+}
+
 void set_process_logger(const std::shared_ptr<Logger>& logger) {
   auto& process = process_wide<ProcessLogger>();
   const std::scoped_lock lock(process.mutex);
@@ -80,6 +81,21 @@ void log_exception(OrtLoggingLevel severity, const char* slot) noexcept {
   } catch (...) {
     // There is nowhere left to report it.
   }
+}
+
+void Logger_LogMessage(const OrtLogger* handle, OrtLoggingLevel severity, const char* message, const PathChar* file,
+                       int line, const char* function) {
+  const Pin<SessionLog> log(handle);
+  if (severity < OrtLoggingLevel::Verbose || severity > OrtLoggingLevel::Fatal) refuse("the severity is not valid");
+  if (!log->wants(severity)) return;
+  const std::string name = std::filesystem::path(required(file, "the file")).filename().string();
+  const std::string location = format_text("{}:{} {}", name, line, required(function, "the function"));
+  log->logger->write(severity, log->id, location.c_str(), required(message, "the message"));
+}
+
+void Logger_GetLoggingSeverityLevel(const OrtLogger* handle, OrtLoggingLevel* out) {
+  const Pin<SessionLog> log(handle);
+  result(out) = log->level.value_or(log->logger->level());
 }
 
 }  // namespace ferrule::ort

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
-#include "ort/api.h"
-#include "ort/mutex.h"
+#include "ort/handles.h"
 
 namespace ferrule::ort {
 
@@ -22,6 +22,7 @@ class Logger {
   // An empty `id` stands for the logger's own.
   void write(OrtLoggingLevel severity, const std::string& id, const char* location, const char* message);
 
+  void set_function(OrtLoggingFunction function) noexcept { function_ = function; }
   // Once this returns, the caller's function is not running on another thread, and is never called again.
   void forget_function();
 
@@ -42,6 +43,19 @@ class Logger {
   std::shared_ptr<CallLock> call_lock_;
 };
 
+// Where the messages of a session, or of a provider's library, go.
+struct SessionLog : Object<OrtLogger, HandleKind::Logger> {
+  std::shared_ptr<Logger> logger{};
+  std::string id{};
+  std::optional<OrtLoggingLevel> level{};  // unset, the logger's counts
+
+  // Whether a message is wanted, where a run may have a level of its own.
+  bool wants(OrtLoggingLevel severity, std::optional<OrtLoggingLevel> run_level = {}) const {
+    return severity >= run_level.value_or(level.value_or(logger->level()));
+  }
+};
+
+std::shared_ptr<Logger> process_logger();
 // Makes `logger` the one for messages that belong to no session.
 void set_process_logger(const std::shared_ptr<Logger>& logger);
 

@@ -6,21 +6,18 @@
 #include "ort/adapter.h"
 #include "ort/config.h"
 #include "ort/env.h"
+#include "ort/providers/memory.h"
 #include "ort/value.h"
 
 namespace ferrule::ort {
 namespace {
 
-struct SessionOptionsObject : Object<OrtSessionOptions, HandleKind::SessionOptions>, SessionSettings {
-  Mutex mutex;
-};
 using Options = Locked<SessionOptionsObject>;
 
 struct RunOptionsObject : Object<OrtRunOptions, HandleKind::RunOptions>, RunSettings {
   Mutex mutex;
   std::stop_source terminate;
   int verbosity = 0;
-  KeyValues config;
 };
 using OptionsOfRun = Locked<RunOptionsObject>;
 
@@ -42,7 +39,6 @@ template <class OptionsObject>
 void add_entry(OptionsObject& options, const char* key, const char* value) {
   if (*required(key, "the key") == '\0') refuse("Config key is empty");
   apply_entry(options, key, required(value, "the value"));
-  options.config.insert_or_assign(key, std::string(value));
 }
 
 // A negative size leaves the dimension free.
@@ -88,6 +84,17 @@ RunSettings settings_of(const OrtRunOptions* handle) {
   return settings;
 }
 
+OrtRunOptions* lend_run_options(const RunSettings& settings, LentHandles& lent) {
+  auto options = std::make_shared<RunOptionsObject>();
+  static_cast<RunSettings&>(*options) = settings;
+  return lent.lend(std::move(options));
+}
+
+const RunSettings*& current_run() noexcept {
+  static constinit thread_local const RunSettings* settings = nullptr;
+  return settings;
+}
+
 void CreateSessionOptions(OrtSessionOptions** out) {
   publish(out, std::make_shared<SessionOptionsObject>());
 }
@@ -112,10 +119,14 @@ void DisablePerSessionThreads(OrtSessionOptions* options) {
   Options(options)->uses_env_threads = true;
 }
 
-void SetSessionGraphOptimizationLevel(OrtSessionOptions* options, GraphOptimizationLevel level) {
+bool allows_rewrites(GraphOptimizationLevel level) {
   using enum GraphOptimizationLevel;
   if (level != All && (level < None || level > Layout)) refuse("graph_optimization_level is not valid");
-  Options(options)->engine.rewrite = level != None;
+  return level != None;
+}
+
+void SetSessionGraphOptimizationLevel(OrtSessionOptions* options, GraphOptimizationLevel level) {
+  Options(options)->engine.rewrite = allows_rewrites(level);
 }
 
 void SetOptimizedModelFilePath(OrtSessionOptions* options, const PathChar* path) {
@@ -180,29 +191,39 @@ void HasSessionConfigEntry(const OrtSessionOptions* options, const char* key, in
   result(out) = Options(options)->config.contains(required(key, "the key")) ? 1 : 0;
 }
 
-// Without a buffer, it only tells the size that one needs.
 void GetSessionConfigEntry(const OrtSessionOptions* handle, const char* key, char* buffer, size_t* size) {
   const Options options(handle);
   const auto entry = options->config.find(required(key, "the key"));
   if (entry == options->config.end()) refuse("Session config entry '" + std::string(key) + "' was not found.");
-  const size_t needed = entry->second.size() + 1;
-  const size_t capacity = std::exchange(result(size), needed);
-  if (buffer == nullptr) return;
-  if (capacity < needed) refuse("the buffer is too small: expected " + std::to_string(needed) + " bytes");
-  std::memcpy(buffer, entry->second.c_str(), needed);
+  publish_sized(entry->second, buffer, size);
 }
 
-void SessionOptionsAppendExecutionProvider(OrtSessionOptions* options, const char* provider,
-                                           const char* const* /*keys*/, const char* const* /*values*/,
-                                           size_t /*count*/) {
-  accept_hint(options);
-  const std::string name = required(provider, "the provider's name");
-  if (name != "CPU" && name != kCpuProvider) refuse(name + " execution provider is not supported in this build.");
+// The bytes are read when a session is made.
+void AddExternalInitializersFromFilesInMemory(OrtSessionOptions* handle, const PathChar* const* names,
+                                              char* const* contents, const size_t* sizes, size_t count) {
+  const Options options(handle);
+  onnx::FilesInMemory added;
+  for (size_t i = 0; i < count; ++i) {
+    const std::filesystem::path name = required(required(names, "the array of names")[i], "a file's name");
+    const auto bytes =
+        array(required(contents, "the array of buffers")[i], required(sizes, "the array of sizes")[i], "a buffer");
+    if (options->files_in_memory.contains(name) || !added.emplace(name, std::as_bytes(bytes)).second) {
+      refuse("An entry for this name has already been added: " + name.string());
+    }
+  }
+  options->files_in_memory.merge(added);
 }
 
-// Every policy falls back to the CPU where there is no other device.
-void SessionOptionsSetEpSelectionPolicy(OrtSessionOptions* options, OrtExecutionProviderDevicePolicy /*policy*/) {
-  accept_hint(options);
+void SessionOptionsSetCustomCreateThreadFn(OrtSessionOptions* options, OrtCustomCreateThreadFn create) {
+  Options(options)->threads.create = create;
+}
+
+void SessionOptionsSetCustomThreadCreationOptions(OrtSessionOptions* options, void* context) {
+  Options(options)->threads.context = context;
+}
+
+void SessionOptionsSetCustomJoinThreadFn(OrtSessionOptions* options, OrtCustomJoinThreadFn join) {
+  Options(options)->threads.join = join;
 }
 
 void SetSessionExecutionMode(OrtSessionOptions* options, ExecutionMode mode) {
@@ -257,6 +278,11 @@ void ReleaseRunOptions(OrtRunOptions* options) {
 void RunOptionsAddActiveLoraAdapter(OrtRunOptions* options, const OrtLoraAdapter* adapter) {
   std::shared_ptr<const Adapter> shared = Pin<Adapter>(adapter).share();
   OptionsOfRun(options)->adapters.push_back(std::move(shared));
+}
+
+void RunOptionsSetSyncStream(OrtRunOptions* options, OrtSyncStream* stream) {
+  std::shared_ptr<const StreamObject> shared = stream != nullptr ? Pin<StreamObject>(stream).share() : nullptr;
+  OptionsOfRun(options)->stream.swap(shared);
 }
 
 void RunOptionsSetTerminate(OrtRunOptions* options) {

@@ -10,13 +10,15 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// These read what their last pointers lead to, although it is not const.
-constexpr std::array kSlotsThatRead{"Run"sv,
-                                    "GetSessionConfigEntry"sv,
-                                    "SetGraphInputs"sv,
-                                    "UseBlockSparseIndices"sv,
-                                    "SetGraphOutputs"sv,
-                                    "SharedPrePackedWeightCache_StoreWeightData"sv};
+// These read what their last pointers lead to, although it is not const, or tell a size there even when they fail.
+constexpr std::array kSlotsThatRead{"Run"sv, "GetSessionConfigEntry"sv, "SetGraphInputs"sv, "UseBlockSparseIndices"sv,
+                                    "SetGraphOutputs"sv, "SharedPrePackedWeightCache_StoreWeightData"sv, "ReadOpAttr"sv,
+                                    "KernelInfoGetAttribute_string"sv, "KernelInfoGetAttributeArray_float"sv,
+                                    "KernelInfoGetAttributeArray_int64"sv, "KernelInfo_GetInputName"sv,
+                                    "KernelInfo_GetOutputName"sv, "KernelInfo_GetNodeName"sv,
+                                    "KernelInfo_GetOperatorDomain"sv, "KernelInfo_GetOperatorType"sv,
+                                    // Kernels put a default there first.
+                                    "KernelInfoGetAttribute_float"sv, "KernelInfoGetAttribute_int64"sv};
 
 }  // namespace
 
@@ -26,10 +28,6 @@ void clear_raw_results(std::string_view slot, Arrays arrays, std::span<RawArgume
   if (arguments.empty() || std::ranges::find(kSlotsThatRead, slot) != kSlotsThatRead.end()) return;
   // (node, graphs, count, names) has its length between two arrays.
   if (slot == "Node_GetSubgraphs") std::swap(arguments[2], arguments[3]);
-  // (..., values, size_t* count): a count of zero says that no values were written.
-  if (slot == "KernelInfoGetAttributeArray_float" || slot == "KernelInfoGetAttributeArray_int64") {
-    arguments = arguments.last(1);
-  }
   size_t count = 1;
   if (arguments.back().is_count) {
     if (arrays == Arrays::Keep) return;

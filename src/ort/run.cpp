@@ -49,6 +49,28 @@ void log_run(const SessionLog& log, const RunSettings& settings, OrtLoggingLevel
   log.logger->write(severity, settings.tag.empty() ? log.id : settings.tag, "Run", message);
 }
 
+class CurrentRun {
+ public:
+  explicit CurrentRun(const RunSettings& settings) : outer_(std::exchange(current_run(), &settings)) {}
+  CurrentRun(const CurrentRun&) = delete;
+  CurrentRun& operator=(const CurrentRun&) = delete;
+  ~CurrentRun() { current_run() = outer_; }
+
+ private:
+  const RunSettings* outer_;
+};
+
+// A result in the memory that its caller wants.
+std::shared_ptr<ValueObject> delivered(const SessionObject& session, const Argument& output, const Value& result) {
+  const auto declared = session.other_outputs.find(output.name);
+  const bool moves = result.kind() == Kind::Tensor && !output.value;
+  auto found = from_engine(moves ? moved_to(result.tensor(), output.device.get()) : result,
+                           declared != session.other_outputs.end() ? declared->second : Type());
+  if (!moves || !session.env_allocator || output.device || found->kind != Kind::Tensor) return found;
+  const Allocator allocator(session.env_allocator.get());
+  return std::make_shared<ValueObject>(found->dense.clone(allocator), allocator.memory());
+}
+
 Arguments arguments(const char* const* names, const OrtValue* const* values, size_t count, bool are_inputs) {
   const auto given_names = array(names, count, "an array of names");
   const auto given_values = array(values, count, "an array of values");
@@ -67,7 +89,8 @@ Arguments arguments(const char* const* names, const OrtValue* const* values, siz
 }  // namespace
 
 void run(SessionObject& session, const RunSettings& settings, std::span<const NamedValue> inputs,
-         std::span<NamedValue> outputs) {
+         std::span<NamedValue> outputs, bool keeps_on_device) {
+  const CurrentRun current(settings);
   std::vector<NamedValue> adapted;
   if (!settings.adapters.empty()) {
     adapted.assign(inputs.begin(), inputs.end());
@@ -78,16 +101,17 @@ void run(SessionObject& session, const RunSettings& settings, std::span<const Na
   }
   const RunOptions options{.stop = settings.stop,
                            .should_stop = settings.should_stop,
-                           .write_in_place = settings.writes_in_place.value_or(session.writes_in_place)};
+                           .write_in_place = settings.writes_in_place.value_or(session.writes_in_place),
+                           .keep_on_device = keeps_on_device};
   try {
     if (session.profile && session.profile->is_recording()) {
-      run_profiled(session.engine, *session.profile, options, inputs, outputs);
+      run_profiled(session.engine(), *session.profile, options, inputs, outputs);
     } else if (settings.profile_prefix) {
       Profile profile(*settings.profile_prefix);
-      run_profiled(session.engine, profile, options, inputs, outputs);
+      run_profiled(session.engine(), profile, options, inputs, outputs);
       profile.finish();
     } else {
-      session.engine.run(inputs, outputs, options);
+      session.engine().run(inputs, outputs, options);
     }
   } catch (const RunError& error) {
     if (error.code() == ErrorCode::Cancelled) {
@@ -109,13 +133,13 @@ void run(SessionObject& session, const RunSettings& settings, const Arguments& i
     values.push_back({output.name, binds && output.value ? output.value->dense.storage() : Value()});
   }
   const auto results = std::span(values).subspan(inputs.size());
-  run(session, settings, std::span(values).first(inputs.size()), results);
+  run(session, settings, std::span(values).first(inputs.size()), results,
+      std::ranges::any_of(outputs, [](const Argument& output) { return output.device != nullptr; }));
 
   std::vector<std::pair<ValueObject*, std::shared_ptr<ValueObject>>> copies;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (binds && outputs[i].value) continue;
-    const auto declared = session.other_outputs.find(outputs[i].name);
-    auto found = from_engine(results[i].value, declared != session.other_outputs.end() ? declared->second : Type());
+    auto found = delivered(session, outputs[i], results[i].value);
     if (outputs[i].value) {
       check_fits(outputs[i], *found);
       copies.emplace_back(outputs[i].value.get(), std::move(found));
@@ -144,7 +168,7 @@ void publish_outputs(const Arguments& outputs, OrtValue** handles) {
 void Run(OrtSession* handle, const OrtRunOptions* options, const char* const* input_names,
          const OrtValue* const* input_values, size_t input_count, const char* const* output_names, size_t output_count,
          OrtValue** output_values) {
-  const Pin<SessionObject> session(handle);
+  const SessionPin session(handle);
   const Arguments inputs = arguments(input_names, input_values, input_count, true);
   Arguments outputs = arguments(output_names, output_values, output_count, false);
   run(*session, settings_of(options), inputs, outputs);
@@ -156,7 +180,7 @@ void RunAsync(OrtSession* handle, const OrtRunOptions* options, const char* cons
               const OrtValue* const* input_values, size_t input_count, const char* const* output_names,
               size_t output_count, OrtValue** output_values, RunAsyncCallbackFn callback, void* context) {
   if (callback == nullptr) refuse_null("the callback");
-  const Pin<SessionObject> pin(handle);
+  const SessionPin pin(handle);
   pin->queue->add([=, session = pin.share(), settings = settings_of(options),
                    inputs = arguments(input_names, input_values, input_count, true),
                    outputs = arguments(output_names, output_values, output_count, false)]() mutable {

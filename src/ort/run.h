@@ -13,12 +13,14 @@ namespace ferrule::ort {
 struct Argument {
   std::string name;
   std::shared_ptr<ValueObject> value;
+  // For an output without a value: where the run makes it. Null is the host.
+  std::shared_ptr<const DeviceMemory> device{};
 };
 using Arguments = std::vector<Argument>;
 
 // A run of the engine's values, with the session's profile and log. Python's arrays take this way.
 void run(SessionObject& session, const RunSettings& settings, std::span<const NamedValue> inputs,
-         std::span<NamedValue> outputs);
+         std::span<NamedValue> outputs, bool keeps_on_device = false);
 
 // A run of the ABI's values.
 void run(SessionObject& session, const RunSettings& settings, const Arguments& inputs, Arguments& outputs);

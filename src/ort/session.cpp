@@ -4,14 +4,17 @@
 #include <algorithm>
 #include <limits>
 
+#include "onnx/reader.h"
 #include "ort/config.h"
+#include "ort/graphs/compiled_model.h"
 #include "ort/memory_info.h"
+#include "ort/providers/memory.h"
+#include "ort/providers/selection.h"
 #include "ort/value.h"
+#include "session/loading.h"
 
 namespace ferrule::ort {
 namespace {
-
-using SessionPin = Pin<SessionObject>;
 
 // Sessions share packed weights without being asked, so a container for them stays empty.
 struct PrepackedWeightsObject : Object<OrtPrepackedWeightsContainer, HandleKind::PrepackedWeightsContainer> {};
@@ -23,16 +26,15 @@ struct MetadataObject : Object<OrtModelMetadata, HandleKind::ModelMetadata> {
 using Metadata = Pin<MetadataObject>;
 
 SessionLog log_for(const SessionSettings& settings, const EnvObject& env) {
-  SessionLog log{env.logger, settings.log_id, settings.log_level};
+  SessionLog log{.logger = env.logger, .id = settings.log_id, .level = settings.log_level};
   if (settings.log_function != nullptr) {
     log.logger = std::make_shared<Logger>(env.logger->level(), log.id, settings.log_function, settings.log_context);
   }
   return log;
 }
 
-SessionOptions engine_options(const SessionSettings& settings, EnvObject& env, const SessionLog& log) {
+SessionOptions engine_options(const SessionSettings& settings, const SessionLog& log) {
   SessionOptions options = settings.engine;
-  if (settings.uses_env_threads) env.share_threads(options);
   options.stop = settings.cancel_load.get_token();
   options.on_warning = [log](const std::string& message) {
     if (!log.wants(OrtLoggingLevel::Warning)) return;
@@ -43,18 +45,18 @@ SessionOptions engine_options(const SessionSettings& settings, EnvObject& env, c
   return options;
 }
 
-Session load_or_cancel(const Loader& load, const SessionOptions& options) {
+Session load_or_cancel(const ModelSource& source, const SessionOptions& options, SessionExtras extras) {
   try {
-    return load(options);
+    return SessionAccess::load(source, options, std::move(extras));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::Cancelled) throw;
     refuse("Graph loading canceled due to user request", OrtErrorCode::ModelLoadCanceled);
   }
 }
 
-void create_session(const OrtEnv* env, const OrtSessionOptions* options, const Loader& load, OrtSession** out) {
+void create_session(const OrtEnv* env, const OrtSessionOptions* options, const ModelSource& source, OrtSession** out) {
   required(out, "the pointer for the result");
-  publish(out, load_session(*Pin<EnvObject>(env), settings_of(options), load));
+  publish(out, load_session(*Pin<EnvObject>(env), settings_of(options), source));
 }
 
 const ValueInfo& at(const List<ValueInfo>& values, size_t index) {
@@ -66,30 +68,37 @@ void publish_type(const ValueInfo& value, OrtTypeInfo** out) {
   publish_declared_type(value.type, value.denotation, out);
 }
 
-void place_on_cpu(const List<ValueInfo>& values, const OrtMemoryInfo** places, size_t count) {
-  if (count != values.size()) {
-    refuse("expected room for " + std::to_string(values.size()) + " values, found " + std::to_string(count));
-  }
-  std::ranges::fill(array(places, count, "the array for the result"), cpu_memory());
-}
-
 }  // namespace
 
-std::shared_ptr<SessionObject> load_session(EnvObject& env, const SessionSettings& settings, const Loader& load) {
+std::shared_ptr<SessionObject> load_session(EnvObject& env, const SessionSettings& settings, const ModelSource& source,
+                                            const std::function<void(const Model&)>& save_compiled) {
   check_supported(settings);
   auto profile = settings.profile_prefix ? std::make_unique<Profile>(*settings.profile_prefix) : nullptr;
   const auto start = Profile::Clock::now();
   const SessionLog log = log_for(settings, env);
-  const SessionOptions options = engine_options(settings, env, log);
+  SessionOptions options = engine_options(settings, log);
   for (const std::string& warning : ignored_entry_warnings(settings.config)) options.on_warning(warning);
 
-  auto session = std::make_shared<SessionObject>(load_or_cancel(load, options));
+  const EnvObject::Shared shared = env.shared();
+  SessionExtras extras{.files_in_memory = settings.files_in_memory,
+                       .lists_placement = value_of(settings.config, "session.record_ep_graph_assignment_info") == "1",
+                       .on_taken = save_compiled ? save_compiled : saver_from_config(settings.config, source)};
+  if (!settings.uses_env_threads || !env.share_threads(options)) {
+    extras.threads =
+        thread_setup(settings.threads, options.threads, shared.thread_callbacks ? &*shared.thread_callbacks : nullptr);
+  }
+  std::vector<SessionProvider> providers =
+      start_providers(chosen_providers(env, settings, source), settings, log, extras);
+
+  auto session = std::make_shared<SessionObject>(load_or_cancel(source, options, std::move(extras)));
   for (const ValueInfo& output : session->info.outputs) {
     if (output.type.kind() != Kind::Tensor) session->other_outputs[output.name] = output.type;
   }
   session->writes_in_place = settings.writes_in_place;
   session->log = log;
   session->owns_logger = settings.log_function != nullptr;
+  session->providers = std::move(providers);
+  if (value_of(settings.config, "session.use_env_allocators") == "1") session->env_allocator = shared.allocator;
   if (log.wants(OrtLoggingLevel::Info)) {
     const std::string message =
         "Session successfully initialized by ferrule " + version() + ", for " + instruction_set();
@@ -98,6 +107,27 @@ std::shared_ptr<SessionObject> load_session(EnvObject& env, const SessionSetting
   if (profile) profile->add_phase("session_initialization", start);
   session->profile = std::move(profile);
   return session;
+}
+
+ModelInfo describe(const ModelSource& source) {
+  return std::visit([](const auto& from) { return onnx::read_model_info(from, default_operators()); }, source);
+}
+
+void publish_metadata(const ModelInfo& info, OrtModelMetadata** out) {
+  publish(out, std::make_shared<MetadataObject>(info));
+}
+
+const Session& SessionObject::engine() const {
+  if (!engine_) refuse("Session not initialized: call FinalizeModelEditorSession first", OrtErrorCode::Fail);
+  return *engine_;
+}
+
+std::shared_ptr<const DeviceMemory> SessionObject::memory_for(const OrtMemoryInfo* wanted) const {
+  if (is_host_memory(wanted)) return nullptr;
+  for (const SessionProvider& provider : providers) {
+    if (provider.memory && provider.memory->space() == space_of(wanted)) return provider.memory;
+  }
+  return ort::memory_for(wanted);
 }
 
 int64_t SessionObject::profiling_start() const {
@@ -113,15 +143,12 @@ SessionObject::~SessionObject() {
 }
 
 void CreateSession(const OrtEnv* env, const PathChar* path, const OrtSessionOptions* options, OrtSession** out) {
-  const auto load = [&](const SessionOptions& engine) { return Session(required(path, "the path"), engine); };
-  create_session(env, options, load, out);
+  create_session(env, options, std::filesystem::path(required(path, "the path")), out);
 }
 
 void CreateSessionFromArray(const OrtEnv* env, const void* data, size_t size, const OrtSessionOptions* options,
                             OrtSession** out) {
-  const auto bytes = array(static_cast<const std::byte*>(data), size, "the model");
-  const auto load = [&](const SessionOptions& engine) { return Session::from_bytes(bytes, engine); };
-  create_session(env, options, load, out);
+  create_session(env, options, array(static_cast<const std::byte*>(data), size, "the model"), out);
 }
 
 void CreatePrepackedWeightsContainer(OrtPrepackedWeightsContainer** out) {
@@ -191,20 +218,12 @@ void SessionGetOverridableInitializerName(const OrtSession* session, size_t inde
   publish_text(at(SessionPin(session)->info.optional_inputs, index).name, allocator, out);
 }
 
-void SessionGetMemoryInfoForInputs(const OrtSession* session, const OrtMemoryInfo** places, size_t count) {
-  place_on_cpu(SessionPin(session)->info.inputs, places, count);
-}
-
-void SessionGetMemoryInfoForOutputs(const OrtSession* session, const OrtMemoryInfo** places, size_t count) {
-  place_on_cpu(SessionPin(session)->info.outputs, places, count);
-}
-
-void CreateAllocator(const OrtSession* session, const OrtMemoryInfo* memory, OrtAllocator** out) {
-  check_handle<SessionObject>(session);
-  check_host_memory(memory);
-  OrtAllocatorType type{};
-  MemoryInfoGetType(memory, &type);
-  result(out) = built_in_allocator(type);
+void CreateAllocator(const OrtSession* handle, const OrtMemoryInfo* info, OrtAllocator** out) {
+  const SessionPin session(handle);
+  const std::shared_ptr<const DeviceMemory> device = session->memory_for(info);
+  if (!device && session->env_allocator) return void(result(out) = session->env_allocator.get());
+  const std::scoped_lock lock(session->mutex);
+  result(out) = session->allocators.try_emplace(info, info, device).first->second.get();
 }
 
 void SessionEndProfiling(OrtSession* handle, OrtAllocator* allocator, char** out) {
@@ -219,7 +238,7 @@ void SessionGetProfilingStartTimeNs(const OrtSession* session, uint64_t* out) {
 }
 
 void SessionGetModelMetadata(const OrtSession* session, OrtModelMetadata** out) {
-  publish(out, std::make_shared<MetadataObject>(SessionPin(session)->info));
+  publish_metadata(SessionPin(session)->info, out);
 }
 
 void ReleaseModelMetadata(OrtModelMetadata* metadata) {
@@ -270,6 +289,7 @@ void ModelMetadataGetCustomMetadataMapKeys(const OrtModelMetadata* handle, OrtAl
   const Allocator source(allocator);
   result(keys) = nullptr;
   result(count) = 0;
+  source.host_memory();
   std::vector<Allocator::Owned<char>> copies;
   for (const Property& property : metadata->info.metadata) copies.push_back(source.copy(property.key));
   *keys = source.allocate<char*>(copies.size()).release();

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 #include "ort/api.h"
 
@@ -21,8 +22,16 @@ using Returned = std::conditional_t<std::is_same_v<Result, OrtStatus*>, void, Re
 #define DECLARE_Provider(result, name, parameters)
 #define DECLARE_Absent(result, name, parameters)
 // NOLINTEND(bugprone-macro-parentheses)
+#define TABLE(table)
+#define END_TABLE(table)
+#include "ort/other_tables.inc"
 #include "ort/slots.inc"
+#undef TABLE
 #undef SLOT
+#undef END_TABLE
+
+// What programs, custom operators and providers get the table from.
+const OrtApiBase& api_base() noexcept;
 
 // A call that the ABI itself refuses. Its status starts with the slot's name.
 class CallError : public std::runtime_error {
@@ -48,6 +57,21 @@ T* required(T* pointer, const char* what) {
 template <class T>
 std::span<T> array(T* first, size_t count, const char* what) {
   return {count == 0 ? first : required(first, what), count};
+}
+
+// Gives text or a list in a caller's buffer, and its size in `size`, which comes with the buffer's. Without a buffer it
+// only tells the size. That of text counts a NUL at its end.
+void publish_items(const void* items, size_t count, size_t item_size, void* buffer, size_t* size);
+inline void publish_sized(const std::string& text, char* buffer, size_t* size) {
+  publish_items(text.c_str(), text.size() + 1, 1, buffer, size);
+}
+
+// Fills a caller's array, which must have room for them all.
+template <class T>
+void publish_list(const std::vector<T>& items, std::type_identity_t<T>* into, size_t room) {
+  if (room < items.size())
+    refuse("expected room for " + std::to_string(items.size()) + " items, found " + std::to_string(room));
+  std::copy(items.begin(), items.end(), array(into, items.size(), "the array for the result").begin());
 }
 
 // In `result(out) = f()`, f runs first. Where it makes something that must be released, name the result beforehand.

@@ -1,6 +1,8 @@
 #include "ort/status.h"
 
 #include <array>
+#include <cstring>
+#include <utility>
 
 #include "ferrule/error.h"
 #include "ort/handles.h"
@@ -32,7 +34,8 @@ OrtErrorCode code_for(const std::exception& failure) {
   if (const auto* refusal = dynamic_cast<const CallError*>(&failure)) return refusal->code();
   const auto* error = dynamic_cast<const Error*>(&failure);
   if (error == nullptr) return OrtErrorCode::RuntimeException;
-  if (error->detail() == ErrorDetail::NoGraph || error->detail() == ErrorDetail::CustomOperators) {
+  if (error->detail() == ErrorDetail::NoGraph || error->detail() == ErrorDetail::CustomOperators ||
+      error->detail() == ErrorDetail::CpuFallback) {
     return OrtErrorCode::Fail;
   }
   switch (error->code()) {
@@ -45,6 +48,7 @@ OrtErrorCode code_for(const std::exception& failure) {
     case ErrorCode::Unsupported: return OrtErrorCode::NotImplemented;
     case ErrorCode::InvalidModel:
     case ErrorCode::UnknownOperator: return OrtErrorCode::InvalidGraph;
+    case ErrorCode::ProviderFailed: return OrtErrorCode::EpFail;
     case ErrorCode::FileAccess:
     case ErrorCode::UnsupportedVersion:
     case ErrorCode::Cancelled:
@@ -64,6 +68,15 @@ void refuse_null(const char* what) {
 void check_index(size_t index, size_t count, OrtErrorCode code) {
   if (index < count) return;
   refuse("index " + std::to_string(index) + " is out of range for a count of " + std::to_string(count), code);
+}
+
+void publish_items(const void* items, size_t count, size_t item_size, void* buffer, size_t* size) {
+  const size_t capacity = std::exchange(result(size), count);
+  if (buffer == nullptr) return;
+  if (capacity < count)
+    refuse("Result buffer is not large enough: expected " + std::to_string(count) + ", found " +
+           std::to_string(capacity));
+  if (count > 0) std::memcpy(buffer, items, count * item_size);
 }
 
 OrtStatus* status_of_exception(const char* slot) noexcept {

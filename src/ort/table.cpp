@@ -1,7 +1,6 @@
-// The function table, and the symbols that the library exports.
+// The function tables.
 #include <string_view>
 
-#include "ferrule/export.h"
 #include "ort/absent.h"
 
 namespace ferrule::ort {
@@ -41,11 +40,19 @@ void refuse_provider(std::string_view slot) {
   return call<OrtStatus*>(slot, refuse_provider, slot);
 }
 
-using Table = PaddedTable<OrtApi, 600>;
+template <class Known>
+using Table = PaddedTable<Known, std::is_same_v<Known, OrtApi> ? 600 : 256>;
+template <class Known>
+constexpr Table<Known> make_table();
 
-constexpr Table make_table() {
-  Table table{};
 // NOLINTBEGIN(bugprone-macro-parentheses)
+#define TABLE(type)                          \
+  template <>                                \
+  constexpr Table<type> make_table<type>() { \
+    Table<type> table{};
+#define END_TABLE(type) \
+  return table;         \
+  }
 #define SLOT(how, result, name, parameters) table.known.name = FILL_##how(result, name);
 #define FILL_Served(result, name) [](auto... arguments) -> result { return call<result>(#name, name, arguments...); }
 #define FILL_Direct(result, name) name
@@ -57,45 +64,46 @@ constexpr Table make_table() {
 #define FILL_Absent(result, name) \
   [](auto... arguments) -> result { return not_implemented<result>(#name, arguments...); }
 // NOLINTEND(bugprone-macro-parentheses)
+#include "ort/other_tables.inc"
+TABLE(OrtApi)
 #include "ort/slots.inc"
-#undef SLOT
-  return table;
-}
+END_TABLE(OrtApi)
 
-constexpr Table kTable = make_table();
+template <class Known>
+constexpr Table<Known> kTable = make_table<Known>();
 
 // Clients crash on null, so every version gets the table. Rust's client compares the string's second number with the
 // version that it needs.
 static_assert(kApiVersion == 32);
 constexpr OrtApiBase kBase{
-    .GetApi = [](uint32_t version) { return version > 0 ? &kTable.known : nullptr; },
+    .GetApi = [](uint32_t version) { return version > 0 ? &kTable<OrtApi>.known : nullptr; },
     .GetVersionString = [] { return "1.32.0"; },
 };
 
 }  // namespace
 
-extern "C" {
-
-FERRULE_API const OrtApiBase* OrtGetApiBase() noexcept {
-  return &kBase;
+const OrtApiBase& api_base() noexcept {
+  return kBase;
 }
 
-FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options,
-                                                                    int /*use_arena*/) noexcept {
-  return kTable.known.SessionOptionsAppendExecutionProvider(options, "CPU", nullptr, nullptr, 0);
+const OrtCompileApi* GetCompileApi() noexcept {
+  return &kTable<OrtCompileApi>.known;
 }
 
-// With these two, a program that was linked to a GPU build loads, and can fall back.
-FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions* /*options*/,
-                                                                     int /*device*/) noexcept {
-  return no_provider("OrtSessionOptionsAppendExecutionProvider_CUDA");
+const OrtModelEditorApi* GetModelEditorApi() noexcept {
+  return &kTable<OrtModelEditorApi>.known;
 }
 
-FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_Tensorrt(OrtSessionOptions* /*options*/,
-                                                                         int /*device*/) noexcept {
-  return no_provider("OrtSessionOptionsAppendExecutionProvider_TensorRT");
+const OrtInteropApi* GetInteropApi() noexcept {
+  return &kTable<OrtInteropApi>.known;
 }
 
-}  // extern "C"
+const OrtEpApi* GetEpApi() noexcept {
+  return &kTable<OrtEpApi>.known;
+}
+
+const OrtModelPackageApi* GetModelPackageApi() noexcept {
+  return &kTable<OrtModelPackageApi>.known;
+}
 
 }  // namespace ferrule::ort

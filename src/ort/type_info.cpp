@@ -67,8 +67,8 @@ struct TypeInfoObject : Object<OrtTypeInfo, HandleKind::TypeInfo> {
   static constexpr uint64_t kKeeperHold = 1;
   static constexpr uint64_t kCallerHold = 2;
 
-  TypeInfoObject(const Type& type, std::string text) : kind(type.kind()), denotation(std::move(text)) {
-    switch (kind) {
+  TypeInfoObject(const Type& type, std::string text) : described(type), denotation(std::move(text)) {
+    switch (type.kind()) {
       case Kind::Tensor:
       case Kind::SparseTensor: open_view(tensor_view(type)); break;
       case Kind::Sequence: open_view(std::make_shared<SequenceView>(type)); break;
@@ -93,7 +93,7 @@ struct TypeInfoObject : Object<OrtTypeInfo, HandleKind::TypeInfo> {
     return view_kind == View::kKind ? static_cast<const typename View::Handle*>(view) : nullptr;
   }
 
-  Kind kind;
+  Type described;
   std::string denotation;
   const void* view = nullptr;
   HandleKind view_kind = HandleKind::End;
@@ -115,6 +115,25 @@ KeptTypeInfo::~KeptTypeInfo() {
 void KeptTypeInfo::lend(OrtTypeInfo** out) const {
   result(out) = object_->handle;
   object_->holds += TypeInfoObject::kCallerHold;
+}
+
+const OrtTypeInfo* KeptTypeInfo::handle() const {
+  return object_->handle;
+}
+
+OrtTensorTypeAndShapeInfo* lend_shape_info(const Type& tensor, LentHandles& lent) {
+  return lent.lend(tensor_view(tensor));
+}
+
+Type type_in(const OrtTypeInfo* info) {
+  return Pin<TypeInfoObject>(info)->described;
+}
+
+Type type_in(const OrtTensorTypeAndShapeInfo* handle) {
+  const ShapeInfo info(handle);
+  const bool has_type = info->element_type != ONNXTensorElementDataType::Undefined;
+  const DType dtype = has_type ? dtype_from(info->element_type) : DType::Undefined;
+  return info->has_shape ? Type::tensor(dtype, info->dimensions) : Type::tensor(dtype);
 }
 
 void publish_declared_type(const Type& type, const std::string& denotation, OrtTypeInfo** out) {
@@ -159,7 +178,7 @@ void ReleaseTypeInfo(OrtTypeInfo* handle) {
 }
 
 void GetOnnxTypeFromTypeInfo(const OrtTypeInfo* info, ONNXType* out) {
-  result(out) = onnx_type_of(Pin<TypeInfoObject>(info)->kind);
+  result(out) = onnx_type_of(Pin<TypeInfoObject>(info)->described.kind());
 }
 
 void GetDenotationFromTypeInfo(const OrtTypeInfo* handle, const char** text, size_t* length) {

@@ -18,6 +18,8 @@ class KeptTypeInfo {
 
   // Gives the caller a hold too, for ReleaseTypeInfo to end.
   void lend(OrtTypeInfo** out) const;
+  // For a caller that only borrows it.
+  const OrtTypeInfo* handle() const;
 
  private:
   std::shared_ptr<struct TypeInfoObject> object_;
@@ -28,6 +30,12 @@ void publish_declared_type(const Type& type, const std::string& denotation, OrtT
 
 // The caller owns it, and may change it.
 void publish_shape_info(DType dtype, const Shape& shape, OrtTensorTypeAndShapeInfo** out);
+
+// Valid while `lent` lives.
+OrtTensorTypeAndShapeInfo* lend_shape_info(const Type& tensor, LentHandles& lent);
+
+Type type_in(const OrtTypeInfo* info);
+Type type_in(const OrtTensorTypeAndShapeInfo* info);
 
 ONNXType onnx_type_of(Kind kind) noexcept;
 

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "ort/memory_info.h"
+#include "ort/providers/memory.h"
 
 namespace ferrule::ort {
 namespace {
@@ -74,8 +75,8 @@ Tensor take(const Tensor& from, const std::vector<size_t>& order) {
 
 Value make_map(std::span<const OrtValue* const> parts) {
   if (parts.size() != 2) refuse("a map is made of 2 values, found " + std::to_string(parts.size()), OrtErrorCode::Fail);
-  const Tensor keys = dense_of(*ValuePin(parts[0])).tensor();
-  const Tensor values = dense_of(*ValuePin(parts[1])).tensor();
+  const Tensor keys = dense_of(*ValuePin(parts[0])).tensor().to_host();
+  const Tensor values = dense_of(*ValuePin(parts[1])).tensor().to_host();
   const bool has_numbers = keys.dtype() == DType::Int64;
   if ((!has_numbers && keys.dtype() != DType::String) || keys.size() != values.size()) {
     refuse(
@@ -86,9 +87,13 @@ Value make_map(std::span<const OrtValue* const> parts) {
   return Value::map(take(keys, order), take(values, order));
 }
 
+Value on_host(const Value& value) {
+  return value.kind() == Kind::Tensor ? value.tensor().to_host() : value;
+}
+
 Value make_sequence(std::span<const OrtValue* const> parts) {
   std::vector<Value> items;
-  for (const OrtValue* part : parts) items.push_back(ValuePin(part)->to_engine().clone());
+  for (const OrtValue* part : parts) items.push_back(on_host(ValuePin(part)->to_engine()).clone());
   return Value::sequence(std::move(items));
 }
 
@@ -115,9 +120,15 @@ Value ValueObject::to_engine() {
 std::shared_ptr<ValueObject> from_engine(const Value& value, const Type& declared) {
   if (value.kind() != Kind::Tensor) return std::make_shared<ValueObject>(value, declared);
   if (declared.kind() == Kind::SparseTensor) {
-    return std::make_shared<ValueObject>(Sparse::from(value.tensor()), cpu_memory());
+    return std::make_shared<ValueObject>(Sparse::from(value.tensor().to_host()), cpu_memory());
   }
-  return std::make_shared<ValueObject>(Dense(value.tensor()), cpu_memory());
+  return std::make_shared<ValueObject>(Dense(value.tensor()), memory_info_of(TensorAccess::device(value.tensor())));
+}
+
+void publish_copy(const Tensor& tensor, OrtAllocator* allocator, OrtValue** out) {
+  const Allocator source(allocator);
+  if (tensor.dtype() == DType::String) source.host_memory();
+  publish_tensor(Dense(tensor).clone(source), source.memory(), out);
 }
 
 const Dense& dense_of(const ValueObject& value) {
@@ -130,25 +141,27 @@ const Dense& dense_of(const ValueObject& value) {
 void CreateTensorAsOrtValue(OrtAllocator* allocator, const int64_t* sizes, size_t rank, ONNXTensorElementDataType type,
                             OrtValue** out) {
   const Allocator source(allocator);
-  const OrtMemoryInfo* memory = source.host_memory();
+  const OrtMemoryInfo* memory = source.memory();
+  if (dtype_from(type) == DType::String) check_host_memory(memory);
   publish_tensor({dtype_from(type), shape_from(sizes, rank), source}, memory, out);
 }
 
 void CreateTensorWithDataAsOrtValue(const OrtMemoryInfo* memory, void* data, size_t bytes, const int64_t* sizes,
                                     size_t rank, ONNXTensorElementDataType type, OrtValue** out) {
-  check_host_memory(memory);
-  publish_tensor(Dense::borrow(dtype_from(type), shape_from(sizes, rank), data, bytes), memory, out);
+  const std::shared_ptr<const DeviceMemory> device = memory_for(memory);
+  publish_tensor(Dense::borrow(dtype_from(type), shape_from(sizes, rank), data, bytes, device.get()), memory, out);
 }
 
 void CreateTensorWithDataAndDeleterAsOrtValue(OrtAllocator* deleter, void* data, size_t bytes, const int64_t* sizes,
                                               size_t rank, ONNXTensorElementDataType type, OrtValue** out) {
   const Allocator owner(deleter);
   if (deleter->Free == nullptr) refuse("a deleter needs the function Free");
-  const OrtMemoryInfo* memory = owner.host_memory();
-  const Dense checked = Dense::borrow(dtype_from(type), shape_from(sizes, rank), data, bytes);
+  const OrtMemoryInfo* memory = owner.memory();
+  const std::shared_ptr<const DeviceMemory> device = memory_for(memory);
+  const Dense checked = Dense::borrow(dtype_from(type), shape_from(sizes, rank), data, bytes, device.get());
   // If the call fails the memory stays the caller's, so it is adopted last.
   const auto adopted = std::make_shared<Allocator::Owned<void>>(nullptr, owner.deleter());
-  publish_tensor({checked.dtype(), checked.shape(), {adopted, data}, bytes}, memory, out);
+  publish_tensor({checked.dtype(), checked.shape(), {adopted, data}, bytes, device.get()}, memory, out);
   adopted->reset(data);
 }
 
@@ -210,6 +223,11 @@ void GetTensorMemoryInfo(const OrtValue* handle, const OrtMemoryInfo** out) {
   result(out) = value->memory;
 }
 
+const OrtMemoryDevice* Value_GetMemoryDevice(const OrtValue* handle) {
+  const ValuePin value(handle);
+  return value->memory != nullptr ? MemoryInfo_GetMemoryDevice(value->memory) : nullptr;
+}
+
 void GetTensorMutableData(OrtValue* value, void** out) {
   result(out) = dense_of(*ValuePin(value)).data();
 }
@@ -228,6 +246,7 @@ void TensorAt(OrtValue* handle, const int64_t* location, size_t rank, void** out
   const ValuePin value(handle);
   const Dense& dense = dense_of(*value);
   if (dense.dtype() == DType::String) refuse("an element of type string has no address");
+  if (dense.device() != nullptr && !dense.device()->has_addresses()) check_host_memory(value->memory);
   if (rank != dense.shape().rank()) {
     refuse("the location has " + std::to_string(rank) + " indices, but the shape is " + to_string(dense.shape()));
   }
@@ -253,9 +272,7 @@ void GetValue(const OrtValue* handle, int index, OrtAllocator* allocator, OrtVal
   check_index(index, items.size(), OrtErrorCode::Fail);
   const Value item = items[index];
   if (item.kind() != Kind::Tensor) return publish(out, from_engine(item));
-  const Allocator source(allocator);
-  const OrtMemoryInfo* memory = source.host_memory();
-  publish_tensor(Dense(item.tensor()).clone(source), memory, out);
+  publish_copy(item.tensor(), allocator, out);
 }
 
 }  // namespace ferrule::ort

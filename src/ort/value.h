@@ -50,6 +50,8 @@ struct ValueObject : Object<OrtValue, HandleKind::Value> {
 // `declared` is needed only for what is not a dense tensor.
 std::shared_ptr<ValueObject> from_engine(const Value& value, const Type& declared = {});
 
+// Gives the caller a copy in the memory of its allocator.
+void publish_copy(const Tensor& tensor, OrtAllocator* allocator, OrtValue** out);
 // Refuses a value of another kind.
 const Dense& dense_of(const ValueObject& value);
 

@@ -11,6 +11,10 @@ namespace ferrule::passes {
 // may never run: there the outputs stay unknown.
 void infer(Graph& graph);
 
+// Undoes the layout of the domain com.microsoft.nchwc, in which channels come in blocks. A file does not state the size
+// of those, so `usual_block` counts where its weights do not give it away.
+void unblock_channels(Graph& graph, int64_t usual_block);
+
 // Replaces each node whose line of the operator table has `expand`.
 void expand(Graph& graph);
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <functional>
 
+#include "base/device_memory.h"
+
 namespace ferrule {
 namespace {
 
@@ -12,7 +14,9 @@ constexpr size_t kNoInput = SIZE_MAX;
 
 Extent extent_of(const Tensor& tensor, size_t input = kNoInput) {
   const auto* begin = static_cast<const std::byte*>(tensor.raw_data());
-  return {begin, begin + tensor.byte_size(), input};
+  const DeviceMemory* device = TensorAccess::device(tensor);
+  const bool is_opaque = device != nullptr && !device->has_addresses();
+  return {begin, begin + (is_opaque ? 1 : tensor.byte_size()), input};
 }
 
 bool overlap(const Extent& a, const Extent& b) {

@@ -6,13 +6,14 @@
 #include "base/brief_lock.h"
 #include "base/immortal.h"
 #include "base/limits.h"
+#include "session/access.h"
 #include "session/compile.h"
 
 namespace ferrule {
 
-Environment::Impl::Impl(int threads, const os::CpuCounts& cpus)
+Environment::Impl::Impl(int threads, const os::CpuCounts& cpus, ThreadSetup setup)
     : gate(cpus.for_callers),
-      pool(threads != 0 ? thread_count(threads) : std::min(cpus.usable, limits::kThreads), &gate) {}
+      pool(threads != 0 ? thread_count(threads) : std::min(cpus.usable, limits::kThreads), &gate, std::move(setup)) {}
 
 Environment::Environment(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
@@ -33,6 +34,10 @@ Environment Environment::process() {
     current.value = fresh;
     return Environment(fresh);
   }
+}
+
+Environment SessionAccess::environment(int threads, ThreadSetup setup) {
+  return Environment(std::make_shared<Environment::Impl>(threads, os::cpu_counts(), std::move(setup)));
 }
 
 int Environment::threads() const noexcept {

@@ -8,7 +8,7 @@
 namespace ferrule {
 
 struct Environment::Impl {
-  Impl(int threads, const os::CpuCounts& cpus);
+  Impl(int threads, const os::CpuCounts& cpus, ThreadSetup setup = {});
 
   RunGate gate;
   ThreadPool pool;

@@ -21,8 +21,8 @@ void warn(const SessionOptions& options, const std::string& message) {
   std::fputs(format_text("ferrule: warning: {}\n", message).c_str(), stderr);
 }
 
-onnx::ReadOptions read_options(const SessionOptions& options) {
-  return {.operators = default_operators(),
+onnx::ReadOptions read_options(const SessionOptions& options, const OperatorRegistry& operators) {
+  return {.operators = operators,
           .dimension_sizes = options.dimension_sizes,
           .denotation_sizes = options.denotation_sizes,
           .initializers = options.initializers,

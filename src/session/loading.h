@@ -13,7 +13,7 @@ const OperatorRegistry& default_operators();
 void warn(const SessionOptions& options, const std::string& message);
 
 // The result refers to `options`.
-onnx::ReadOptions read_options(const SessionOptions& options);
+onnx::ReadOptions read_options(const SessionOptions& options, const OperatorRegistry& operators = default_operators());
 // For tools that only look at a model: default options, and no warnings.
 inline onnx::ReadOptions read_options() {
   return {default_operators()};

@@ -12,7 +12,7 @@ Tensor decode_picture(std::span<const std::byte> file, int channels) {
 }
 
 std::vector<std::byte> encode_png(const Tensor& pixels) {
-  return encode_as_png(pixels);
+  return encode_as_png(pixels.to_host());
 }
 
 }  // namespace ferrule

@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <string>
 
+#include "base/device_memory.h"
 #include "graph/weight_store.h"
 #include "session/destinations.h"
 
 namespace ferrule {
 namespace {
 
-std::optional<Value> fallback_of(const Model& model, const Edge& input, const Type& type) {
+std::optional<Value> fallback_of(const Model& model, const Edge& input, const Type& type, const DeviceMemory* memory) {
   if (input.uses().empty() || type.kind() == Kind::Optional) return Value();
   const auto found = model.defaults.find(input.name);
-  return found != model.defaults.end() ? std::optional<Value>(shared_tensor(found->second)) : std::nullopt;
+  return found != model.defaults.end() ? std::optional<Value>(moved_to(shared_tensor(found->second), memory))
+                                       : std::nullopt;
 }
 
 class OptionsMonitor final : public RunMonitor {
@@ -38,6 +40,16 @@ bool updates_an_input(const Step& step) {
   return false;
 }
 
+void add_devices(const Program& program, std::set<const DeviceMemory*>& devices) {
+  for (const Step& step : program.steps) {
+    if (step.loop) add_devices(step.loop->program, devices);
+    if (const Assignment* placed = step.op ? step.op->assignment() : nullptr) {
+      devices.insert(placed->outputs.begin(), placed->outputs.end());
+    }
+  }
+  devices.erase(nullptr);
+}
+
 bool is_tensor(const NamedValue& entry) {
   return entry.value.kind() == Kind::Tensor;
 }
@@ -54,21 +66,29 @@ void check_fits(const NamedValue& target, const Value& result) {
 }
 
 // A result that a step wrote into the caller's tensor is not copied.
-Value take_result(Workspace& workspace, size_t position, const NamedValue& target) {
+Value take_result(Workspace& workspace, size_t position, const NamedValue& target, bool keeps_on_device) {
   const size_t first = workspace.first_request[position];
-  if (first < position) return workspace.results[first].clone();
+  if (first < position) {
+    const Value copy = workspace.results[first].clone();
+    return keeps_on_device || copy.kind() != Kind::Tensor ? copy : copy.tensor().to_host();
+  }
   const TensorView& result = workspace.frame.output(workspace.requested[position]);
+  const auto borrowed = [&] {
+    return TensorAccess::adopt(result.dtype, result.shape, {std::shared_ptr<void>(), result.memory}, result.device);
+  };
   if (is_tensor(target) && result.dtype != DType::Undefined && result.dtype != DType::String &&
       result.memory == TensorAccess::tensor(target.value).raw_data()) {
-    return TensorAccess::adopt(result.dtype, result.shape, {std::shared_ptr<void>(), result.memory});
+    return borrowed();
   }
+  const bool stays = is_tensor(target) ? TensorAccess::tensor(target.value).is_on_device() : keeps_on_device;
+  if (result.device != nullptr && !stays) return borrowed().to_host();
   return workspace.frame.take_output(workspace.requested[position]);
 }
 
 // All that can fail comes before the first change to `outputs`.
-void fetch(Workspace& workspace, std::span<NamedValue> outputs) {
+void fetch(Workspace& workspace, std::span<NamedValue> outputs, bool keeps_on_device) {
   for (size_t position = 0; position < outputs.size(); ++position) {
-    workspace.results.push_back(take_result(workspace, position, outputs[position]));
+    workspace.results.push_back(take_result(workspace, position, outputs[position], keeps_on_device));
     if (is_tensor(outputs[position])) check_fits(outputs[position], workspace.results.back());
   }
   for (size_t position = 0; position < outputs.size(); ++position) {
@@ -82,7 +102,7 @@ void fetch(Workspace& workspace, std::span<NamedValue> outputs) {
     if (from.dtype == DType::String) {
       std::ranges::move(from.span<std::string>(), to.data<std::string>());
     } else if (from.memory != to.memory) {
-      copy_elements(from.dtype, from.memory, to.memory, from.size());
+      copy_tensor(from, to);
     }
   }
 }
@@ -99,11 +119,14 @@ Runner::Runner(const Model& model, const Signature& inputs, const Signature& out
       inputs_(inputs),
       outputs_(outputs),
       workers_(workers),
-      can_update_inputs_(std::ranges::any_of(program_.steps, updates_an_input)) {
+      can_update_inputs_(std::ranges::any_of(program_.steps, updates_an_input)),
+      output_memories_(model.output_memories) {
+  add_devices(program_, devices_);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Edge& input = *model.graph->inputs()[index];
-    input_details_.push_back(
-        {fallback_of(model, input, inputs[index].type), model.defaults.contains(input.name), input.fact.has_rank(0)});
+    const DeviceMemory* memory = model.input_memories.empty() ? nullptr : model.input_memories[index];
+    input_details_.push_back({fallback_of(model, input, inputs[index].type, memory),
+                              model.defaults.contains(input.name), input.fact.has_rank(0), memory});
   }
 }
 
@@ -136,7 +159,13 @@ void Runner::feed(Workspace& workspace, std::span<const NamedValue> inputs, bool
     }
     TensorView view = TensorAccess::tensor(value);
     if (input_details_[index].is_scalar) view.shape = {};
-    workspace.frame.borrow_input(index, view);
+    const DeviceMemory* memory = input_details_[index].memory;
+    if (is_same_memory(view.device, memory)) {
+      view.device = memory;
+      workspace.frame.borrow_input(index, view);
+    } else {
+      workspace.frame.set_input(index, moved_to(TensorAccess::tensor(value).reshaped(view.shape), memory));
+    }
   }
   for (size_t index = 0; index < inputs_.size(); ++index) {
     if (workspace.is_fed[index]) continue;
@@ -164,8 +193,15 @@ void Runner::run(std::span<const NamedValue> inputs, std::span<NamedValue> outpu
       (options.write_in_place || can_update_inputs_) && std::ranges::any_of(outputs, is_tensor);
   feed(workspace, inputs, has_destinations);
   if (has_destinations) bind_destinations(workspace, outputs, options.write_in_place);
-  workspace.frame.run(OptionsMonitor(options));
-  fetch(workspace, outputs);
+  try {
+    workspace.frame.run(OptionsMonitor(options));
+  } catch (...) {
+    // Queued work still uses the caller's tensors. If it failed, that is the first cause.
+    for (const DeviceMemory* device : devices_) device->synchronize();
+    throw;
+  }
+  for (const DeviceMemory* device : devices_) device->synchronize();
+  fetch(workspace, outputs, options.keep_on_device);
 }
 
 }  // namespace ferrule

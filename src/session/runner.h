@@ -23,6 +23,11 @@ class Runner {
 
   void run(std::span<const NamedValue> inputs, std::span<NamedValue> outputs, const RunOptions& options);
 
+  // Where the Program takes an input, and gives an output.
+  const DeviceMemory* input_memory(size_t index) const { return input_details_.at(index).memory; }
+  const DeviceMemory* output_memory(size_t index) const {
+    return output_memories_.empty() ? nullptr : output_memories_.at(index);
+  }
   void free_idle_frames() noexcept { idle_->clear(); }
 
  private:
@@ -32,6 +37,7 @@ class Runner {
     bool has_default;
     // The Program was compiled for a scalar here.
     bool is_scalar;
+    const DeviceMemory* memory;
   };
 
   WorkspaceCache::Taken take_workspace(std::span<const NamedValue> outputs);
@@ -43,6 +49,8 @@ class Runner {
   Workers& workers_;
   const bool can_update_inputs_;
   std::vector<Input> input_details_;
+  const std::vector<const DeviceMemory*> output_memories_;
+  std::set<const DeviceMemory*> devices_;  // every memory that a step uses
   const std::shared_ptr<WorkspaceCache> idle_ = std::make_shared<WorkspaceCache>();
 };
 

@@ -12,8 +12,10 @@ NamedValue read_value(const std::filesystem::path& path, const Type& type) {
 }
 
 void write_value(const std::filesystem::path& path, const NamedValue& value, const Type& type) {
+  const bool is_tensor = value.value.kind() == Kind::Tensor;
+  const NamedValue on_host{value.name, is_tensor ? value.value.tensor().to_host() : value.value};
   with_context([&] { return "cannot write " + quote_path(path); },
-               [&] { write_file(path, onnx::serialize_value(value, type)); });
+               [&] { write_file(path, onnx::serialize_value(on_host, type)); });
 }
 
 }  // namespace ferrule

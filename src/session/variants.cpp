@@ -4,7 +4,9 @@
 #include <unordered_set>
 
 #include "base/memory.h"
+#include "placement/placement.h"
 #include "session/compile.h"
+#include "session/placing.h"
 #include "session/precision.h"
 
 namespace ferrule {
@@ -52,25 +54,30 @@ bool has_defaults_to_fold(const Model& model) {
 }
 
 Model copy_of_model(const Model& model) {
-  Model copy{.info = model.info, .defaults = model.defaults};
+  Model copy{.info = model.info, .defaults = model.defaults, .path = model.path};
   copy_graph(*model.graph, *copy.graph);
   return copy;
 }
 
 }  // namespace
 
-Variants::Variants(Model model, const SessionOptions& options, const Signature& inputs, const Signature& outputs,
-                   Workers& workers)
+Variants::Variants(Model model, const SessionOptions& options, const SessionExtras& extras, const Signature& inputs,
+                   const Signature& outputs, Workers& workers)
     : inputs_(inputs),
       outputs_(outputs),
       workers_(workers),
+      devices_(extras.devices),
       optimizes_(options.optimize),
       folds_defaults_(optimizes_ && has_defaults_to_fold(model)),
-      later_options_{.precision = chosen_precision(options.precision), .rewrite = options.rewrite} {
+      later_options_{.optimize = options.optimize,
+                     .precision = chosen_precision(options.precision),
+                     .rewrite = options.rewrite,
+                     .cpu_fallback = options.cpu_fallback} {
+  name_output_sizes(model);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const EdgePtr& input = model.graph->inputs()[index];
     if (!input->fact.has_rank(0)) continue;
-    if (only_chooses_branches(input)) {
+    if (devices_.empty() && only_chooses_branches(input)) {
       input->fact.dims.reset();
     } else {
       scalars_.push_back(index);
@@ -81,20 +88,48 @@ Variants::Variants(Model model, const SessionOptions& options, const Signature& 
     load_weights(model);
     original_ = copy_of_model(model);
   }
-  analyze(*model.graph);
-  described_outputs_ = ferrule::described_outputs(model);
-  usual_ = make_runner(model, false, options);
+  usual_ = make_runner(model, false, options, &extras);
 }
 
 Variants::~Variants() {
   for (const Variant* variant : variants_) delete variant;
 }
 
-std::unique_ptr<Runner> Variants::make_runner(Model& model, bool overrides_defaults,
-                                              const SessionOptions& options) const {
-  if (folds_defaults_ && !overrides_defaults) fix_defaults(model);
-  if (optimizes_) optimize(*model.graph, options, workers_);
-  return std::make_unique<Runner>(model, inputs_, outputs_, workers_);
+std::unique_ptr<Runner> Variants::make_runner(Model& model, bool overrides_defaults, const SessionOptions& options,
+                                              const SessionExtras* first) {
+  Graph& graph = *model.graph;
+  const bool fixes_defaults = folds_defaults_ && !overrides_defaults;
+  const auto is_early = [](const std::shared_ptr<const Backend>& device) { return device->takes_written_nodes(); };
+  const auto settle_placement = [&] {
+    if (!options.cpu_fallback) refuse_cpu_work(graph);
+    if (first != nullptr) placement_ = list_placement(graph);
+  };
+
+  const bool has_early = std::ranges::any_of(devices_, is_early);
+  const bool has_late = !std::ranges::all_of(devices_, is_early);
+  if (has_early && fixes_defaults) fix_defaults(model);
+  if (has_early || !options.cpu_fallback || (first != nullptr && (first->lists_placement || first->on_taken))) {
+    take_written_nodes(model, options, devices_);
+    if (!has_late) settle_placement();
+    if (first != nullptr && first->on_taken) first->on_taken(model);
+  }
+
+  analyze(graph);
+  if (first != nullptr) described_outputs_ = ferrule::described_outputs(model);
+  if (fixes_defaults) fix_defaults(model);
+  if (optimizes_) rewrite(graph, options);
+  for (const std::shared_ptr<const Backend>& device : devices_) device->lower(graph, workers_);
+  if (has_late) settle_placement();
+  if (optimizes_) lower_to_cpu(graph, options, workers_);
+  for_each_node(graph, [](Node& node) {
+    if (node.spec != nullptr && node.spec->finish)
+      with_context([&] { return to_string(node); }, [&] { node.spec->finish(node); });
+  });
+  if (!devices_.empty()) placement::add_copies(model);
+
+  auto runner = std::make_unique<Runner>(model, inputs_, outputs_, workers_);
+  for (const std::shared_ptr<const Backend>& device : devices_) device->finish_loading();
+  return runner;
 }
 
 Runner& Variants::runner_for(std::span<const NamedValue> inputs) {
@@ -161,7 +196,6 @@ void Variants::compile(Variant& variant) {
       dims.emplace();
       while (dims->size() < rank) dims->push_back(has_one_element ? Dim(1) : Dim::fresh_symbol());
     }
-    analyze(*model.graph);
     variant.own_runner = make_runner(model, variant.overrides_defaults, later_options_);
     variant.runner = variant.own_runner.get();
   };

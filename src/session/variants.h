@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "session/access.h"
 #include "session/runner.h"
 
 namespace ferrule {
@@ -18,8 +19,8 @@ namespace ferrule {
 class Variants {
  public:
   // Compiles the usual Runner. The signatures and the workers must outlive this.
-  Variants(Model model, const SessionOptions& options, const Signature& inputs, const Signature& outputs,
-           Workers& workers);
+  Variants(Model model, const SessionOptions& options, const SessionExtras& extras, const Signature& inputs,
+           const Signature& outputs, Workers& workers);
   ~Variants();
   Variants(const Variants&) = delete;
   Variants& operator=(const Variants&) = delete;
@@ -27,6 +28,8 @@ class Variants {
   // The model's outputs, with what inference adds to their declared types.
   const List<ValueInfo>& described_outputs() const { return described_outputs_; }
 
+  const List<PlacedNode>& placement() const { return placement_; }
+  const Runner& usual() const { return *usual_; }
   Runner& runner_for(std::span<const NamedValue> inputs);
   void free_idle_frames() noexcept;
 
@@ -50,16 +53,20 @@ class Variants {
   bool fits(const Variant& variant, bool overrides_defaults, std::span<const NamedValue> inputs) const;
   Runner& find_or_compile(bool overrides_defaults, std::span<const NamedValue> inputs);
   void compile(Variant& variant);
-  std::unique_ptr<Runner> make_runner(Model& model, bool overrides_defaults, const SessionOptions& options) const;
+  // `first` is set for the usual Runner, which also fills in what the session says of itself.
+  std::unique_ptr<Runner> make_runner(Model& model, bool overrides_defaults, const SessionOptions& options,
+                                      const SessionExtras* first = nullptr);
 
   const Signature& inputs_;
   const Signature& outputs_;
   Workers& workers_;
+  const Backends devices_;
   const bool optimizes_;
   const bool folds_defaults_;
   // Those of the options that still count when a run compiles a variant.
   const SessionOptions later_options_;
   List<ValueInfo> described_outputs_;
+  List<PlacedNode> placement_;
   std::unique_ptr<Runner> usual_;
 
   // The model as it was read, where a variant may be needed.

@@ -18,6 +18,7 @@ for module in [
     "standard_drawers",
     "contrib_drawers",
     "decoder_drawers",
+    "rare_drawers",
 ]:
     importlib.import_module(module)
 

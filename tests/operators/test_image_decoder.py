@@ -42,9 +42,10 @@ def test_corrupt_streams_give_an_empty_image(stream, capfd):
 
 
 @pytest.mark.parametrize("image_format", ["BMP", "TIFF", "WebP", "JPEG2000", "PPM"])
-def test_other_formats_are_refused(image_format):
-    with pytest.raises(ferrule.errors.Error, match="only JPEG and PNG"):
-        decode(encode(image_format))
+def test_other_formats_have_pillows_pixels(image_format):
+    stream = encode(image_format)
+    np.testing.assert_array_equal(decode(stream), Image.open(io.BytesIO(stream)).convert("RGB"))
+    assert decode(stream[:10]).shape == (0, 0, 3)
 
 
 def test_pixel_limit():

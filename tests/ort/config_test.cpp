@@ -20,7 +20,7 @@ TEST(Config, EntriesThatWouldChangeResultsOrFilesGiveAWarning) {
   options.SetLogId("mine").AddConfigEntry("session.intra_op.allow_spinning", "1").AddConfigEntry("my.own", "1");
   load("affine", options.AddConfigEntry("session.disable_quant_qdq", "0").Clone());
   EXPECT_THAT(log.lines, IsEmpty());
-  for (const std::string key : {"optimization.enable_gelu_approximation", "ep.context_enable", "ferrule.memory_limt",
+  for (const std::string key : {"optimization.enable_gelu_approximation", "ferrule.memory_limt",
                                 "session.collect_node_memory_stats_to_file", "session.of_a_later_release"}) {
     log.lines.clear();
     load("affine", options.Clone().AddConfigEntry(key.c_str(), "1").Clone());

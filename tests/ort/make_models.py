@@ -1,5 +1,6 @@
 """Writes the models of the C ABI's tests into a folder. They seed the fuzzer too."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 
 def parse(graph, opset=21, ir_version=10):
-    imports = f'"": {opset}, "ai.onnx.ml": 3, "com.example": 1'
+    imports = f'"": {opset}, "ai.onnx.ml": 3, "com.example": 1, "test.ops": 1'
     return onnx.parser.parse_model(f"<ir_version: {ir_version}, opset_import: [{imports}]>\n{graph}")
 
 
@@ -69,6 +70,19 @@ def sparse():
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
 
 
+def clip():
+    """CLIP's tokenizer from onnxruntime-extensions. It knows every byte, alone and at a word's end, and four merges."""
+    shown = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    letters = [chr(code) for code in [*shown, *range(256, 512 - len(shown))]]
+    tokens = [*letters, *(f"{letter}</w>" for letter in letters), "th", "the</w>", "ca", "cat</w>"]
+    vocabulary = {token: index for index, token in enumerate([*tokens, "<|startoftext|>", "<|endoftext|>"])}
+    model = parse("clip (string[n] x) => (int64[n, ?] y) { y, mask = ai.onnx.contrib.CLIPTokenizer(x) }")
+    model.opset_import.append(helper.make_opsetid("ai.onnx.contrib", 1))
+    attributes = {"vocab": json.dumps(vocabulary), "merges": "#version: 0.2\nt h\nth e</w>\nc a\nca t</w>\n"}
+    model.graph.node[0].attribute.extend(helper.make_attribute(*item) for item in attributes.items())
+    return model
+
+
 def unary(node, **versions):
     return parse(f"unary (float[2] x) => (float[2] y) {{ y = {node}(x) }}", **versions)
 
@@ -78,6 +92,7 @@ def models():
         "affine": affine(),
         "network": network(),
         "sparse": sparse(),
+        "clip": clip(),
         "add": parse("add (float[n] a, float[m] b, float[1] unused) => (float[?] y) { y = Add(a, b) }"),
         "negate": parse("negate (float[m, n] x) => (float[m, n] y) { y = Neg(x) }"),
         "square": parse("square (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }"),
@@ -113,6 +128,24 @@ def models():
                     b = Add(a, one)
                 }>
             }"""),
+        "split": parse("""
+            split (float[n, 3] x) => (float[n, 3] y) <float[1] two = {2}, float[1] one = {1}> {
+                doubled = Mul(x, two)
+                shifted = Add(doubled, one)
+                active = Relu(shifted)
+                negated = Neg(shifted)
+                y = Mul(active, negated)
+            }"""),
+        "custom": parse("""
+            custom (float[n, 3] x) => (float[n, 3] y) <float[1] bias = {10}> {
+                plain = test.ops.Scale<factor = 2.0, offsets = [1, 2]>(x)
+                biased = test.ops.Scale<factor = 2.0, offsets = [1, 2]>(x, bias)
+                square = test.ops.Square(x)
+                y = test.ops.Total(plain, biased, square)
+            }"""),
+        "custom_strings": parse("custom (string[n] x) => (string[n] y) { y = test.ops.Upper(x) }"),
+        "custom_faulty": parse("custom (float[2] x) => (float[?] y) { y = test.ops.Faulty(x) }"),
+        "custom_wrong_type": parse("custom (int32[2] x) => (float[2] y) { y = test.ops.Square(x) }"),
         "opset_too_new": unary("Relu", opset=99),
         "ir_too_new": unary("Relu", ir_version=99),
         "unknown_operator": unary("Nope", opset=17),
@@ -125,6 +158,10 @@ if __name__ == "__main__":
     folder.mkdir(parents=True, exist_ok=True)
     for name, model in models().items():
         onnx.save(model, folder / f"{name}.onnx")
+    for name in "affine", "network":
+        options = onnxruntime.SessionOptions()
+        options.optimized_model_filepath, options.log_severity_level = str(folder / f"{name}.ort"), 3
+        onnxruntime.InferenceSession(folder / f"{name}.onnx", options)
     adapter = onnxruntime.AdapterFormat()
     adapter.set_parameters({"bias": onnxruntime.OrtValue.ortvalue_from_numpy(np.array([100], np.float32))})
     adapter.export_adapter(str(folder / "bias.onnx_adapter"))

@@ -32,11 +32,16 @@ constexpr bool kIsOneOf = (std::is_same_v<T, Ts> || ...);
 template <class T>
 constexpr bool kDiesOnRelease =
     kIsOneOf<T, OrtKeyValuePairs, OrtSession, OrtValue, OrtSessionOptions, OrtRunOptions, OrtIoBinding,
-             OrtModelMetadata, OrtThreadingOptions, OrtArenaCfg, OrtPrepackedWeightsContainer>;
+             OrtModelMetadata, OrtThreadingOptions, OrtArenaCfg, OrtPrepackedWeightsContainer, OrtCustomOpDomain,
+             OrtOpAttr, OrtExternalInitializerInfo>;
+// Only a kernel or a provider gets one of these, so here every call with one must fail.
 template <class T>
-constexpr bool kIsHandle =
-    kDiesOnRelease<T> || kIsOneOf<T, OrtEnv, OrtStatus, OrtMemoryInfo, OrtTypeInfo, OrtTensorTypeAndShapeInfo,
-                                  OrtSequenceTypeInfo, OrtMapTypeInfo, OrtOptionalTypeInfo>;
+constexpr bool kIsLent = kIsOneOf<T, OrtKernelInfo, OrtKernelContext, OrtShapeInferContext, OrtOp, OrtLogger, OrtGraph,
+                                  OrtNode, OrtValueInfo>;
+template <class T>
+constexpr bool kIsHandle = kDiesOnRelease<T> || kIsLent<T> ||
+                           kIsOneOf<T, OrtEnv, OrtStatus, OrtMemoryInfo, OrtTypeInfo, OrtTensorTypeAndShapeInfo,
+                                    OrtSequenceTypeInfo, OrtMapTypeInfo, OrtOptionalTypeInfo>;
 
 // No size that is passed exceeds the length of an array, and no tensor that those describe exceeds a buffer.
 constexpr size_t kLength = 64;
@@ -54,6 +59,10 @@ class Caller {
 #define ADD_Provider(name)
 #define ADD_Absent(name)
 #include "ort/slots.inc"
+    const OrtEpDevice* const* devices = nullptr;
+    size_t count = 0;
+    api.GetEpDevices(make<OrtEnv>(api.CreateEnv, OrtLoggingLevel::Warning, ""), &devices, &count);
+    device_ = devices[0];
   }
   Caller(const Caller&) = delete;
   Caller& operator=(const Caller&) = delete;
@@ -75,7 +84,7 @@ class Caller {
     (this->*slot.invoke)(slot);
   }
 
-  size_t served_slots() const { return slots_.size(); }
+  size_t reachable_slots = 0;
   std::set<const char*> succeeded;
   int64_t detected = 0;
 
@@ -181,6 +190,10 @@ class Caller {
       return reinterpret_cast<char*>(buffer_.data()) + below(2);
     } else if constexpr (std::is_same_v<Target, OrtAllocator>) {
       return below(20) == 0 ? reinterpret_cast<T>(pick(pool<OrtValue>().owned)) : allocator_;
+    } else if constexpr (std::is_same_v<T, const OrtEpDevice*>) {
+      return device_;
+    } else if constexpr (std::is_same_v<T, const OrtHardwareDevice*>) {
+      return api.EpDevice_Device(device_);
     } else if constexpr (std::is_same_v<T, RunAsyncCallbackFn>) {
       return [](void*, OrtValue**, size_t, OrtStatus* status) {
         api.ReleaseStatus(status);
@@ -273,6 +286,7 @@ class Caller {
 
   template <class Result, class... Parameters>
   void add(const char* name, Result (*function)(Parameters...)) {
+    reachable_slots += (kIsLent<std::remove_cv_t<std::remove_pointer_t<Parameters>>> || ...) ? 0 : 1;
     slots_.push_back({name, reinterpret_cast<void (*)()>(function), &Caller::invoke<Result, Parameters...>});
   }
 
@@ -281,6 +295,7 @@ class Caller {
   void add(const char* name, void (*function)(T*)) {
     if (!std::string_view(name).starts_with("Release")) return add<void, T*>(name, function);
     pool<T>().release = [function](void* chosen) { function(static_cast<T*>(chosen)); };
+    ++reachable_slots;
     slots_.push_back({name, nullptr, &Caller::invoke_release<T>});
   }
 
@@ -324,6 +339,7 @@ class Caller {
   // Tensors borrow it and calls write it. Each pass has its own, so that both make the same calls.
   std::array<uint64_t, kBufferWords> buffer_{};
   OrtAllocator* allocator_ = nullptr;
+  const OrtEpDevice* device_ = nullptr;
   std::map<std::type_index, Pool> pools_;
   std::vector<Slot> slots_;
   bool must_fail_ = false;
@@ -335,10 +351,10 @@ int64_t make_calls(int64_t calls) {
   {
     Caller caller(setting("FERRULE_SEED", 1));
     for (int64_t i = 0; i < calls && !testing::Test::HasFailure(); ++i) caller.call();
-    std::printf("%ld calls: %ld bad handles detected, %zu of %zu served slots succeeded\n", calls, caller.detected,
-                caller.succeeded.size(), caller.served_slots());
+    std::printf("%ld calls: %ld bad handles detected, %zu of %zu reachable slots succeeded\n", calls, caller.detected,
+                caller.succeeded.size(), caller.reachable_slots);
     EXPECT_GT(caller.detected, calls / 50);
-    EXPECT_GT(caller.succeeded.size(), caller.served_slots() * 8 / 10);
+    EXPECT_GT(caller.succeeded.size(), caller.reachable_slots * 8 / 10);
   }
   return allocations::live_blocks();
 }

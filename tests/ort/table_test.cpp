@@ -25,19 +25,20 @@ std::string call_with_zeros(Result (*slot)(Parameters...), Log& log) {
   }
 }
 
+void check(const std::string& how, const std::string& name, const std::string& found) {
+  if (how == "Absent") {
+    EXPECT_THAT(found, fails(ORT_NOT_IMPLEMENTED, name + ": not implemented"));
+  } else if (how == "Provider") {
+    EXPECT_THAT(found, fails(ORT_FAIL, "execution provider is not enabled in this build")) << name;
+  } else {
+    EXPECT_THAT(found, testing::Not(HasSubstr("not implemented"))) << name;
+  }
+}
+
 TEST(Table, EverySlotTakesNullsAndSaysWhatIsMissing) {
   Log log;
   const Ort::Env env = log.env(ORT_LOGGING_LEVEL_VERBOSE);
   const auto& table = reinterpret_cast<const ours::OrtApi&>(api());
-  const auto check = [](const std::string& how, const std::string& name, const std::string& found) {
-    if (how == "Absent") {
-      EXPECT_THAT(found, fails(ORT_NOT_IMPLEMENTED, name + ": not implemented"));
-    } else if (how == "Provider") {
-      EXPECT_THAT(found, fails(ORT_FAIL, "execution provider is not enabled in this build")) << name;
-    } else {
-      EXPECT_THAT(found, testing::Not(HasSubstr("not implemented"))) << name;
-    }
-  };
 #define SLOT(how, result, name, parameters) check(#how, #name, call_with_zeros(table.name, log));
 #include "ort/slots.inc"
 }
@@ -55,29 +56,19 @@ TEST(Table, NewerClientsGetATableWithSpareSlots) {
 TEST(Table, OtherTablesAreWholeAndSayWhatIsMissing) {
   Log log;
   const Ort::Env env = log.env(ORT_LOGGING_LEVEL_VERBOSE);
-  const auto check = [&](const std::string& name, auto slot) {
-    EXPECT_THAT(call_with_zeros(slot, log), fails(ORT_NOT_IMPLEMENTED, name + ": not implemented"));
-  };
-  const auto tables =
-      std::tuple(api().GetCompileApi(), api().GetModelEditorApi(), api().GetInteropApi(), api().GetEpApi());
-#undef SLOT
-#define TABLE(type)                                    \
-  {                                                    \
-    const type* table = std::get<const type*>(tables); \
-    size_t count = 0;
-#define SLOT(result, name, parameters)                                                        \
-  EXPECT_EQ(offsetof(std::remove_pointer_t<decltype(table)>, name), count++ * sizeof(void*)); \
-  check(#name, table->name);
-#define END_TABLE(type)                           \
-  EXPECT_EQ(count * sizeof(void*), sizeof(type)); \
-  }
+  const auto& own = reinterpret_cast<const ours::OrtApi&>(api());
+  const auto tables = std::tuple(own.GetCompileApi(), own.GetModelEditorApi(), own.GetInteropApi(), own.GetEpApi(),
+                                 own.GetModelPackageApi());
+#define TABLE(type) \
+  {                 \
+    const ours::type& table = *std::get<const ours::type*>(tables);
+#define END_TABLE(type) }
 #include "ort/other_tables.inc"
 
-  const auto* newest = reinterpret_cast<const ours::OrtApi&>(api()).GetModelPackageApi();
-  for (const void* table : {static_cast<const void*>(newest), static_cast<const void*>(api().GetEpApi())}) {
+  for (const void* table :
+       {static_cast<const void*>(own.GetModelPackageApi()), static_cast<const void*>(own.GetEpApi())}) {
     EXPECT_THAT(outcome(static_cast<OrtStatus* (*const*)()>(table)[200]()), fails(ORT_NOT_IMPLEMENTED, "newer"));
   }
-  EXPECT_FAILS(Ort::ModelCompilationOptions(env, Ort::SessionOptions()), ORT_NOT_IMPLEMENTED, "CreateModelCompilation");
   // Clients learn from null that there is no training, as in ONNX Runtime's usual build.
   EXPECT_EQ(api().GetTrainingApi(ORT_API_VERSION), nullptr);
 }
@@ -92,14 +83,14 @@ T* unwritten() {
 TEST(Table, ACallThatFailsClearsItsResults) {
   const Ort::Env env = quiet_env();
   auto* domain = unwritten<OrtCustomOpDomain>();
-  EXPECT_NE(outcome(api().CreateCustomOpDomain("", &domain)), "0");
+  EXPECT_NE(outcome(api().CreateCustomOpDomain(nullptr, &domain)), "0");
   EXPECT_EQ(domain, nullptr);
   auto* cuda = unwritten<OrtCUDAProviderOptionsV2>();
   EXPECT_NE(outcome(api().CreateCUDAProviderOptions(&cuda)), "0");
   EXPECT_EQ(cuda, nullptr);
-  auto* graph = unwritten<OrtGraph>();
-  EXPECT_NE(outcome(api().GetModelEditorApi()->CreateGraph(&graph)), "0");
-  EXPECT_EQ(graph, nullptr);
+  auto* value = unwritten<OrtValueInfo>();
+  EXPECT_NE(outcome(api().GetModelEditorApi()->CreateValueInfo("", nullptr, &value)), "0");
+  EXPECT_EQ(value, nullptr);
 
   // This slot has no status.
   const auto* keys = unwritten<const char* const>();
@@ -107,11 +98,6 @@ TEST(Table, ACallThatFailsClearsItsResults) {
   size_t count = 9;
   api().GetKeyValuePairs(nullptr, &keys, &values, &count);
   EXPECT_TRUE(keys == nullptr && values == nullptr && count == 0);
-
-  std::array<const OrtNode*, 3> nodes{};
-  nodes.fill(unwritten<OrtNode>());
-  EXPECT_NE(outcome(api().Graph_GetNodes(nullptr, nodes.data(), 2)), "0");
-  EXPECT_THAT(nodes, ElementsAre(nullptr, nullptr, unwritten<OrtNode>()));
 }
 
 TEST(Table, ACallThatFailsKeepsWhatItOnlyReads) {

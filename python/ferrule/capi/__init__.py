@@ -1,1 +1,3 @@
 from ferrule.capi import onnxruntime_pybind11_state as onnxruntime_pybind11_state
+
+_pybind_state = onnxruntime_inference_collection = onnxruntime_pybind11_state

@@ -15,11 +15,13 @@ struct StoredImage {
 // RGB, or RGBA.
 StoredImage decode_jpeg(std::string_view stream, bool with_alpha);
 StoredImage decode_png(std::string_view stream, bool with_alpha);
+// BMP, PNM, TIFF, WebP or JPEG 2000. Nothing where the stream is none of them.
+std::optional<Tensor> decode_other_format(std::string_view stream, bool with_alpha);
 
 // From grey, RGB or RGBA pixels.
 std::vector<std::byte> encode_as_png(const TensorView& pixels);
 
-// Either format, upright, with 1, 3 or 4 channels.
+// Any format, upright, with 1, 3 or 4 channels.
 Tensor decode_image(std::string_view stream, int channels);
 
 // Both fail past limits::kImagePixels.

@@ -12,20 +12,6 @@ std::FILE* ferrule_codec_stderr = stderr;
 namespace ferrule {
 namespace {
 
-using namespace std::string_view_literals;
-
-// The specification's other formats. Taking them for corrupt streams would give a wrong answer.
-void refuse_other_formats(std::string_view stream) {
-  const auto refuse_if = [](bool is_format, std::string_view name) {
-    if (is_format) unsupported("the image is {}, but only JPEG and PNG are supported", name);
-  };
-  refuse_if(stream.starts_with("BM"), "BMP");
-  refuse_if(stream.starts_with("II*\0"sv) || stream.starts_with("MM\0*"sv), "TIFF");
-  refuse_if(stream.starts_with("RIFF") && stream.substr(0, 12).ends_with("WEBP"), "WebP");
-  refuse_if(stream.starts_with("\0\0\0\x0CjP"sv) || stream.starts_with("\xFF\x4F\xFF\x51"), "JPEG 2000");
-  refuse_if(stream.size() > 2 && stream[0] == 'P' && stream[1] >= '1' && stream[1] <= '7', "PNM");
-}
-
 // ITU-R 601's luma, in 16-bit fixed point.
 Tensor to_gray(const Tensor& image) {
   Tensor gray = allocate_image(image.shape()[0], image.shape()[1], 1);
@@ -83,11 +69,15 @@ OperatorFamily image_decoder_operators() {
 }
 
 Tensor decode_image(std::string_view stream, int channels) {
-  refuse_other_formats(stream);
+  if (const std::optional<Tensor> image = decode_other_format(stream, channels == 4)) {
+    return channels == 1 ? to_gray(*image) : *image;
+  }
   const bool is_png = stream.starts_with("\x89PNG");
   if (!is_png && !stream.starts_with("\xFF\xD8")) {
     if (stream.empty()) fail(ErrorCode::InvalidArgument, "it is empty");
-    fail(ErrorCode::InvalidArgument, "expected a JPEG or PNG file, but it starts with {}", quote(stream.substr(0, 16)));
+    fail(ErrorCode::InvalidArgument,
+         "expected a JPEG, PNG, WebP, TIFF, BMP, PNM or JPEG 2000 file, but it starts with {}",
+         quote(stream.substr(0, 16)));
   }
   StoredImage image = (is_png ? decode_png : decode_jpeg)(stream, channels == 4);
   if (channels == 1) image.pixels = to_gray(image.pixels);

@@ -7,12 +7,26 @@
 
 #include "base/convert.h"
 #include "ops/families.h"
+#include "ops/generate/seed.h"
 #include "ops/nn/scratch.h"
 #include "ops/tensor/elements.h"
 #include "os/system.h"
 
 namespace ferrule {
 namespace {
+
+constexpr int64_t kNoSeed = -1;
+constinit std::atomic<int64_t> default_seed = kNoSeed;
+
+// A node is bound as it is read, when it is the last of its graph.
+std::uint32_t seed_for(const Node& node) {
+  if (default_seed == kNoSeed) return std::random_device()();
+  size_t place = 0;
+  for (const Node* outer = &node; outer != nullptr; outer = outer->graph().owner()) {
+    place = place * 65599 + outer->graph().nodes().size() - 1 + (outer != &node ? outer->subgraphs().size() : 0);
+  }
+  return static_cast<std::uint32_t>(static_cast<size_t>(default_seed) + place);
+}
 
 // A mutex that the child of a fork() finds free, though a thread of its parent held it. A draw is too long for
 // BriefLock.
@@ -37,8 +51,8 @@ template <class Engine>
 class Stream {
  public:
   template <class Seed>
-  explicit Stream(const Seed* seed)
-      : engine_(seed != nullptr ? static_cast<std::uint32_t>(whole(*seed)) : std::random_device()()) {}
+  Stream(const Node& node, const Seed* seed)
+      : engine_(seed != nullptr ? static_cast<std::uint32_t>(whole(*seed)) : seed_for(node)) {}
 
   // Runs that overlap take turns.
   void draw(FunctionRef<void(Engine&)> body) const {
@@ -68,7 +82,7 @@ T uniform(Engine& engine) {
 class Drawing : public Operator {
  public:
   Drawing(const Node& node, DTypeSet outputs)
-      : stream_(node.attributes.find<float>("seed")), outputs_(outputs), dtype_(node.attributes.dtype("dtype")) {}
+      : stream_(node, node.attributes.find<float>("seed")), outputs_(outputs), dtype_(node.attributes.dtype("dtype")) {}
 
   void infer_types(const Inference& node) const final {
     const DType dtype = dtype_ == DType::Undefined ? node.dtype(0) : dtype_;
@@ -200,7 +214,7 @@ class Multinomial final : public Drawing {
 class Dropout final : public Operator {
  public:
   explicit Dropout(const Node& node)
-      : stream_(node.attributes.find<int64_t>("seed")), has_bool_mask_(node.opset >= 10) {}
+      : stream_(node, node.attributes.find<int64_t>("seed")), has_bool_mask_(node.opset >= 10) {}
 
   void infer_types(const Inference& node) const override {
     constexpr DTypeSet kAllFloats = types::kFloats | types::kTinyFloats;
@@ -294,6 +308,10 @@ OperatorFamily random_operators() {
        .make = make<Dropout>,
        .attributes = dropout_attributes},
   };
+}
+
+void set_default_seed(int64_t seed) {
+  default_seed = static_cast<std::uint32_t>(seed);
 }
 
 }  // namespace ferrule

@@ -52,7 +52,7 @@ ExternalPlace place_of(const Proto& tensor, ExternalFiles& files) {
 }
 
 void refer_to(Proto& tensor, const DataFile& data, Extent extent) {
-  const auto entries = data.entries_for(extent.offset, extent.size);
+  const auto entries = ExternalBytes{data.location, extent.offset, extent.size}.entries();
   tensor.erase_if(tensor_field::kExternalData, [&](const Proto& entry) {
     const std::string key = entry.text(pair_field::kKey);
     // A checksum is that of the whole file that the tensor was in.

@@ -193,6 +193,7 @@ class Methods {
 
 void add_value_methods(const Methods& methods);
 void add_session_methods(const Methods& methods);
+void add_provider_methods(const Methods& methods);
 void add_image_methods(const Methods& methods);
 void add_wrap_methods(const Methods& methods);
 

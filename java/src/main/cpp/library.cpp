@@ -12,6 +12,7 @@ extern "C" JNIEXPORT jint JNICALL JNI_OnLoad(JavaVM* vm, void* /*reserved*/) {
     const Methods methods(jvm, owner.get());
     add_value_methods(methods);
     add_session_methods(methods);
+    add_provider_methods(methods);
     add_image_methods(methods);
     add_wrap_methods(methods);
     methods.add<ferrule::version>("version");

@@ -19,7 +19,7 @@ public final class OrtEnvironment implements AutoCloseable {
 
   private static volatile OrtEnvironment instance;
 
-  private final Handle handle;
+  final Handle handle;
   private final String name;
   private final OrtLoggingLevel logLevel;
 
@@ -117,31 +117,30 @@ public final class OrtEnvironment implements AutoCloseable {
   }
 
   public static EnumSet<OrtProvider> getAvailableProviders() {
-    return EnumSet.of(OrtProvider.CPU);
+    EnumSet<OrtProvider> providers = EnumSet.allOf(OrtProvider.class);
+    providers.removeIf(provider -> OrtEpDevice.first(provider) == null);
+    return providers;
   }
 
   public List<OrtEpDevice> getEpDevices() throws OrtException {
-    return List.of(new OrtEpDevice(getVersion()));
+    return OrtEpDevice.all();
   }
 
-  /** Always throws. */
+  /** Loads a provider's plug-in library, whose devices {@link #getEpDevices} then lists. */
   public void registerExecutionProviderLibrary(String registrationName, String libraryPath)
       throws OrtException {
-    throw new OrtException(
-        OrtErrorCode.ORT_FAIL,
-        "Failed to load library " + libraryPath + ": ferrule loads no providers");
+    Native.registerProviderLibrary(handle, registrationName, libraryPath);
   }
 
-  /** Always throws. */
+  /** The sessions that use the library go on working. */
   public void unregisterExecutionProviderLibrary(String registrationName) throws OrtException {
-    throw new OrtException(
-        OrtErrorCode.ORT_FAIL, "No provider is registered as " + registrationName);
+    Native.unregisterProviderLibrary(handle, registrationName);
   }
 
   public OrtCompiledModelCompatibility getModelCompatibilityForEpDevices(
       List<OrtEpDevice> epDevices, String modelCompatibilityInfo) throws OrtException {
-    OrtEpDevice.checkSome(epDevices);
-    return OrtCompiledModelCompatibility.EP_NOT_APPLICABLE;
+    return OrtCompiledModelCompatibility.mapFromInt(
+        Native.compatibility(OrtEpDevice.ids(epDevices), modelCompatibilityInfo));
   }
 
   /** Has no effect: the environment lasts as long as its class. */

@@ -1,37 +1,81 @@
 package ai.onnxruntime;
 
+import ferrule.internal.Library;
+import ferrule.internal.Native;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Iterator;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** A provider together with a device that it runs on. ferrule has one, for the CPU. */
+/**
+ * A provider together with a device that it runs on. Using one after its library is unregistered
+ * throws.
+ */
 public final class OrtEpDevice {
-  private final String version;
-  private final OrtHardwareDevice device = new OrtHardwareDevice();
+  private final long id;
+  private final String name;
+  private final String vendor;
+  private final Map<String, String> metadata;
+  private final Map<String, String> options;
+  private final OrtHardwareDevice device;
 
-  OrtEpDevice(String version) {
-    this.version = version;
+  private OrtEpDevice(Iterator<String> facts) {
+    id = Long.parseLong(facts.next());
+    name = facts.next();
+    vendor = facts.next();
+    metadata = readMap(facts);
+    options = readMap(facts);
+    device = new OrtHardwareDevice(facts);
   }
 
-  static void checkSome(List<OrtEpDevice> devices) {
+  static List<OrtEpDevice> all() {
+    Library.load();
+    var devices = new ArrayList<OrtEpDevice>();
+    for (var facts = List.of(Native.describeDevices()).iterator(); facts.hasNext(); ) {
+      devices.add(new OrtEpDevice(facts));
+    }
+    return Collections.unmodifiableList(devices);
+  }
+
+  /** The provider's first, or null. */
+  static OrtEpDevice first(OrtProvider provider) {
+    return all().stream()
+        .filter(found -> found.name.equalsIgnoreCase(provider.getName()))
+        .findFirst()
+        .orElse(null);
+  }
+
+  static Map<String, String> readMap(Iterator<String> facts) {
+    var map = new LinkedHashMap<String, String>();
+    for (int left = Integer.parseInt(facts.next()); left > 0; left--) {
+      map.put(facts.next(), facts.next());
+    }
+    return Collections.unmodifiableMap(map);
+  }
+
+  static long[] ids(List<OrtEpDevice> devices) {
     if (devices == null || devices.isEmpty()) {
       throw new IllegalArgumentException("Expected at least one OrtEpDevice");
     }
+    return devices.stream().mapToLong(found -> found.id).toArray();
   }
 
   public String getEpName() {
-    return OrtProvider.CPU.getName();
+    return name;
   }
 
   public String getEpVendor() {
-    return "ferrule";
+    return vendor;
   }
 
   public Map<String, String> getEpMetadata() {
-    return Map.of("version", version);
+    return metadata;
   }
 
   public Map<String, String> getEpOptions() {
-    return Map.of();
+    return options;
   }
 
   public OrtHardwareDevice getDevice() {

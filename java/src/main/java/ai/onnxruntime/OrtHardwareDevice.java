@@ -1,10 +1,9 @@
 package ai.onnxruntime;
 
+import java.util.Iterator;
 import java.util.Map;
 
-/**
- * The hardware behind an {@link OrtEpDevice}. It is the CPU, whose vendor ferrule does not tell.
- */
+/** The hardware behind an {@link OrtEpDevice}. */
 public final class OrtHardwareDevice {
   /** The kinds of hardware. */
   public enum OrtHardwareDeviceType {
@@ -21,30 +20,44 @@ public final class OrtHardwareDevice {
     }
   }
 
-  OrtHardwareDevice() {}
+  private final OrtHardwareDeviceType type;
+  private final int vendorId;
+  private final int deviceId;
+  private final String vendor;
+  private final Map<String, String> metadata;
+
+  OrtHardwareDevice(Iterator<String> facts) {
+    type = OrtHardwareDeviceType.mapFromInt(Integer.parseInt(facts.next()));
+    vendorId = Integer.parseUnsignedInt(facts.next());
+    deviceId = Integer.parseUnsignedInt(facts.next());
+    vendor = facts.next();
+    metadata = OrtEpDevice.readMap(facts);
+  }
 
   public OrtHardwareDeviceType getType() {
-    return OrtHardwareDeviceType.CPU;
+    return type;
   }
 
   public int getVendorId() {
-    return 0;
+    return vendorId;
   }
 
   public int getDeviceId() {
-    return 0;
+    return deviceId;
   }
 
   public String getVendor() {
-    return "";
+    return vendor;
   }
 
   public Map<String, String> getMetadata() {
-    return Map.of();
+    return metadata;
   }
 
   @Override
   public String toString() {
-    return "OrtHardwareDevice{type=CPU, vendorId=0, vendor='', deviceId=0, metadata={}}";
+    return String.format(
+        "OrtHardwareDevice{type=%s, vendorId=%d, vendor='%s', deviceId=%d, metadata=%s}",
+        type, vendorId, vendor, deviceId, metadata);
   }
 }

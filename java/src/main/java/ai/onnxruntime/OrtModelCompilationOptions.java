@@ -1,14 +1,12 @@
 package ai.onnxruntime;
 
-import ai.onnxruntime.OrtException.OrtErrorCode;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import ferrule.internal.Library;
 import ferrule.internal.Native;
-import java.io.File;
 import java.nio.ByteBuffer;
 import java.util.EnumSet;
 
-/** Saves a model with its graph simplified, as standard ONNX. The CPU compiles no nodes. */
+/** Saves a model in which the parts that the options' providers compile are EPContext nodes. */
 public final class OrtModelCompilationOptions implements AutoCloseable {
   /** Conditions that make {@link #compileModel} fail. */
   public enum OrtCompileApiFlags implements OrtFlags {
@@ -26,9 +24,12 @@ public final class OrtModelCompilationOptions implements AutoCloseable {
 
   private final OrtEnvironment env;
   private final SessionOptions options;
-  private String inputPath;
+  private String inputPath = "";
   private ByteBuffer inputBuffer;
-  private String outputPath;
+  private String outputPath = "";
+  private String dataFile = "";
+  private long threshold;
+  private boolean embeds;
   private EnumSet<OrtCompileApiFlags> flags = EnumSet.noneOf(OrtCompileApiFlags.class);
 
   private OrtModelCompilationOptions(OrtEnvironment env, SessionOptions options) {
@@ -50,7 +51,7 @@ public final class OrtModelCompilationOptions implements AutoCloseable {
 
   public void setInputModelFromBuffer(ByteBuffer inputModelBuffer) throws OrtException {
     options.handle.checkOpen();
-    inputPath = null;
+    inputPath = "";
     inputBuffer = inputModelBuffer.duplicate();
   }
 
@@ -63,14 +64,15 @@ public final class OrtModelCompilationOptions implements AutoCloseable {
   /** Saves weights of at least that many bytes in a file, named relative to the output's folder. */
   public void setOutputExternalInitializersPath(
       String outputExternalInitializersPath, long sizeThreshold) throws OrtException {
-    String prefix = "session.optimized_model_external_initializers_";
-    options.addConfigEntry(prefix + "min_size_in_bytes", Long.toString(sizeThreshold));
-    options.addConfigEntry(prefix + "file_name", outputExternalInitializersPath);
+    options.handle.checkOpen();
+    dataFile = outputExternalInitializersPath;
+    threshold = sizeThreshold;
   }
 
-  /** Has no effect, since there are no compiled nodes to embed. */
+  /** Whether what a provider compiled goes into the model, or into files beside it. */
   public void setEpContextEmbedMode(boolean embedEpContext) throws OrtException {
     options.handle.checkOpen();
+    embeds = embedEpContext;
   }
 
   public void setCompilationFlags(EnumSet<OrtCompileApiFlags> flags) throws OrtException {
@@ -80,26 +82,22 @@ public final class OrtModelCompilationOptions implements AutoCloseable {
 
   public void compileModel() throws OrtException {
     options.handle.checkOpen();
-    if (inputPath == null && (inputBuffer == null || outputPath == null)) {
-      throw new OrtException(
-          OrtErrorCode.ORT_INVALID_ARGUMENT,
-          "Expected an input path, or a buffer and an output path");
+    int bits = flags.stream().mapToInt(OrtCompileApiFlags::getValue).sum();
+    try (OnnxTensor bytes =
+        inputBuffer == null
+            ? null
+            : OnnxTensor.createTensor(env, inputBuffer, new long[] {inputBuffer.remaining()})) {
+      Native.compile(
+          env.handle,
+          options.handle,
+          inputPath,
+          bytes == null ? null : bytes.memory.forReading(),
+          outputPath,
+          dataFile,
+          threshold,
+          embeds,
+          bits);
     }
-    String output =
-        outputPath != null ? outputPath : inputPath.replaceFirst("(\\.onnx)?$", "_ctx.onnx");
-    if (flags.contains(OrtCompileApiFlags.ERROR_IF_NO_NODES_COMPILED)) {
-      throw new OrtException(OrtErrorCode.ORT_FAIL, "The CPU compiles no nodes");
-    }
-    if (flags.contains(OrtCompileApiFlags.ERROR_IF_OUTPUT_FILE_EXISTS)
-        && new File(output).exists()) {
-      throw new OrtException(OrtErrorCode.ORT_FAIL, "The file " + output + " exists already");
-    }
-    Native.setOptimizedModelPath(options.handle, output);
-    OrtSession session =
-        inputPath != null
-            ? env.createSession(inputPath, options)
-            : env.createSession(inputBuffer, options);
-    session.close();
   }
 
   @Override

@@ -2,7 +2,7 @@ package ai.onnxruntime;
 
 import ai.onnxruntime.OrtException.OrtErrorCode;
 
-/** ONNX Runtime's execution providers, of which ferrule has {@link #CPU}. */
+/** ONNX Runtime's execution providers. See {@link OrtEnvironment#getAvailableProviders}. */
 public enum OrtProvider {
   CPU("CPU"),
   CUDA("CUDA"),
@@ -50,7 +50,7 @@ public enum OrtProvider {
       case TENSOR_RT:
         return new OrtException(
             OrtErrorCode.ORT_EP_FAIL,
-            "Failed to find " + shortName + " shared provider: ferrule runs on the CPU only");
+            "Failed to find " + shortName + " shared provider: it has no device here");
       default:
         return absence(shortName);
     }
@@ -59,6 +59,6 @@ public enum OrtProvider {
   static OrtException absence(String name) {
     return new OrtException(
         OrtErrorCode.ORT_INVALID_ARGUMENT,
-        name + " execution provider is not supported in this build: ferrule runs on the CPU only");
+        name + " execution provider is not supported in this build: register its plug-in library");
   }
 }

@@ -1,6 +1,9 @@
 package ai.onnxruntime;
 
-/** The base of the settings of providers other than the CPU, none of which ferrule has. */
+import java.util.LinkedHashMap;
+import java.util.Map;
+
+/** The base of the settings of providers other than the CPU. */
 public abstract class OrtProviderOptions implements AutoCloseable {
   /** Makes a provider's native settings. */
   @FunctionalInterface
@@ -10,6 +13,7 @@ public abstract class OrtProviderOptions implements AutoCloseable {
 
   protected final long nativeHandle;
   protected boolean closed;
+  private final Map<String, String> settings = new LinkedHashMap<>();
 
   protected OrtProviderOptions(long nativeHandle) {
     this.nativeHandle = nativeHandle;
@@ -20,10 +24,24 @@ public abstract class OrtProviderOptions implements AutoCloseable {
     return 0;
   }
 
-  /** Always throws. */
+  /** Throws unless the provider has a device here. */
   protected static long loadLibraryAndCreate(OrtProvider provider, OrtProviderSupplier supplier)
       throws OrtException {
-    throw provider.absence();
+    if (OrtEpDevice.first(provider) == null) {
+      throw provider.absence();
+    }
+    return supplier.create();
+  }
+
+  protected final synchronized void set(String key, String value) {
+    checkClosed();
+    settings.put(key, value);
+  }
+
+  /** A copy. */
+  protected final synchronized Map<String, String> settings() {
+    checkClosed();
+    return new LinkedHashMap<>(settings);
   }
 
   public abstract OrtProvider getProvider();

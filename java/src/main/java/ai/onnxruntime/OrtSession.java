@@ -1,6 +1,5 @@
 package ai.onnxruntime;
 
-import ai.onnxruntime.OrtException.OrtErrorCode;
 import ai.onnxruntime.providers.CoreMLFlags;
 import ai.onnxruntime.providers.NNAPIFlags;
 import ai.onnxruntime.providers.OrtCUDAProviderOptions;
@@ -19,6 +18,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
+import java.util.stream.Stream;
 
 /** A model, ready to run. Any number of threads may run it at once. */
 public class OrtSession implements AutoCloseable {
@@ -287,8 +287,8 @@ public class OrtSession implements AutoCloseable {
 
   /**
    * Settings of a session, which is free of them once it is made. Those that cannot change a result
-   * and that ferrule has no use for are accepted and ignored. Asking for a provider other than the
-   * CPU throws what a CPU-only ONNX Runtime throws.
+   * and that ferrule has no use for are accepted and ignored. Asking for a provider that is not
+   * there throws what a CPU-only ONNX Runtime throws.
    */
   public static class SessionOptions implements AutoCloseable {
     /** {@link #NO_OPT} keeps the tuned kernels but not the rewrites. The others mean all. */
@@ -449,32 +449,32 @@ public class OrtSession implements AutoCloseable {
     public void addExecutionProvider(List<OrtEpDevice> devices, Map<String, String> providerOptions)
         throws OrtException {
       handle.checkOpen();
-      OrtEpDevice.checkSome(devices);
+      String[] settings =
+          providerOptions.entrySet().stream()
+              .flatMap(entry -> Stream.of(entry.getKey(), entry.getValue()))
+              .toArray(String[]::new);
+      Native.addProvider(handle, OrtEpDevice.ids(devices), settings);
     }
 
-    /** Always throws. */
     public void registerCustomOpLibrary(String path) throws OrtException {
-      registerCustomOpsUsingFunction(path);
+      Native.registerOperatorLibrary(handle, path);
     }
 
-    /** Always throws. */
+    /** The function is looked for in the libraries whose symbols the whole process sees. */
     public void registerCustomOpsUsingFunction(String registrationFuncName) throws OrtException {
-      handle.checkOpen();
-      throw new OrtException(
-          OrtErrorCode.ORT_FAIL,
-          "Failed to load " + registrationFuncName + ": ferrule has no custom operators");
+      Native.registerOperatorFunction(handle, registrationFuncName);
     }
 
     public void addCUDA() throws OrtException {
-      refuse(OrtProvider.CUDA);
+      addCUDA(0);
     }
 
     public void addCUDA(int deviceNum) throws OrtException {
-      refuse(OrtProvider.CUDA);
+      add(OrtProvider.CUDA, Map.of("device_id", Integer.toString(deviceNum)));
     }
 
     public void addCUDA(OrtCUDAProviderOptions cudaOpts) throws OrtException {
-      refuse(OrtProvider.CUDA);
+      add(OrtProvider.CUDA, ((OrtProviderOptions) cudaOpts).settings());
     }
 
     public void addROCM() throws OrtException {
@@ -490,7 +490,9 @@ public class OrtSession implements AutoCloseable {
     }
 
     public void addOpenVINO(String deviceId) throws OrtException {
-      refuse(OrtProvider.OPEN_VINO);
+      add(
+          OrtProvider.OPEN_VINO,
+          deviceId == null || deviceId.isEmpty() ? Map.of() : Map.of("device_type", deviceId));
     }
 
     public void addTensorrt(int deviceNum) throws OrtException {
@@ -530,20 +532,28 @@ public class OrtSession implements AutoCloseable {
     }
 
     public void addXnnpack(Map<String, String> providerOptions) throws OrtException {
-      refuse(OrtProvider.XNNPACK);
+      add(OrtProvider.XNNPACK, providerOptions);
     }
 
     public void addQnn(Map<String, String> providerOptions) throws OrtException {
-      refuse(OrtProvider.QNN);
+      add(OrtProvider.QNN, providerOptions);
     }
 
     public void addWebGPU(Map<String, String> providerOptions) throws OrtException {
-      refuse(OrtProvider.WEBGPU);
+      add(OrtProvider.WEBGPU, providerOptions);
     }
 
     public void addTvm(String settings) throws OrtException {
       handle.checkOpen();
       throw OrtProvider.absence("TVM");
+    }
+
+    private void add(OrtProvider provider, Map<String, String> settings) throws OrtException {
+      OrtEpDevice device = OrtEpDevice.first(provider);
+      if (device == null) {
+        refuse(provider);
+      }
+      addExecutionProvider(List.of(device), settings);
     }
 
     private void refuse(OrtProvider provider) throws OrtException {

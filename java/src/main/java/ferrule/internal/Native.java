@@ -154,6 +154,41 @@ public final class Native {
       Object ids)
       throws OrtException;
 
+  // providers.cpp
+
+  public static native void registerOperatorLibrary(Handle options, String path)
+      throws OrtException;
+
+  public static native void registerOperatorFunction(Handle options, String name)
+      throws OrtException;
+
+  public static native void registerProviderLibrary(Handle environment, String name, String path)
+      throws OrtException;
+
+  public static native void unregisterProviderLibrary(Handle environment, String name)
+      throws OrtException;
+
+  public static native String[] describeDevices();
+
+  /** The settings are keys and values in turn. */
+  public static native void addProvider(Handle options, long[] devices, String[] settings)
+      throws OrtException;
+
+  public static native int compatibility(long[] devices, String info) throws OrtException;
+
+  /** An empty path is none, and the model's bytes may be null. */
+  public static native void compile(
+      Handle environment,
+      Handle options,
+      String path,
+      Handle model,
+      String output,
+      String dataFile,
+      long threshold,
+      boolean embeds,
+      int flags)
+      throws OrtException;
+
   // images.cpp
 
   /**

@@ -4,7 +4,7 @@ import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtProvider;
 import ferrule.internal.Library;
 
-/** Settings of the CUDA provider. The constructors throw, as on a CPU-only ONNX Runtime. */
+/** Settings of the CUDA provider. Without a GPU the constructors throw, as in ONNX Runtime. */
 public final class OrtCUDAProviderOptions extends StringConfigProviderOptions {
   static {
     // An older jar of ONNX Runtime in front may lack this class, but have its base.
@@ -17,6 +17,10 @@ public final class OrtCUDAProviderOptions extends StringConfigProviderOptions {
 
   public OrtCUDAProviderOptions(int deviceId) throws OrtException {
     super(OrtProvider.CUDA);
+    if (deviceId < 0) {
+      throw new IllegalArgumentException("Expected a device's number, found " + deviceId);
+    }
+    add("device_id", Integer.toString(deviceId));
   }
 
   @Override

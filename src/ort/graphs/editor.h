@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "ort/api.h"
+
+namespace ferrule::ort {
+
+// A model of the model editor, as the bytes of a ModelProto.
+std::string serialized(const OrtModel* model);
+
+}  // namespace ferrule::ort
