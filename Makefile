@@ -13,6 +13,8 @@ SILERO := build/silero/silero_vad/data/silero_vad.onnx
 SAMPLE := build/sample.wav
 ORT_HEADERS := build/ort-headers
 SOFTWARE_GPU := build/lavapipe/lib/libvulkan_lvp.so
+GRADLE := build/gradle/bin/gradle
+ACTIONLINT := build/actionlint/bin/actionlint
 PACKAGES := scripts/install_packages.sh
 JMH := java/bench/target/classes:java/bench/target/dependency/*
 MAVEN := mvn --batch-mode --quiet --file java
@@ -28,6 +30,8 @@ cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 .PHONY: build demo install test bench sanitize sanitize-quick fuzz fuzz-graphs lint format clean help release-tree dev-tree dev java jdk bench-java
+.PHONY: cuda install-cuda cuda-stand-in cuda-cases test-cuda gpu-kit
+.PHONY: web test-web web-example
 .PHONY: dist aarch64 windows test-aarch64 test-windows test-sse2 test-clang test-dist
 
 build: release-tree ## Build the libraries, the command and the examples in build/release
@@ -43,7 +47,7 @@ install: build ## Install under PREFIX (by default /usr/local)
 java: jdk release-tree ## Build build/release/java/ferrule.jar, which `make build` does only where there is a JDK
 	$(call cmake_build,release) --target ferrule_jar
 
-test: dev $(SILERO) $(SOFTWARE_GPU) ## Build in build/dev, and run the C++, Python and Java tests
+test: dev $(SILERO) $(SOFTWARE_GPU) $(GRADLE) ## Build in build/dev, and run the C++, Python and Java tests
 	@$(PACKAGES) speech
 	@command -v npm >/dev/null || $(PACKAGES) node
 	ctest --preset dev --parallel $(JOBS)
@@ -90,6 +94,43 @@ fuzz-graphs: dev-tree ## Compare optimised with plain on random graphs under Add
 	$(IN_VENV) PYTHONPATH=build/dev/python python tests/fuzz/fuzz_graphs.py build/asan/bin/fuzz_runner \
 	  --seconds $(SECONDS) $(if $(SEED),--seed $(SEED)) $(ARGS)
 
+cuda: build/nvcc/installed ## Compile the CUDA kernels into build/cuda/libferrule_cuda.so
+	@$(PACKAGES) build
+	cmake -S src/cuda/kernels -B build/cuda -G Ninja -DCUDA_ROOT=$(CURDIR)/build/nvcc/nvidia/cu13
+	cmake --build build/cuda
+
+install-cuda: cuda ## Install them under PREFIX
+	install -D -t "$(PREFIX:~/%=$(HOME)/%)/lib" build/cuda/libferrule_cuda.so
+
+cuda-stand-in: cuda ## Write build/cuda-stand-in/libcuda.so.1, a driver for tests that runs the kernels on the CPU
+	cmake --build build/cuda --target stand_in
+	mkdir -p build/cuda-stand-in && cp build/cuda/libferrule_cuda.so build/cuda/stand_in/libcuda.so.1 build/cuda-stand-in
+
+ON_STAND_IN = $(IN_VENV) LD_LIBRARY_PATH=$(CURDIR)/build/cuda-stand-in PYTHONPATH=build/dev/python
+
+cuda-cases: cuda-stand-in dev $(SILERO)
+	$(ON_STAND_IN) python tests/cuda/write_cases.py
+
+test-cuda: cuda-cases ## Test the CUDA backend on that stand-in
+	$(ON_STAND_IN) pytest tests/cuda $(ARGS)
+
+gpu-kit: cuda-cases ## Pack build/gpu-kit, which runs those tests, compute-sanitizer and a benchmark on a real GPU
+	$(VENV)/bin/python scripts/make_gpu_kit.py build/dev build/gpu-kit
+
+WITH_EMSCRIPTEN = PATH="$$PATH:$(CURDIR)/build/emscripten/bin" EM_BINARYEN_ROOT=$(CURDIR)/build/binaryen
+
+web: build/libraries/web/complete build/highway-headers web/node_modules ## Build the npm package, build/packages/ferrule-web-<version>.tgz
+	$(WITH_EMSCRIPTEN) cmake --preset web && $(WITH_EMSCRIPTEN) $(call cmake_build,web)
+	$(IN_VENV) scripts/make_web_package.sh
+
+test-web: web $(SILERO) $(SAMPLE) ## Lint that package, and test it in Node and in Chromium
+	@$(PACKAGES) browser
+	cd web && npm run --silent lint
+	$(IN_VENV) pytest tests/web -m web $(ARGS)
+
+web-example: web $(SILERO) ## Serve a page that finds the speech in a clip
+	scripts/serve_web_example.sh
+
 dist: jdk build/libraries/native/complete $(VENV)/requirements ## Make the tarball, the wheel and the jar in build/packages
 	$(IN_VENV) scripts/make_packages.sh
 
@@ -119,19 +160,20 @@ test-dist: dist ## Run each package in a new Debian root that has no compiler (n
 	@$(PACKAGES) debootstrap
 	$(IN_VENV) pytest tests/install -m dist
 
-lint: dev-tree ## Check formatting, types, the layers and clang-tidy's rules
+lint: dev-tree $(ACTIONLINT) ## Check formatting, types, the layers and clang-tidy's rules
 	@$(PACKAGES) lint
-	@clang-format-22 --dry-run --Werror $(call sources,'*.h' '*.c' '*.cpp')
+	@clang-format-22 --dry-run --Werror $(call sources,'*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 	$(MAVEN) fmt:check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy --strict $(call sources,'*.py' '*.pyi' ':!tests')
 	$(VENV)/bin/python scripts/check_layers.py
-	@scripts/run_clang_tidy.sh build/dev $(JOBS) $(call sources,'*.cpp')
+	$(ACTIONLINT)
+	@scripts/run_clang_tidy.sh build/dev $(JOBS) $(call sources,'*.cpp' ':!tests/cuda/stand_in' ':!web')
 
 format: jdk $(VENV)/requirements ## Format the C++, Java and Python sources
 	@$(PACKAGES) lint
-	@clang-format-22 -i $(call sources,'*.h' '*.c' '*.cpp')
+	@clang-format-22 -i $(call sources,'*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 	$(MAVEN) fmt:format
 	$(VENV)/bin/ruff check --select I --fix
 	$(VENV)/bin/ruff format
@@ -167,8 +209,30 @@ $(VENV)/requirements: requirements-dev.txt | $(VENV)/bin/pip
 build/%-headers: | $(VENV)/requirements
 	$(VENV)/bin/python scripts/fetch_headers.py $* $@
 
+# For WebGPU's plug-in. Debian 12's Mesa is too old for it.
 $(SOFTWARE_GPU): | $(VENV)/requirements
-	$(VENV)/bin/python scripts/fetch_software_gpu.py build/lavapipe
+	$(VENV)/bin/python scripts/fetch_conda.py build/lavapipe "mesa-lavapipe 26.2.*"
+
+$(GRADLE): | $(VENV)/requirements
+	$(VENV)/bin/python scripts/fetch_conda.py build/gradle "gradle 9.*"
+
+$(ACTIONLINT): | $(VENV)/requirements
+	$(VENV)/bin/python scripts/fetch_conda.py build/actionlint actionlint
+
+build/nvcc/installed: requirements-cuda.txt | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --upgrade --target $(@D) --requirement $<
+	@touch $@
+
+# The version of Binaryen that this Emscripten names fails at -O2.
+build/libraries/web/complete: scripts/fetch_libraries.sh | $(VENV)/requirements
+	@$(PACKAGES) build
+	$(VENV)/bin/python scripts/fetch_conda.py build/emscripten "emscripten ==4.0.9"
+	$(VENV)/bin/python scripts/fetch_conda.py build/binaryen "binaryen 121.*"
+	rm -rf $(@D) && $(WITH_EMSCRIPTEN) $< web $(@D) && touch $@
+
+web/node_modules: web/package.json
+	@command -v npm >/dev/null || $(PACKAGES) node
+	cd web && npm install --no-package-lock --no-audit --no-fund && touch node_modules
 
 build/libraries/%/complete: scripts/fetch_libraries.sh
 	@$(PACKAGES) build $*

@@ -1,4 +1,4 @@
-# What the libraries need. Only headers are used of these five, so the shipped files do not depend on them.
+# What the libraries need. Only headers are used of these six, so the shipped files do not depend on them.
 
 function(ferrule_find_headers target header package)
   find_path(${target}_INCLUDE_DIR ${header})
@@ -9,6 +9,7 @@ function(ferrule_find_headers target header package)
   target_include_directories(${target} SYSTEM INTERFACE ${${target}_INCLUDE_DIR})
 endfunction()
 
+ferrule_find_headers(fast_float_headers fast_float/fast_float.h libfast-float-dev)
 ferrule_find_headers(flatbuffers_headers flatbuffers/flatbuffers.h libflatbuffers-dev)
 ferrule_find_headers(fmt_headers fmt/core.h libfmt-dev)
 ferrule_find_headers(highway_headers hwy/highway.h libhwy-dev)
@@ -47,7 +48,9 @@ find_package(Threads REQUIRED)
 ferrule_find_headers(json_headers nlohmann/json.hpp nlohmann-json3-dev)
 
 # The command's own. Debian has only shared forms of fmt and libzip; scripts/fetch_libraries.sh builds static ones.
-ferrule_find_library(fmt_library fmt/core.h fmt libfmt-dev)
+if(NOT EMSCRIPTEN)
+  ferrule_find_library(fmt_library fmt/core.h fmt libfmt-dev)
+endif()
 if(FERRULE_BUILD_TOOLS)
   ferrule_find_headers(cli11_headers CLI/CLI.hpp libcli11-dev)
   ferrule_find_library(zip_library zip.h zip libzip-dev)

@@ -19,13 +19,22 @@ LAYERS: dict[str, list[str]] = {
     "exec": ["ops"],
     "kernels": ["base"],
     "cpu": ["exec", "kernels", "passes"],
+    "cuda": ["cpu", "placement"],
     "wrap": ["onnx", "passes"],
     "session": ["onnx", "placement", "cpu"],
-    "ort": ["session", "wrap"],
+    "ort": ["cuda", "session", "wrap"],
     "cli": ["os"],
 }
 # What the code outside src/ stands on, besides the public API.
-CLIENTS: dict[str, list[str]] = {"include": [], "examples": [], "python": ["ort", "ops", "base"], "java": ["ort"]}
+CLIENTS: dict[str, list[str]] = {
+    "include": [],
+    "examples": [],
+    "python": ["ort", "ops", "base"],
+    "java": ["ort"],
+    "web/native": ["session", "base"],
+}
+# It only declares ONNX Runtime's C interface, through which the command calls another library.
+FOR_ANYONE = {"ort/api.h"}
 INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*["<]([^">]+)[">]')
 
 
@@ -42,7 +51,7 @@ def violations(root: Path) -> Iterator[str]:
         for path in sorted([*folder.rglob("*.h"), *folder.rglob("*.cpp")]):
             for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
                 match = INCLUDE.match(line)
-                if match and match[1].split("/")[0] in forbidden | {".."}:
+                if match and match[1] not in FOR_ANYONE and match[1].split("/")[0] in forbidden | {".."}:
                     yield f"{path.relative_to(root)}:{number}: {folder.name} may not include {match[1]}"
 
 

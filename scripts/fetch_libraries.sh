@@ -2,7 +2,7 @@
 # Fills a folder with the libraries for a target, from Debian's packages. It changes nothing else, and needs no root.
 # What Debian has no static form of for that target is built from its source package.
 # The target re2 is the one native library that every build needs; cmake/re2.cmake asks for it.
-# Usage: fetch_libraries.sh re2|native|aarch64|windows FOLDER
+# Usage: fetch_libraries.sh re2|native|aarch64|windows|web FOLDER
 set -eu
 
 target=$1
@@ -13,7 +13,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-headers="libcli11-dev libflatbuffers-dev libhwy-dev libprotozero-dev libxxhash-dev nlohmann-json3-dev"
+headers="libcli11-dev libfast-float-dev libflatbuffers-dev libhwy-dev libprotozero-dev libxxhash-dev nlohmann-json3-dev"
 architecture=$(dpkg --print-architecture)
 toolchain=$project/cmake/toolchains/$target.cmake
 case $target in
@@ -36,7 +36,12 @@ case $target in
     binaries="$headers libz-mingw-w64-dev"
     sources="fmtlib libjpeg-turbo libpng1.6 libzip re2 utf8proc"
     ;;
-  *) echo "The target must be re2, native, aarch64 or windows, found '$target'" >&2 && exit 2 ;;
+  web)
+    # Debian's Highway has no float64 for WebAssembly.
+    binaries="$(echo "$headers" | sed s/libhwy-dev/libfmt-dev/)"
+    sources="zlib libjpeg-turbo libpng1.6 re2 utf8proc"
+    ;;
+  *) echo "The target must be re2, native, aarch64, windows or web, found '$target'" >&2 && exit 2 ;;
 esac
 
 options_of() {
@@ -96,6 +101,13 @@ make_re2_tables() {
   done
 }
 
+# Its own CMake file cannot leave out the shared library, and Debian's source lacks files that it names.
+build_zlib() {
+  install -D -t "$folder/usr/include" -m 644 "$1/zlib.h" "$1/zconf.h"
+  install -D -m 644 "$1/debian/copyright" "$folder/usr/share/doc/zlib/copyright"
+  (cd "$1" && emcc -c -O2 -w -pthread -DHAVE_UNISTD_H ./*.c && emar rcs "$folder/usr/lib/libz.a" ./*.o)
+}
+
 for package in $binaries; do
   apt download "$package"
   dpkg-deb --extract "$package"_*.deb "$folder"
@@ -115,6 +127,7 @@ for package in $sources; do
   mkdir "$package"
   (cd "$package" && unpack_source "$package")
   source=$(echo "$package"/*/)
+  [ "$package" != zlib ] || { build_zlib "$source" && continue; }
   [ "$package" != re2 ] || make_re2_tables "$source/re2"
   # shellcheck disable=SC2046
   cmake -S "$source" -B "$package.build" -G Ninja --log-level=ERROR -Wno-dev -Wno-deprecated --no-warn-unused-cli \

@@ -1,6 +1,7 @@
-"""Prints the notices of everything that the release packages hold and others wrote."""
+"""Prints the notices of everything that the release packages hold and others wrote. --web is for the npm package."""
 
 import re
+import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -32,6 +33,15 @@ def notices() -> dict[str, str]:
     texts["nanobind (in the wheel)"] = installed_file("nanobind", "LICENSE")
     texts["robin-map (in the wheel)"] = installed_file("nanobind", "robin_map.h").partition("#ifndef")[0]
     texts["NumPy's headers (in the wheel)"] = installed_file("numpy", "LICENSE.txt").partition("\n----")[0]
+    if "--web" in sys.argv:
+        (emscripten,) = (ROOT / "build/emscripten/lib").glob("emscripten-*")
+        parts = {
+            "Emscripten": "LICENSE",
+            "musl": "system/lib/libc/musl/COPYRIGHT",
+            "libc++": "system/lib/libcxx/LICENSE.TXT",
+        }
+        texts = {name: text for name, text in texts.items() if "wheel" not in name}
+        texts |= {name: (emscripten / path).read_text("utf-8") for name, path in parts.items()}
     # Debian's notices refer to it by this path.
     texts[APACHE] = Path(APACHE).read_text()
     return texts

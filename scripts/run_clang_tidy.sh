@@ -17,5 +17,6 @@ precompile() {
 }
 
 precompile src/CMakeFiles/ferrule_base.dir -O2 -fPIC ops/builder.h ops/operator.h
+precompile src/CMakeFiles/ferrule_cuda.dir -Os -fPIC ops/operator.h
 precompile tests/CMakeFiles/engine_tests.dir -O0 -fPIE support/test_model.h
 printf '%s\n' "$@" | xargs -P "$jobs" -n 1 clang-tidy-22 -p "$build" --quiet

@@ -17,7 +17,7 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS os/*.cpp)
 add_library(ferrule_os STATIC ${sources})
 target_include_directories(ferrule_os PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ferrule_os PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(ferrule_os PUBLIC $<$<NOT:$<PLATFORM_ID:Emscripten>>:Threads::Threads> ${CMAKE_DL_LIBS})
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # See decode_path in os/windows.cpp.
   set(decoder _ZNKSt7codecvtIwciE5do_inERiPKcS3_RS3_PwS5_RS5_)
@@ -25,7 +25,7 @@ if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION V
   target_link_options(ferrule_os INTERFACE LINKER:--wrap=${decoder})
 endif()
 
-ferrule_layer(base ferrule_os fmt_headers xxhash_headers)
+ferrule_layer(base ferrule_os fast_float_headers fmt_headers xxhash_headers)
 ferrule_layer(graph ferrule_base)
 ferrule_layer(ops ferrule_graph re2_library utf8proc_static jpeg_static png_static zlib_static)
 ferrule_layer(onnx ferrule_ops flatbuffers_headers protozero_headers)
@@ -34,7 +34,6 @@ ferrule_layer(placement ferrule_passes)
 ferrule_layer(exec ferrule_ops)
 ferrule_layer(kernels ferrule_base highway_headers)
 ferrule_layer(cpu ferrule_exec ferrule_kernels ferrule_passes)
-ferrule_layer(wrap ferrule_onnx ferrule_passes)
 ferrule_layer(session ferrule_onnx ferrule_placement ferrule_cpu)
 
 # Every weight is hashed, which would crawl in a build without optimisation.
@@ -69,7 +68,33 @@ if(FERRULE_SANITIZE)
 endif()
 target_compile_definitions(ferrule_session PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 
+# Otherwise a third of the build would go to parsing the standard library again for each file. The layers must have
+# the same compiler options.
+function(ferrule_share_precompiled_headers first)
+  target_precompile_headers(ferrule_${first} PRIVATE <algorithm> <chrono> <cmath> <filesystem> <functional> <list> <map> <memory>
+                            <mutex> <optional> <ranges> <span> <stop_token> <unordered_map> <variant> <vector>)
+  foreach(layer IN LISTS ARGN)
+    target_precompile_headers(ferrule_${layer} REUSE_FROM ferrule_${first})
+  endforeach()
+endfunction()
+
+if(EMSCRIPTEN)
+  return()
+endif()
+
+ferrule_layer(cuda ferrule_cpu ferrule_placement)
+ferrule_layer(wrap ferrule_onnx ferrule_passes)
+include(${PROJECT_SOURCE_DIR}/cmake/cuda_interface.cmake)
+set_source_files_properties(cuda/gpu.cpp PROPERTIES COMPILE_DEFINITIONS FERRULE_CUDA_INTERFACE="${cuda_interface}")
+
 add_subdirectory(ort)
+
+# These only hand work on, so their size counts for more than their speed.
+foreach(layer cuda ort_objects)
+  target_compile_options(ferrule_${layer} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
+endforeach()
+ferrule_share_precompiled_headers(cuda ort_objects)
+ferrule_share_precompiled_headers(base graph ops onnx passes placement exec cpu wrap session)
 
 # All of the public C++ API, for a program that holds it itself.
 add_library(ferrule_embedded INTERFACE)
@@ -93,10 +118,3 @@ else()
   target_compile_features(ferrule PUBLIC cxx_std_20)
   set_target_properties(ferrule PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 endif()
-
-# Otherwise a third of the build would go to parsing the standard library again for each file.
-target_precompile_headers(ferrule_base PRIVATE <algorithm> <chrono> <cmath> <filesystem> <functional> <list> <map> <memory>
-                          <mutex> <optional> <ranges> <span> <stop_token> <unordered_map> <variant> <vector>)
-foreach(layer graph ops onnx passes placement exec cpu wrap session ort_objects)
-  target_precompile_headers(ferrule_${layer} REUSE_FROM ferrule_base)
-endforeach()

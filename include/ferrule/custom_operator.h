@@ -1,10 +1,4 @@
-// Adding an operator to a session:
-//
-//   options.operators.emplace_back("com.example", "Scale", [](const NodeAttributes& node, KernelInput<float> x,
-//   KernelOutput<float> y) {
-//     const float factor = node.get<float>("factor");
-//     std::ranges::transform(x.values, y.allocate(x.shape).begin(), [&](float value) { return factor * value; });
-//   });
+// Adding an operator to a session. docs/cpp.md has an example.
 #pragma once
 
 #include <cstdint>

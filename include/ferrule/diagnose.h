@@ -2,8 +2,11 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
 
+#include "ferrule/model_info.h"
 #include "ferrule/precision.h"
 #include "ferrule/value.h"
 
@@ -11,6 +14,21 @@ namespace ferrule {
 
 // The graph in Graphviz's DOT language: as the file has it, or as a Session runs it.
 FERRULE_API std::string to_dot(const std::filesystem::path& model, bool optimized = false);
+
+// A node as the file has it, with what can be told of it without a run.
+struct NodeInfo {
+  std::string node;  // its name, which may be empty
+  std::string op;
+  List<ValueInfo> inputs;
+  List<ValueInfo> outputs;
+  std::int64_t parameters = 0;  // elements of the constants that no earlier node uses
+  // Two for each multiply-add of a product, and otherwise one for each element. Unset where the shapes do not tell.
+  std::optional<double> operations{};
+};
+
+// Subgraphs included. `dimension_sizes` is as for a Session.
+FERRULE_API List<NodeInfo> list_nodes(const std::filesystem::path& model,
+                                      const std::map<std::string, std::int64_t>& dimension_sizes = {});
 
 // A rewrite whose pattern a node fitted, and why it was not applied. The texts are for people, and may change.
 struct DeclinedRewrite {

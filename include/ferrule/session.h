@@ -61,6 +61,8 @@ struct SessionOptions {
   std::optional<Device> device{};
   // Off, loading fails if the device leaves the CPU more than the arithmetic on shapes.
   bool cpu_fallback = true;
+  // Values of the main graph, by name, that become outputs too. No rewrite fuses them away, so runs may be slower.
+  std::vector<std::string> extra_outputs{};
 };
 
 // One step of a run, as a profile sees it.

@@ -29,7 +29,7 @@ _Locate = Callable[[str, OrtValue, OrtExternalInitializerInfo | None], OrtExtern
 def _for_engine(locate: _Locate) -> Callable[[str, Any], tuple[bytes, int, int] | None]:
     def ask(name: str, tensor: Any) -> tuple[bytes, int, int] | None:
         place = locate(name, OrtValue(tensor), None)
-        return place and (os.fsencode(place.filepath), place.file_offset, place.byte_size)
+        return (os.fsencode(place.filepath), place.file_offset, place.byte_size) if place else None
 
     return ask
 

@@ -114,7 +114,7 @@ class IOBinding:
 class SessionIOBinding(IOBinding):
     """The same with an OrtDevice in place of a device's name and number."""
 
-    def bind_input(self, name: str, source: Any, *view: Any) -> None:  # type: ignore[override]
+    def bind_input(self, name: str, source: Any, *view: Any) -> None:
         """An array, or a device with an element type, a shape and an address."""
         if view:
             source = tensor_at(view[2], view[0], view[1], source._memory(self._session._engine))

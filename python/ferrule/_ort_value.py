@@ -67,7 +67,7 @@ def tensor_at(address: int, element_type: Any, shape: Sequence[int], memory: _co
     return Packed(_array_at(address, np.uint8, [_packed_size(element_type, sizes)]), element_type, tuple(sizes))
 
 
-def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
+def _array_at(address: int, element_type: Any, shape: Sequence[int], owner: object = None) -> Array:
     dtype, sizes = _to_numpy_type(element_type), _to_sizes(shape)
     if dtype.hasobject:
         raise errors.InvalidArgument._because("a string tensor cannot use the caller's memory")
@@ -76,6 +76,7 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
     if address <= 0 or address % dtype.alignment:
         raise errors.InvalidArgument._because(f"{address:#x} cannot be the address of {dtype} elements")
     memory = (ctypes.c_char * (math.prod(sizes) * dtype.itemsize)).from_address(address)
+    vars(memory)["owner"] = owner
     return np.ndarray(sizes, dtype, memoryview(memory))
 
 
@@ -98,7 +99,7 @@ class OrtValue:
             self._owner, value = value, value._value
         if isinstance(value, np.ndarray):
             value = np.require(value, _to_numpy_type(value.dtype), ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
-        self._value = value
+        self._value: Any = value
 
     @staticmethod
     def ortvalue_from_numpy(
@@ -157,7 +158,16 @@ class OrtValue:
     @staticmethod
     def from_dlpack(data: Any, /) -> "OrtValue":
         """Shares the memory of an object that has `__dlpack__`, such as a PyTorch tensor, or of its capsule."""
-        return OrtValue(_dlpack.from_dlpack(data))
+        gpu = _dlpack.gpu_of(data)
+        if gpu is None:
+            return OrtValue(_dlpack.from_dlpack(data))
+        memory = OrtDevice.make("cuda", gpu, -1)._memory()
+        unread = _dlpack.from_dlpack(data, is_on_gpu=True)
+        if not unread.flags.c_contiguous or not unread.flags.aligned:
+            raise errors.InvalidArgument._because(
+                f"a tensor on a GPU must be contiguous, found the strides {unread.strides}"
+            )
+        return OrtValue(tensor_at(unread.ctypes.data, unread.dtype, unread.shape, memory), [unread.base])
 
     @staticmethod
     def ort_value_from_sparse_tensor(sparse_tensor: SparseTensor) -> "OrtValue":
@@ -190,15 +200,20 @@ class OrtValue:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        if isinstance(self._value, _core.DeviceTensor):
+        if not isinstance(self._value, _core.DeviceTensor):
+            return _dlpack.to_dlpack(self.numpy(), **options)
+        facts, (kind, gpu) = self._facts(), self.__dlpack_device__()
+        if kind != _dlpack.CUDA or _is_packed(facts.number):
             raise BufferError(f"a tensor on {self.device_name()!r} cannot be shared: copy it with `numpy`")
-        return _dlpack.to_dlpack(self.numpy(), **options)
+        return _dlpack.to_gpu_dlpack(_array_at(facts.address, facts.number, facts.shape, self), gpu, **options)
 
     def to_dlpack(self) -> Any:
         return self.__dlpack__()
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _dlpack.CPU
+        if self.device_name() != "cuda":
+            return _dlpack.CPU
+        return _dlpack.CUDA, OrtMemoryInfo._of(self._value.describe()[4])._device().device_id()
 
     def update_inplace(self, data: "Array | OrtValue") -> None:
         if isinstance(self._value, _core.DeviceTensor):

@@ -24,7 +24,7 @@ def _round(values: Array) -> Array:
 
 
 def _reciprocal(values: Array) -> Array:
-    return np.divide(1, values, out=np.zeros_like(values), where=values != 0)  # type: ignore[no-any-return]
+    return np.divide(1, values, out=np.zeros_like(values), where=values != 0)
 
 
 def _padded(values: Array, multiple: int) -> Array:
@@ -35,7 +35,7 @@ def _padded(values: Array, multiple: int) -> Array:
 def _pack(codes: Array, bits: int) -> Array:
     """Along the last axis, the first code in the lowest bits."""
     groups = _padded(codes.astype(np.int16) & (1 << bits) - 1, 8 // bits).reshape(*codes.shape[:-1], -1, 8 // bits)
-    return np.asarray((groups << np.arange(0, 8, bits, np.int16)).sum(-1), np.uint8)
+    return np.asarray((groups << np.arange(0, 8, bits, dtype=np.int16)).sum(-1), np.uint8)
 
 
 def _blocks(weights: Array, block_size: int, columns: int, rows: int) -> Array:

@@ -3,15 +3,19 @@
 import dataclasses
 import functools
 import os
+import pickle
+import tempfile
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 try:
     import pyarrow as pa
-    from pyspark import Broadcast, TaskContext
+    from pyspark import Broadcast, SparkFiles, TaskContext
     from pyspark.ml.functions import vector_to_array
     from pyspark.ml.linalg import VectorUDT
-    from pyspark.sql import Column, DataFrame, functions, types
+    from pyspark.sql import Column, DataFrame, SparkSession, functions, types
     from pyspark.sql.pandas.types import from_arrow_type
 except ImportError as error:
     raise ImportError(f"ferrule.spark needs {error.name}: run `pip install 'ferrule[spark]'`") from error
@@ -44,9 +48,36 @@ class _Model:
         return InferenceSession._from_source(self.source, options)
 
 
+@functools.lru_cache(maxsize=4)
+def _read_artifact(name: str) -> _Model:
+    model: _Model = pickle.loads(Path(SparkFiles.get(name)).read_bytes())
+    return model
+
+
+@dataclasses.dataclass
+class _Artifact:
+    """Spark Connect has no broadcast variables, so there the model travels as a file of the Spark session."""
+
+    name: str
+
+    @property
+    def value(self) -> _Model:
+        return _read_artifact(self.name)
+
+
+def _ship(model: _Model, spark: SparkSession) -> Broadcast[_Model] | _Artifact:
+    if not type(spark).__module__.startswith("pyspark.sql.connect"):
+        return spark.sparkContext.broadcast(model)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / f"ferrule-{uuid.uuid4().hex}.pickle"
+        path.write_bytes(pickle.dumps(model))
+        spark.addArtifacts(str(path), file=True)
+    return _Artifact(path.name)
+
+
 @dataclasses.dataclass
 class _Task:
-    model: Broadcast[_Model]
+    model: Broadcast[_Model] | _Artifact
     inputs: list[tuple[str, NodeArg]]  # their columns come last in each Arrow batch
     constants: dict[str, Any]
     outputs: list[tuple[str, NodeArg]]
@@ -142,5 +173,5 @@ def predict(
         schema.add(_numbered(len(schema)), from_arrow_type(_arrow.output_type(arg)))
     if any(arg.shape[:1] == [1] for _, arg in fed):
         batch_size = 1
-    task = _Task(frame.sparkSession.sparkContext.broadcast(shipped), fed, constants, added, batch_size)
+    task = _Task(_ship(shipped, frame.sparkSession), fed, constants, added, batch_size)
     return numbered.mapInArrow(task, schema).toDF(*names)

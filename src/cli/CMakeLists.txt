@@ -16,9 +16,16 @@ if(MINGW)
   target_link_options(ferrule_cli PRIVATE LINKER:--allow-multiple-definition)
 endif()
 # Optimising the argument parser and the JSON writer would more than double the time that these take to compile.
-set_source_files_properties(bench.cpp check.cpp inspect.cpp main.cpp wrap.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(bench.cpp check.cpp inspect.cpp main.cpp node_table.cpp wrap.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule
                       INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/${bin_to_lib})
 install(TARGETS ferrule_cli)
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT SKBUILD)
+  add_library(ferrule_redirect MODULE ../os/redirect/auditor.c)
+  set_target_properties(ferrule_redirect PROPERTIES OUTPUT_NAME redirect LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ferrule)
+  add_dependencies(ferrule_cli ferrule_redirect)
+  install(TARGETS ferrule_redirect LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferrule)
+endif()

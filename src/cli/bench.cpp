@@ -7,6 +7,7 @@
 #include "cli/json.h"
 #include "cli/measure.h"
 #include "cli/model_arguments.h"
+#include "cli/peer.h"
 #include "cli/terminal.h"
 #include "os/system.h"
 
@@ -16,15 +17,19 @@ namespace {
 constexpr std::string_view kDetails = R"(
 An input that is not given gets random floats from 0 to 1, or integers of 1.
 Steps are timed in runs of their own, so that timing them adds nothing to the latencies.
+With --against, the two libraries take turns, so that a change in the machine's load meets both.
 
 Examples:
   ferrule bench resnet50.onnx --threads 1
   ferrule bench bert.onnx --dim batch_size=1 --dim sequence_length=128
   ferrule bench silero_vad.onnx sr=16000 --shape input=1,576
+  ferrule bench model.onnx --against /usr/lib/libonnxruntime.so
+  ferrule bench model.onnx --callers 8
   ferrule bench model.onnx inputs.npz --runs 1000 --json)";
 
 // The latencies are kept, and must not show in the peak memory.
 constexpr std::size_t kMostRunsByTime = 100'000;
+constexpr int kMostCallers = 1024;
 constexpr std::pair<const char*, std::size_t> kPercentiles[] = {
     {"min", 0}, {"p50", 50}, {"p90", 90}, {"p99", 99}, {"max", 100}};
 
@@ -34,6 +39,8 @@ struct BenchArguments {
   int runs = 0;
   double warmup_seconds = 0.2;
   int steps = 10;
+  int callers = 1;
+  std::string peer;
   bool json = false;
 };
 
@@ -42,13 +49,13 @@ struct Results {
   std::vector<Input> inputs;
   double load = 0;
   double first_run = 0;
-  std::vector<double> latencies;
+  Timings own;
+  std::string peer_name;  // empty without --against
+  Timings peer;
   std::optional<std::size_t> peak_memory;
   std::vector<StepCost> steps;
 
-  double mean_latency() const {
-    return std::accumulate(latencies.begin(), latencies.end(), 0.0) / static_cast<double>(latencies.size());
-  }
+  double speed_over_peer() const { return percentile(peer.latencies, 50) / percentile(own.latencies, 50); }
   double plain_share() const {
     double share = 0;
     for (const StepCost& step : steps) share += step.kernel == "plain" ? step.share : 0;
@@ -56,8 +63,17 @@ struct Results {
   }
 };
 
-double time_first_run(const Session& session, const std::vector<Input>& inputs) try {
-  return time_runs(session, named_values(inputs), {.runs = 1}, "Running the model").front();
+// By their names in the JSON.
+std::vector<std::pair<std::string, double>> latency_figures(const Timings& timings) {
+  const std::vector<double>& all = timings.latencies;
+  std::vector<std::pair<std::string, double>> figures;
+  for (const auto& [name, percent] : kPercentiles) figures.emplace_back(name, percentile(all, percent));
+  figures.emplace_back("mean", std::accumulate(all.begin(), all.end(), 0.0) / static_cast<double>(all.size()));
+  return figures;
+}
+
+double time_first_run(const std::function<void()>& run, const std::vector<Input>& inputs) try {
+  return time_runs(run, {.runs = 1}, "Running the model").latencies.front();
 } catch (const Error&) {
   for (const Input& input : inputs) {
     if (!input.made_up) continue;
@@ -67,24 +83,47 @@ double time_first_run(const Session& session, const std::vector<Input>& inputs) 
   throw;
 }
 
+void time_in_turns(const std::function<void()>& run, const Peer& peer, const Budget& budget,
+                   const BenchArguments& arguments, Results& results) {
+  // The first runs of a turn are not timed: the other side's threads may still be spinning.
+  constexpr Budget kSettling{0.05, kMostRunsByTime};
+  time_runs(peer.run, {arguments.warmup_seconds, kMostRunsByTime}, "Warming up " + peer.name);
+  results.peer_name = peer.name;
+  for (std::size_t turns = std::min<std::size_t>(budget.runs, 5), turn = 0; turn < turns; ++turn) {
+    const Budget share{budget.seconds / static_cast<double>(turns), (budget.runs + turn) / turns};
+    const auto take_turn = [&](const std::function<void()>& side, const std::string& name, Timings& timings) {
+      const std::string activity = fmt::format("Timing {}, turn {} of {}", name, turn + 1, turns);
+      time_runs(side, kSettling, activity);
+      timings.add(time_runs(side, share, activity, arguments.callers));
+    };
+    take_turn(run, "ferrule", results.own);
+    take_turn(peer.run, peer.name, results.peer);
+  }
+}
+
 Results measure(const BenchArguments& arguments) {
+  if (arguments.callers < 1 || arguments.callers > kMostCallers)
+    refuse("--callers must lie in [1, {}], found {}", kMostCallers, arguments.callers);
   Results results;
   const Stopwatch loading;
   const Session session = arguments.model.load();
   results.load = loading.seconds();
   results.inputs = gather_inputs(session.info(), arguments.model.inputs, MissingInputs::MakeUp);
-  results.first_run = time_first_run(session, results.inputs);
-
   const NamedValues inputs = named_values(results.inputs);
+  const auto run = [&] { session.run(inputs); };
+  results.first_run = time_first_run(run, results.inputs);
   if (const double warmup = arguments.warmup_seconds - results.first_run; warmup > 0) {
-    time_runs(session, inputs, {warmup, kMostRunsByTime}, "Warming up");
+    time_runs(run, {warmup, kMostRunsByTime}, "Warming up", arguments.callers);
   }
   const Budget budget = arguments.runs > 0
                             ? Budget{std::numeric_limits<double>::infinity(), static_cast<std::size_t>(arguments.runs)}
                             : Budget{arguments.seconds, kMostRunsByTime};
-  results.latencies = time_runs(session, inputs, budget, "Timing the runs");
+  if (arguments.peer.empty()) results.own = time_runs(run, budget, "Timing the runs", arguments.callers);
   results.peak_memory = os::peak_memory();
-  results.steps = profile_steps(session, inputs, {budget.seconds / 4, results.latencies.size() / 4});
+  if (!arguments.peer.empty())
+    time_in_turns(run, load_peer(arguments.peer, arguments.model.path, arguments.model.threads, inputs), budget,
+                  arguments, results);
+  results.steps = profile_steps(session, inputs, {budget.seconds / 4, results.own.latencies.size() / 4});
   return results;
 }
 
@@ -94,8 +133,23 @@ Json results_json(const BenchArguments& arguments, const Results& results) {
   for (const Input& input : results.inputs) {
     inputs.push_back({{"name", input.name}, {"type", to_string(input.value)}, {"origin", input.origin}});
   }
-  Json latency = {{"mean", kMilli * results.mean_latency()}};
-  for (const auto& [name, percent] : kPercentiles) latency[name] = kMilli * percentile(results.latencies, percent);
+  const auto latency = [](const Timings& timings) {
+    Json figures;
+    for (const auto& [name, seconds] : latency_figures(timings)) figures[name] = kMilli * seconds;
+    return figures;
+  };
+  Json against;
+  if (!results.peer_name.empty()) {
+    against = {{"name", results.peer_name},
+               {"latency_ms", latency(results.peer)},
+               {"runs_per_second", results.peer.runs_per_second()},
+               {"speed", results.speed_over_peer()}};
+  }
+  Json operators = Json::array();
+  for (const StepCost& total : by_operator(results.steps)) {
+    operators.push_back(
+        {{"op", total.op}, {"calls", total.calls}, {"ms", kMilli * total.seconds}, {"share", total.share}});
+  }
   Json steps = Json::array();
   for (const StepCost& step : results.steps) {
     steps.push_back({{"node", step.node},
@@ -115,8 +169,12 @@ Json results_json(const BenchArguments& arguments, const Results& results) {
       {"inputs", inputs},
       {"load_ms", kMilli * results.load},
       {"first_run_ms", kMilli * results.first_run},
-      {"runs", results.latencies.size()},
-      {"latency_ms", latency},
+      {"runs", results.own.latencies.size()},
+      {"latency_ms", latency(results.own)},
+      {"callers", arguments.callers},
+      {"runs_per_second", results.own.runs_per_second()},
+      {"against", against},
+      {"operators", operators},
       {"peak_memory_bytes", results.peak_memory ? Json(*results.peak_memory) : Json()},
       {"plain_share", results.plain_share()},
       {"steps", steps},
@@ -125,6 +183,13 @@ Json results_json(const BenchArguments& arguments, const Results& results) {
 
 void print_steps(const Results& results, std::size_t shown) {
   if (results.steps.empty()) return;
+  Table totals = {{"     time", " share", "calls", "operator"}};
+  for (const StepCost& total : by_operator(results.steps)) {
+    totals.push_back({time_text(total.seconds), fmt::format("{:5.1f}%", 100 * total.share),
+                      fmt::format("{:5g}", total.calls), total.op});
+  }
+  print_table("Operators", totals);
+
   Table rows = {{"     time", " share", "calls", "operator", "kernel", "node"}};
   StepCost rest;
   for (std::size_t i = 0; i < results.steps.size(); ++i) {
@@ -161,11 +226,20 @@ void print_results(const BenchArguments& arguments, const Results& results) {
   print_table("Process", costs);
 
   Table latency;
-  for (const auto& [name, percent] : kPercentiles)
-    latency.push_back({name, time_text(percentile(results.latencies, percent))});
-  latency.push_back({"mean", time_text(results.mean_latency())});
-  print_table(fmt::format("Latency (runs: {})", results.latencies.size()), latency);
+  for (const auto& [name, seconds] : latency_figures(results.own)) latency.push_back({name, time_text(seconds)});
+  print_table(fmt::format("Latency (runs: {})", results.own.latencies.size()), latency);
+  if (arguments.callers > 1)
+    print_table(fmt::format("Throughput (callers: {})", arguments.callers),
+                {{fmt::format("{:.4g} runs a second", results.own.runs_per_second())}});
   print_steps(results, arguments.steps);
+  if (results.peer_name.empty()) return;
+  const auto row = [](const std::string& name, const Timings& timings) {
+    return std::vector{name, time_text(percentile(timings.latencies, 50)),
+                       fmt::format("{:.4g} runs a second", timings.runs_per_second())};
+  };
+  print_table(fmt::format("ferrule has {:.2f} times the speed of {}, by the medians", results.speed_over_peer(),
+                          results.peer_name),
+              {row("ferrule", results.own), row(results.peer_name, results.peer)});
 }
 
 void bench(const BenchArguments& arguments) {
@@ -186,6 +260,8 @@ Command bench_command() {
               {"--seconds", "S", &arguments->seconds, "How long to time runs (default: 2)"},
               {"--runs", "N", &arguments->runs, "Time this many runs instead"},
               {"--warmup", "S", &arguments->warmup_seconds, "Seconds of untimed runs first (default: 0.2)"},
+              {"--callers", "N", &arguments->callers, "Threads that run the session at once (default: 1)"},
+              {"--against", "LIBRARY", &arguments->peer, "Time that libonnxruntime too"},
               {"--steps", "N", &arguments->steps, "List the N costliest steps (default: 10)"},
               {"--json", "", &arguments->json, "Print JSON, with every step"},
           }),

@@ -30,6 +30,12 @@ struct PathsPart : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Ends the command with the exit code of the program that it ran.
+struct ProgramEnded {
+  int exit_code;
+};
+
+Command exec_command();
 Command inspect_command();
 Command run_command();
 Command bench_command();

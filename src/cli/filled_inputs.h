@@ -22,6 +22,7 @@ class ShapeChooser {
   // Takes the sizes of named dimensions from a value that the user gave, which must agree with the flags.
   void learn_from(const ValueInfo& input, const Value& value);
   Shape choose(const ValueInfo& input) const;
+  const std::map<std::string, std::int64_t>& given_sizes() const { return given_sizes_; }
 
  private:
   void learn_sizes(const ValueInfo& input, const Shape& shape);

@@ -10,6 +10,7 @@
 #include "cli/npz.h"
 #include "cli/numbers.h"
 #include "cli/pictures.h"
+#include "cli/sounds.h"
 #include "cli/terminal.h"
 #include "ferrule/value_file.h"
 
@@ -33,7 +34,7 @@ std::vector<NamedValue> parse_arrays(const fs::path& path, const std::vector<std
   if (starts_like_npz(bytes)) return parse_npz(bytes);
   if (bytes.empty()) refuse("it is empty");
   const std::string_view start(reinterpret_cast<const char*>(bytes.data()), std::min<std::size_t>(bytes.size(), 40));
-  refuse("it is not a .npy, .npz, JPEG or PNG file, nor named .pb: it starts with {}", quote(start));
+  refuse("it is not a .npy, .npz, WAV, JPEG or PNG file, nor named .pb: it starts with {}", quote(start));
 } catch (const ArgumentError& error) {
   refuse("cannot read {}: {}", quote(path.string()), error.what());
 }
@@ -120,8 +121,9 @@ class InputGatherer {
  private:
   struct Unnamed {
     fs::path path;
-    Value array;  // nothing for a .pb file or a picture, which cannot be read before its input's type is known
+    Value array;  // nothing for the other kinds, which cannot be read before their input's type is known
     std::optional<std::vector<std::byte>> picture{};
+    std::optional<std::vector<std::byte>> sound{};
   };
 
   bool is_declared(const std::string& name) const {
@@ -147,6 +149,7 @@ class InputGatherer {
 
   void take_file(const fs::path& path) {
     std::vector<std::byte> bytes = read_file(path);
+    if (starts_like_sound(bytes)) return unnamed_.push_back({.path = path, .sound = std::move(bytes)});
     if (is_picture(path, bytes)) return unnamed_.push_back({path, {}, std::move(bytes)});
     for (const auto& [name, array] : parse_arrays(path, bytes)) {
       // numpy.savez calls arrays without names arr_0, arr_1 and so on.
@@ -165,7 +168,9 @@ class InputGatherer {
       numbers_[name] = *number;
     } else if (is_protobuf(source)) {
       give(input, read_protobuf(source, input.type).value, source);
-    } else if (const std::vector<std::byte> bytes = read_file(source); is_picture(source, bytes)) {
+    } else if (const std::vector<std::byte> bytes = read_file(source); starts_like_sound(bytes)) {
+      give(input, sound_for(input, bytes, source), source);
+    } else if (is_picture(source, bytes)) {
       give(input, picture_for(input, bytes, source), source);
     } else {
       const std::vector<NamedValue> arrays = parse_arrays(source, bytes);
@@ -189,6 +194,7 @@ class InputGatherer {
       if (taker != required_.end()) next = taker;
       return give(*next, picture_for(*next, *unnamed.picture, unnamed.path), unnamed.path);
     }
+    if (unnamed.sound) return give(*next, sound_for(*next, *unnamed.sound, unnamed.path), unnamed.path);
     if (unnamed.array.kind() != Kind::None) return give(*next, unnamed.array, unnamed.path);
     // Published test data often carries names that its model no longer has.
     const NamedValue stored = read_protobuf(unnamed.path, next->type);
@@ -225,6 +231,23 @@ std::vector<Input> gather_inputs(const ModelInfo& model, const InputArguments& a
 bool holds_test_data(const fs::path& folder) {
   return std::ranges::any_of(std::array{"test_data_set_0", "input_0.pb", "output_0.pb"},
                              [&](const char* name) { return path_exists(folder / name); });
+}
+
+std::vector<fs::path> test_data_sets(const fs::path& folder) {
+  std::vector<fs::path> sets;
+  const auto next = [&] { return folder / fmt::format("test_data_set_{}", sets.size()); };
+  while (path_exists(next())) sets.push_back(next());
+  return sets.empty() ? std::vector{folder} : sets;
+}
+
+NamedValues expected_outputs(const ModelInfo& model, const fs::path& set) {
+  std::vector<NamedValue> outputs;
+  for (const ValueInfo& output : model.outputs) {
+    const NamedValue stored = read_protobuf(set / fmt::format("output_{}.pb", outputs.size()), output.type);
+    const bool is_named = std::ranges::count(model.outputs, stored.name, &ValueInfo::name) > 0;
+    outputs.push_back({is_named ? stored.name : output.name, stored.value});
+  }
+  return outputs;
 }
 
 NamedValues named_values(const std::vector<Input>& inputs) {

@@ -31,6 +31,10 @@ std::vector<Input> gather_inputs(const ModelInfo& model, const InputArguments& a
 // Whether it is laid out as ONNX's test data is.
 bool holds_test_data(const std::filesystem::path& folder);
 
+// Its test_data_set_0, test_data_set_1 and so on, or else the folder itself.
+std::vector<std::filesystem::path> test_data_sets(const std::filesystem::path& folder);
+NamedValues expected_outputs(const ModelInfo& model, const std::filesystem::path& set);
+
 NamedValues named_values(const std::vector<Input>& inputs);
 
 // Throws ArgumentError, with the names that there are, if none has this one. `role` is "input" or "output".

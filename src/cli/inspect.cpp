@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/json.h"
+#include "cli/node_table.h"
 #include "cli/provider_arguments.h"
 #include "cli/terminal.h"
 #include "ferrule/diagnose.h"
@@ -21,6 +22,7 @@ Examples:
   ferrule inspect model.onnx
   ferrule inspect model.onnx --json | jq '.inputs[].name'
   ferrule inspect model.onnx --dot --optimized | dot -Tsvg > model.svg
+  ferrule inspect model.onnx --nodes --dim batch=1
   ferrule inspect model.onnx --declined
   ferrule inspect model.onnx --plain
   ferrule inspect model.onnx --check > /dev/null && echo supported)";
@@ -32,6 +34,8 @@ struct InspectArguments {
   bool declined = false;
   bool plain = false;
   bool dot = false;
+  bool nodes = false;
+  std::vector<std::string> dimensions;
   bool optimized = false;
   ProviderArguments provider;
 };
@@ -189,10 +193,15 @@ void inspect_model(const InspectArguments& arguments) {
   if (arguments.dot && arguments.declined) refuse("--dot and --declined do not go together");
   if (arguments.plain && (arguments.dot || arguments.declined))
     refuse("--plain goes with neither --dot nor --declined");
+  if (arguments.nodes && (arguments.dot || arguments.declined || arguments.plain))
+    refuse("--nodes goes only with --dim and --json");
+  if (!arguments.nodes && !arguments.dimensions.empty()) refuse("--dim needs --nodes");
   if (const std::optional<Device> device = arguments.provider.device()) {
-    if (arguments.dot || arguments.declined || arguments.plain) refuse("a provider goes only with --json");
+    if (arguments.dot || arguments.declined || arguments.plain || arguments.nodes)
+      refuse("a provider goes only with --json");
     return print_placement(Session(arguments.path, {.device = device}).placement(), arguments.json);
   }
+  if (arguments.nodes) return print_nodes(arguments.path, arguments.dimensions, arguments.json);
   std::string drawing;
   List<PlainNode> plain;
   List<DeclinedRewrite> declined;
@@ -228,6 +237,8 @@ Command inspect_command() {
           arguments->provider.options_after({
               {"MODEL", "", &arguments->path, "An ONNX file"},
               {"--json", "", &arguments->json, "Print JSON"},
+              {"--nodes", "", &arguments->nodes, "List the nodes, with their shapes, parameters and operations"},
+              {"--dim", "NAME=SIZE", &arguments->dimensions, "With --nodes: the size of a named dimension"},
               {"--dot", "", &arguments->dot, "Print the graph in Graphviz's DOT language"},
               {"--optimized,--optimised,--optimize", "", &arguments->optimized, "With --dot: the graph as it runs"},
               {"--declined", "", &arguments->declined, "List the rewrites that were not applied, and why"},

@@ -29,6 +29,7 @@ constexpr const char* kFooter = R"(Examples:
   ferrule run model.onnx image=cat.npy --output results.npz
   ferrule wrap model.onnx -o wrapped.onnx --pre decode --pre resize=224,224 --pre to-float ...
   ferrule bench model.onnx --dim batch=8 --threads 4
+  ferrule exec -- ./program_for_onnx_runtime
 
 `ferrule SUBCOMMAND --help` tells more.
 
@@ -67,12 +68,13 @@ int fail(ExitCode code, std::string_view message) {
 }
 
 int parse_and_run(int argc, char** argv) {
-  CLI::App app("Inspects, runs, times, wraps and checks ONNX models.", "ferrule");
+  CLI::App app("Inspects, runs, times, wraps and checks ONNX models, and switches programs to ferrule.", "ferrule");
   app.set_version_flag("--version", fmt::format("ferrule {} ({})", version(), instruction_set()));
   app.footer(kFooter);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(28);
-  for (const Command& command : {inspect_command(), run_command(), bench_command(), wrap_command(), check_command()}) {
+  for (const Command& command :
+       {inspect_command(), run_command(), bench_command(), wrap_command(), check_command(), exec_command()}) {
     CLI::App* parser = app.add_subcommand(command.name, command.summary)->footer(command.details);
     parser->callback(command.run);
     for (const Option& option : command.options) {
@@ -100,6 +102,8 @@ int run_and_report(int argc, char** argv) try {
   const int code = parse_and_run(argc, argv);
   if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot write the output");
   return code;
+} catch (const ProgramEnded& program) {
+  return program.exit_code;
 } catch (const ArgumentError& error) {
   return fail(kWrongInput, error.what());
 } catch (const FileError& error) {
@@ -126,6 +130,8 @@ int run_and_report(int argc, char** argv) try {
 }  // namespace ferrule::cli
 
 int main(int argc, char** argv) {
-  ferrule::os::clean_up_on_signal(ferrule::cli::remove_unfinished_files);
+  // That program must get the signals, and inherit no changes to them.
+  if (argc < 2 || std::strcmp(argv[1], "exec") != 0)
+    ferrule::os::clean_up_on_signal(ferrule::cli::remove_unfinished_files);
   return ferrule::cli::run_and_report(argc, argv);
 }

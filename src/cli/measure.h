@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -24,9 +25,16 @@ struct Budget {
   std::size_t runs = 0;
 };
 
-// The seconds that each run took, in ascending order.
-std::vector<double> time_runs(const Session& session, const NamedValues& inputs, const Budget& budget,
-                              const std::string& activity);
+struct Timings {
+  std::vector<double> latencies;  // in seconds, ascending
+  double seconds = 0;             // on the clock
+
+  void add(const Timings& more);
+  double runs_per_second() const { return static_cast<double>(latencies.size()) / seconds; }
+};
+
+// Each of `callers` threads runs without a pause. They share the budget.
+Timings time_runs(const std::function<void()>& run, const Budget& budget, const std::string& activity, int callers = 1);
 
 // By nearest rank, so that it is a time that was measured.
 double percentile(const std::vector<double>& ascending, std::size_t percent);
@@ -45,5 +53,7 @@ struct StepCost {
 
 // The costliest first.
 std::vector<StepCost> profile_steps(const Session& session, const NamedValues& inputs, const Budget& budget);
+// The same, added up for each operator.
+std::vector<StepCost> by_operator(const std::vector<StepCost>& steps);
 
 }  // namespace ferrule::cli

@@ -28,8 +28,11 @@ Precision ModelArguments::chosen_precision() const {
 
 Session ModelArguments::load(Precision chosen) const {
   const Progress progress("Loading the model");
-  return Session(path,
-                 {.threads = threads, .optimize = !no_optimize, .precision = chosen, .device = provider.device()});
+  return Session(path, {.threads = threads,
+                        .optimize = !no_optimize,
+                        .precision = chosen,
+                        .device = provider.device(),
+                        .extra_outputs = extra_outputs});
 }
 
 }  // namespace ferrule::cli

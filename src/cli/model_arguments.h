@@ -12,10 +12,10 @@
 namespace ferrule::cli {
 
 inline constexpr std::string_view kInputHelp = R"(Each INPUT is one of:
-  NAME=FILE    a .npy, .npz, .pb, JPEG or PNG file for that input
+  NAME=FILE    a .npy, .npz, .pb, WAV, JPEG or PNG file for that input
   NAME=NUMBER  that number (or true, or false) in every element
   FILE.npz     an array for each input, under the input's name
-  FILE         a .npy, .pb, JPEG or PNG file for the next input that nothing names
+  FILE         a .npy, .pb, WAV, JPEG or PNG file for the next input that nothing names
   FOLDER       input_0.pb, input_1.pb and so on, as in ONNX's test data
 )";
 
@@ -26,6 +26,7 @@ struct ModelArguments {
   bool no_optimize = false;
   std::string precision;
   ProviderArguments provider;
+  std::vector<std::string> extra_outputs;
 
   // These arguments' options, then the subcommand's own.
   std::vector<Option> options_with(const std::vector<Option>& others);

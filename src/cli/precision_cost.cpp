@@ -21,7 +21,8 @@ std::vector<double> least_times(const std::vector<Session>& sessions, const Name
   std::vector<double> least(sessions.size(), std::numeric_limits<double>::infinity());
   for (int round = 0; round < kRounds; ++round) {
     for (std::size_t i = 0; i < sessions.size(); ++i) {
-      least[i] = std::min(least[i], time_runs(sessions[i], inputs, kTurn, "Timing the precisions").front());
+      least[i] = std::min(
+          least[i], time_runs([&] { sessions[i].run(inputs); }, kTurn, "Timing the precisions").latencies.front());
     }
   }
   return least;

@@ -25,14 +25,17 @@ Examples:
   ferrule run upscaler.onnx photos --output larger --format png
   ferrule run bert.onnx tokens.npz --output results.npz
   ferrule run silero_vad.onnx input=chunk.npy sr=16000 state=0
+  ferrule run model.onnx --make-up --select /layer1/Relu_output_0
   ferrule run model.onnx test_data_set_0 --output results --format pb)";
 
 struct RunArguments {
   ModelArguments model;
   std::string output;
   std::string format;
-  std::vector<std::string> selected;
   int shown = 8;
+  bool makes_up = false;
+
+  MissingInputs missing() const { return makes_up ? MissingInputs::MakeUp : MissingInputs::LeaveOut; }
 };
 
 List<ValueInfo> select_outputs(const List<ValueInfo>& outputs, const std::vector<std::string>& names) {
@@ -62,8 +65,7 @@ void print_outputs(const std::vector<NamedValue>& outputs, const std::vector<std
 
 void run_single(const Session& session, const List<ValueInfo>& wanted, const RunArguments& arguments,
                 std::optional<OutputWriter>& writer) {
-  const NamedValues inputs =
-      named_values(gather_inputs(session.info(), arguments.model.inputs, MissingInputs::LeaveOut));
+  const NamedValues inputs = named_values(gather_inputs(session.info(), arguments.model.inputs, arguments.missing()));
   std::optional<Progress> progress("Running the model");
   const std::vector<NamedValue> outputs = run_once(session, inputs, wanted);
   std::vector<std::string> places;
@@ -80,7 +82,7 @@ void run_single(const Session& session, const List<ValueInfo>& wanted, const Run
 void run_album(const Session& session, const List<ValueInfo>& wanted, const RunArguments& arguments,
                std::optional<OutputWriter>& writer, const Album& album) {
   std::vector<NamedValue> inputs =
-      named_values(gather_inputs(album.other_inputs, album.other_arguments, MissingInputs::LeaveOut)).to_vector();
+      named_values(gather_inputs(album.other_inputs, album.other_arguments, arguments.missing())).to_vector();
   Value& pixels = inputs.emplace_back(NamedValue{album.input.name, {}}).value;
   std::size_t failures = 0;
   for (std::size_t done = 0; done < album.pictures.size(); ++done) {
@@ -112,7 +114,7 @@ void run_album(const Session& session, const List<ValueInfo>& wanted, const RunA
 void run(const RunArguments& arguments) {
   if (arguments.output.empty() && !arguments.format.empty()) refuse("--format needs --output");
   const Session session = arguments.model.load();
-  const List<ValueInfo> wanted = select_outputs(session.outputs(), arguments.selected);
+  const List<ValueInfo> wanted = select_outputs(session.outputs(), arguments.model.extra_outputs);
   const std::optional<Album> album = find_album(session.info(), arguments.model.inputs);
   std::optional<OutputWriter> writer;
   if (!arguments.output.empty()) {
@@ -129,7 +131,9 @@ Command run_command() {
           arguments->model.options_with({
               {"-o,--output", "PATH", &arguments->output, "Save to a .npz, .npy, .pb or .png file, a folder or a pipe"},
               {"--format", "npy|npz|pb|png", &arguments->format, "The format for a folder or a pipe (default: npy)"},
-              {"--select", "NAME", &arguments->selected, "Give only this output; may be repeated"},
+              {"--select", "NAME", &arguments->model.extra_outputs,
+               "Give only this output, or this inner tensor; may be repeated"},
+              {"--make-up", "", &arguments->makes_up, "Make up the inputs that are not given, as `ferrule bench` does"},
               {"--values", "N", &arguments->shown, "Print the first N elements of each output (default: 8)"},
           }),
           [arguments] { run(*arguments); }};

@@ -36,7 +36,14 @@ Steps after the model:
                             Also: max=N, format=cxcywh|xywh|xyxy|yxyx, objectness, normalized, agnostic,
                             rows|columns, scores=OUTPUT, labels=FILE
 
+A preset's steps come before those of --pre and --post. Each takes a picture's file:
+  imagenet                  224x224, as torchvision's classifiers; gives probabilities
+  inception                 299x299, from -1 to 1, as TensorFlow's classifiers; gives probabilities
+  clip                      224x224, as CLIP's image encoders
+  yolo                      640x640, as Ultralytics' detectors from YOLOv8 on; gives boxes
+
 Examples:
+  ferrule wrap resnet50.onnx -o classifier.onnx --preset imagenet --post top-k=5,labels=imagenet.txt
   ferrule wrap in.onnx -o out.onnx --pre center-crop=224,224 --pre to-float --pre channels-first \
       --pre normalize=0.5,0.5 --pre unsqueeze=0 --post softmax
   ferrule wrap yolo.onnx -o out.onnx --pre decode --pre letterbox=640,640,fill=114 --pre to-float \
@@ -46,10 +53,32 @@ struct WrapArguments {
   std::string model;
   std::string destination;
   std::string output;
+  std::string preset;
   WrapOptions options;
 };
 
+void add_preset(const std::string& name, WrapOptions& options) {
+  const auto add = [&](std::vector<std::string> geometry, const std::string& normalize, const std::string& post) {
+    std::vector<std::string> steps = std::move(geometry);
+    steps.insert(steps.begin(), "decode");
+    steps.insert(steps.end(), {"to-float", "channels-first"});
+    if (!normalize.empty()) steps.push_back("normalize=" + normalize);
+    steps.emplace_back("unsqueeze=0");
+    options.pre.insert(options.pre.begin(), steps.begin(), steps.end());
+    if (!post.empty()) options.post.insert(options.post.begin(), post);
+  };
+  if (name == "imagenet") return add({"resize=shorter=256", "center-crop=224,224,round"}, "imagenet", "softmax");
+  if (name == "inception") return add({"resize=shorter=342", "center-crop=299,299,round"}, "0.5,0.5", "softmax");
+  if (name == "clip") {
+    return add({"resize=shorter=224,bicubic", "center-crop=224,224,round"},
+               "mean=0.48145466,0.4578275,0.40821073,std=0.26862954,0.26130258,0.27577711", "");
+  }
+  if (name == "yolo") return add({"letterbox=640,640,fill=114"}, "", "boxes=score=0.25,iou=0.7");
+  refuse("--preset must be imagenet, inception, clip or yolo, found {}", quote(name));
+}
+
 void wrap_model(WrapArguments arguments) {
+  if (!arguments.preset.empty()) add_preset(arguments.preset, arguments.options);
   // In `ferrule run`, --output is the long form of -o.
   if (arguments.destination.empty() && lowercase_extension(arguments.output) == ".onnx") {
     std::swap(arguments.destination, arguments.output);
@@ -80,6 +109,7 @@ Command wrap_command() {
           {
               {"MODEL", "", &arguments->model, "An ONNX file"},
               {"-o", "FILE", &arguments->destination, "Where to write the new model; it may be MODEL"},
+              {"--preset", "NAME", &arguments->preset, "The usual steps of a kind of model (see below)"},
               {"--pre", "STEP", &options.pre, "A step before the model; may be repeated"},
               {"--post", "STEP", &options.post, "A step after the model; may be repeated"},
               {"--input,--input-name", "NAME", &options.input, "The input that gets the steps, if there are several"},

@@ -13,7 +13,7 @@ void rewrite(Graph& graph, const Machine& machine, bool joins_nodes) {
   unsign_bytes(graph);
   passes::apply_everywhere(graph, quantized_rewrites());
   passes::apply_everywhere(graph, dequantizing_rewrites());
-  passes::apply_everywhere(graph, float_product_rewrites(machine));
+  passes::apply_everywhere(graph, float_product_rewrites(&machine));
   passes::apply_everywhere(graph, widening_rewrites());
   propagate_nhwc(graph);
   passes::apply_everywhere(graph, lone_pool_rewrites());
@@ -42,13 +42,18 @@ OperatorFamily CpuBackend::operators() const {
 }
 
 void CpuBackend::lower(Graph& graph, Workers& workers) const {
+  rewrite(graph, Machine(features_, precision_), joins_nodes_);
+  tune(graph, workers);
+}
+
+void CpuBackend::tune(Graph& graph, Workers& workers) const {
   const Machine machine(features_, precision_);
-  rewrite(graph, machine, joins_nodes_);
   WeightStore weights(graph);
   WeightReader reader;
   const Lowering lowering{machine, weights, reader, workers};
   for_each_node(graph, [&](Node& node) {
-    if (Tuned op = node.op ? tuned_operator(node, lowering) : nullptr) install(node, std::move(op));
+    if (Tuned op = node.op && node.op->assignment() == nullptr ? tuned_operator(node, lowering) : nullptr)
+      install(node, std::move(op));
   });
 }
 

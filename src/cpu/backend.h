@@ -14,6 +14,8 @@ class CpuBackend final : public Backend {
 
   OperatorFamily operators() const override;
   void lower(Graph& graph, Workers& workers) const override;
+  // Without the rewrites, for what is left by a backend that has done its own.
+  void tune(Graph& graph, Workers& workers) const;
 
  private:
   Precision precision_;

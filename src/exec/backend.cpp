@@ -1,5 +1,6 @@
 #include "exec/backend.h"
 
+#include "base/device_memory.h"
 #include "base/memory.h"
 
 namespace ferrule {
@@ -40,7 +41,8 @@ void install(Node& node, std::shared_ptr<const TunedOperator> op) {
 void TunedOperator::run(const Call& call) const {
   const std::unique_ptr<Plan> chosen = plan_for(call);
   if (!chosen) return run_untuned(call);
-  const std::shared_ptr<void> scratch = allocate_buffer(chosen->scratch_bytes);
+  const std::shared_ptr<void> scratch = chosen->device != nullptr ? chosen->device->allocate(chosen->scratch_bytes)
+                                                                  : allocate_buffer(chosen->scratch_bytes);
   chosen->run(call, static_cast<std::byte*>(scratch.get()));
 }
 

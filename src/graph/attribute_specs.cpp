@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+
+#include "base/parse.h"
 
 namespace ferrule {
 namespace {
@@ -31,7 +32,7 @@ void for_each_part(std::string_view text, char separator, const auto& visit) {
 template <class T>
 T parse_number(std::string_view text) {
   T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const auto [end, error] = parse_prefix(text, value);
   require(error == std::errc() && end == text.data() + text.size(), "expected a number, found {}", quote(text));
   return value;
 }

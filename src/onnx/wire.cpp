@@ -35,7 +35,7 @@ void Source::read(Extent extent, void* into) {
   if (extent.size <= kWindowBytes || is_in_window(extent)) {
     std::memcpy(into, peek(extent, extent.size).data(), extent.size);
   } else {
-    file_->read(extent.offset, {static_cast<std::byte*>(into), extent.size});
+    file_->read(extent.offset, {static_cast<std::byte*>(into), static_cast<size_t>(extent.size)});
   }
 }
 

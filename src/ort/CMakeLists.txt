@@ -25,6 +25,10 @@ elseif(APPLE)
   return()
 endif()
 
+# The names of its inner functions are a fifth of the file. The build tree keeps them, for profiles.
+install(CODE "execute_process(COMMAND ${CMAKE_STRIP} --strip-unneeded
+  \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_LIBDIR}/ferrule/$<TARGET_FILE_NAME:ferrule_ort>\")")
+
 # A program names the exact release that it was linked to, as a version node. With an empty node for every release and
 # the symbols in none of them, each such program loads, and one that is linked to this library runs on ONNX Runtime too.
 set(nodes "FERRULE { local: _Z*; };\n")

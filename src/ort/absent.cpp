@@ -57,7 +57,6 @@ OrtExperimentalFnPtr GetExperimentalFunction(const char* /*name*/) {
 
 // None of these can be made.
 void ReleaseCANNProviderOptions(OrtCANNProviderOptions* /*options*/) {}
-void ReleaseCUDAProviderOptions(OrtCUDAProviderOptionsV2* /*options*/) {}
 void ReleaseDnnlProviderOptions(OrtDnnlProviderOptions* /*options*/) {}
 void ReleaseROCMProviderOptions(OrtROCMProviderOptions* /*options*/) {}
 void ReleaseTensorRTProviderOptions(OrtTensorRTProviderOptionsV2* /*options*/) {}

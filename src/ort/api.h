@@ -22,7 +22,16 @@ using PathChar = char;
 
 struct OrtArenaCfg;
 struct OrtCANNProviderOptions;
-struct OrtCUDAProviderOptions;
+// Its first fields, which every release has had.
+struct OrtCUDAProviderOptions {
+  int device_id;
+  int cudnn_conv_algo_search;
+  size_t gpu_mem_limit;
+  int arena_extend_strategy;
+  int do_copy_in_default_stream;
+  int has_user_compute_stream;
+  void* user_compute_stream;
+};
 struct OrtCUDAProviderOptionsV2;
 struct OrtCompileApi;
 struct OrtCustomHandleType;

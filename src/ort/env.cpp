@@ -5,6 +5,7 @@
 #include <array>
 #include <string_view>
 
+#include "cuda/gpu.h"
 #include "ferrule/session.h"
 #include "ort/allocator.h"
 #include "ort/memory_info.h"
@@ -272,9 +273,10 @@ void UnregisterAllocator(OrtEnv* env, const OrtMemoryInfo* info) {
 
 void GetAvailableProviders(char*** names, int* count) {
   // Java's client fails to start on a name that it does not know.
-  static std::array<char*, 1> providers{const_cast<char*>(kCpuProvider)};
-  result(names) = providers.data();
-  result(count) = providers.size();
+  static std::array<char*, 2> providers{const_cast<char*>(cuda::kProvider), const_cast<char*>(kCpuProvider)};
+  const int absent = cuda::usable_gpus().empty() ? 1 : 0;
+  result(names) = providers.data() + absent;
+  result(count) = static_cast<int>(providers.size()) - absent;
 }
 
 void ReleaseAvailableProviders(char** /*names*/, int /*count*/) {}

@@ -22,12 +22,13 @@ FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOp
   return api().SessionOptionsAppendExecutionProvider(options, "CPU", nullptr, nullptr, 0);
 }
 
-// With these two, a program that was linked to a GPU build loads, and can fall back.
-FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions* options,
-                                                                     int /*device*/) noexcept {
-  return api().SessionOptionsAppendExecutionProvider_CUDA(options, nullptr);
+FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions* options, int device) noexcept {
+  OrtCUDAProviderOptions settings{};
+  settings.device_id = device;
+  return api().SessionOptionsAppendExecutionProvider_CUDA(options, &settings);
 }
 
+// With it, a program that was linked to a TensorRT build loads, and can fall back.
 FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_Tensorrt(OrtSessionOptions* options,
                                                                          int /*device*/) noexcept {
   return api().SessionOptionsAppendExecutionProvider_TensorRT(options, nullptr);

@@ -105,9 +105,11 @@ OrtMemoryInfo* cpu_memory(OrtAllocatorType type) {
 }
 
 OrtMemoryInfo* memory_info_of(const DeviceMemory* device) {
-  if (device == nullptr) return cpu_memory();
-  const DeviceMemory::AddressSpace& space = device->space();
-  return shared({.name = device->name(),
+  return device == nullptr ? cpu_memory() : memory_info_of(device->name(), device->space());
+}
+
+OrtMemoryInfo* memory_info_of(const std::string& name, const DeviceMemory::AddressSpace& space) {
+  return shared({.name = name,
                  .device_type = static_cast<OrtMemoryInfoDeviceType>(space.kind),
                  .vendor = space.vendor,
                  .id = space.index});

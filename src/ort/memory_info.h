@@ -8,6 +8,7 @@ namespace ferrule::ort {
 // Memory infos are shared by content and kept for the process, so no handle to one can dangle.
 OrtMemoryInfo* cpu_memory(OrtAllocatorType type = OrtAllocatorType::Device);
 OrtMemoryInfo* memory_info_of(const DeviceMemory* device);
+OrtMemoryInfo* memory_info_of(const std::string& name, const DeviceMemory::AddressSpace& space);
 
 bool is_memory_info(const void* pointer) noexcept;
 bool is_host_memory(const OrtMemoryInfo* info);

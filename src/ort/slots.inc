@@ -165,7 +165,7 @@ SLOT(Served, OrtStatus*, SetGlobalSpinControl, (OrtThreadingOptions*, int))
 SLOT(Served, OrtStatus*, AddInitializer, (OrtSessionOptions*, const char*, const OrtValue*))
 SLOT(Served, OrtStatus*, CreateEnvWithCustomLoggerAndGlobalThreadPools, (OrtLoggingFunction, void*, OrtLoggingLevel,
      const char*, const OrtThreadingOptions*, OrtEnv**))
-SLOT(Provider, OrtStatus*, SessionOptionsAppendExecutionProvider_CUDA, (OrtSessionOptions*,
+SLOT(Served, OrtStatus*, SessionOptionsAppendExecutionProvider_CUDA, (OrtSessionOptions*,
      const OrtCUDAProviderOptions*))
 SLOT(Provider, OrtStatus*, SessionOptionsAppendExecutionProvider_ROCM, (OrtSessionOptions*,
      const OrtROCMProviderOptions*))
@@ -177,8 +177,8 @@ SLOT(Served, void, ReleaseArenaCfg, (OrtArenaCfg*))
 SLOT(Served, OrtStatus*, ModelMetadataGetGraphDescription, (const OrtModelMetadata*, OrtAllocator*, char**))
 SLOT(Provider, OrtStatus*, SessionOptionsAppendExecutionProvider_TensorRT, (OrtSessionOptions*,
      const OrtTensorRTProviderOptions*))
-SLOT(Provider, OrtStatus*, SetCurrentGpuDeviceId, (int))
-SLOT(Provider, OrtStatus*, GetCurrentGpuDeviceId, (int*))
+SLOT(Served, OrtStatus*, SetCurrentGpuDeviceId, (int))
+SLOT(Served, OrtStatus*, GetCurrentGpuDeviceId, (int*))
 SLOT(Served, OrtStatus*, KernelInfoGetAttributeArray_float, (const OrtKernelInfo*, const char*, float*, size_t*))
 SLOT(Served, OrtStatus*, KernelInfoGetAttributeArray_int64, (const OrtKernelInfo*, const char*, int64_t*, size_t*))
 SLOT(Served, OrtStatus*, CreateArenaCfgV2, (const char* const*, const size_t*, size_t, OrtArenaCfg**))
@@ -232,12 +232,12 @@ SLOT(Served, OrtStatus*, SetGlobalCustomThreadCreationOptions, (OrtThreadingOpti
 SLOT(Served, OrtStatus*, SetGlobalCustomJoinThreadFn, (OrtThreadingOptions*, OrtCustomJoinThreadFn))
 SLOT(Served, OrtStatus*, SynchronizeBoundInputs, (OrtIoBinding*))
 SLOT(Served, OrtStatus*, SynchronizeBoundOutputs, (OrtIoBinding*))
-SLOT(Provider, OrtStatus*, SessionOptionsAppendExecutionProvider_CUDA_V2, (OrtSessionOptions*,
+SLOT(Served, OrtStatus*, SessionOptionsAppendExecutionProvider_CUDA_V2, (OrtSessionOptions*,
      const OrtCUDAProviderOptionsV2*))
-SLOT(Provider, OrtStatus*, CreateCUDAProviderOptions, (OrtCUDAProviderOptionsV2**))
-SLOT(Provider, OrtStatus*, UpdateCUDAProviderOptions, (OrtCUDAProviderOptionsV2*, const char* const*,
+SLOT(Served, OrtStatus*, CreateCUDAProviderOptions, (OrtCUDAProviderOptionsV2**))
+SLOT(Served, OrtStatus*, UpdateCUDAProviderOptions, (OrtCUDAProviderOptionsV2*, const char* const*,
      const char* const*, size_t))
-SLOT(Provider, OrtStatus*, GetCUDAProviderOptionsAsString, (const OrtCUDAProviderOptionsV2*, OrtAllocator*, char**))
+SLOT(Served, OrtStatus*, GetCUDAProviderOptionsAsString, (const OrtCUDAProviderOptionsV2*, OrtAllocator*, char**))
 SLOT(Served, void, ReleaseCUDAProviderOptions, (OrtCUDAProviderOptionsV2*))
 SLOT(Provider, OrtStatus*, SessionOptionsAppendExecutionProvider_MIGraphX, (OrtSessionOptions*,
      const OrtMIGraphXProviderOptions*))
@@ -306,8 +306,8 @@ SLOT(Served, OrtStatus*, RunAsync, (OrtSession*, const OrtRunOptions*, const cha
      size_t, const char* const*, size_t, OrtValue**, RunAsyncCallbackFn, void*))
 SLOT(Provider, OrtStatus*, UpdateTensorRTProviderOptionsWithValue, (OrtTensorRTProviderOptionsV2*, const char*, void*))
 SLOT(Provider, OrtStatus*, GetTensorRTProviderOptionsByName, (const OrtTensorRTProviderOptionsV2*, const char*, void**))
-SLOT(Provider, OrtStatus*, UpdateCUDAProviderOptionsWithValue, (OrtCUDAProviderOptionsV2*, const char*, void*))
-SLOT(Provider, OrtStatus*, GetCUDAProviderOptionsByName, (const OrtCUDAProviderOptionsV2*, const char*, void**))
+SLOT(Served, OrtStatus*, UpdateCUDAProviderOptionsWithValue, (OrtCUDAProviderOptionsV2*, const char*, void*))
+SLOT(Served, OrtStatus*, GetCUDAProviderOptionsByName, (const OrtCUDAProviderOptionsV2*, const char*, void**))
 SLOT(Served, OrtStatus*, KernelContext_GetResource, (const OrtKernelContext*, int, int, void**))
 SLOT(Served, OrtStatus*, SetUserLoggingFunction, (OrtSessionOptions*, OrtLoggingFunction, void*))
 SLOT(Served, OrtStatus*, ShapeInferContext_GetInputCount, (const OrtShapeInferContext*, size_t*))

@@ -28,7 +28,7 @@ Result call(const char* slot, Function function, Arguments... arguments) noexcep
 }
 
 void refuse_provider(std::string_view slot) {
-  std::string provider = "CUDA";
+  std::string provider;
   for (const char* name : {"TensorRT", "ROCM", "OpenVINO", "MIGraphX", "CANN", "Dnnl", "VitisAI"}) {
     if (slot.find(name) != std::string_view::npos) provider = name;
   }

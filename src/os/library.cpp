@@ -29,6 +29,10 @@ void* find_symbol(void* library, const char* name) {
   return reinterpret_cast<void*>(GetProcAddress(module, name));
 }
 
+std::filesystem::path path_of_library_at(const void* /*address*/) {
+  return {};
+}
+
 void pin_library_at(const void* address) {
   HMODULE module = nullptr;
   GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
@@ -47,6 +51,11 @@ void* open_library(const std::filesystem::path& path) {
 
 void* find_symbol(void* library, const char* name) {
   return dlsym(library != nullptr ? library : RTLD_DEFAULT, name);
+}
+
+std::filesystem::path path_of_library_at(const void* address) {
+  Dl_info found{};
+  return dladdr(address, &found) != 0 ? found.dli_fname : "";
 }
 
 void pin_library_at(const void* address) {

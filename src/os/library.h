@@ -10,6 +10,8 @@ namespace ferrule::os {
 void* open_library(const std::filesystem::path& path);
 // Null where there is no such symbol. Without a library, it looks in those that the program has loaded.
 void* find_symbol(void* library, const char* name);
+// The file of the library or program that holds this address. Empty where the system does not tell.
+std::filesystem::path path_of_library_at(const void* address);
 // Keeps the library that holds this address from being unloaded.
 void pin_library_at(const void* address);
 

@@ -21,17 +21,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
+[[maybe_unused]] constexpr std::size_t kHugePage = std::size_t{2} << 20;
 // macOS refuses transfers of 2 GB and more.
 constexpr std::size_t kLargestTransfer = std::size_t{1} << 30;
 
-std::size_t whole_pages(std::size_t bytes) {
+[[maybe_unused]] std::size_t whole_pages(std::size_t bytes) {
   static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   return (bytes + page - 1) / page * page;
 }
 
 }  // namespace
 
+#ifndef __EMSCRIPTEN__
 void* map_pages(std::size_t bytes) {
   bytes = whole_pages(bytes);
   // Only aligned ranges get huge pages, so map more and trim both ends.
@@ -59,6 +60,7 @@ void discard_pages(void* first, std::size_t bytes) noexcept {
   const std::size_t page = whole_pages(1);
   if (bytes >= lead + page) madvise(static_cast<std::byte*>(first) + lead, (bytes - lead) / page * page, MADV_DONTNEED);
 }
+#endif
 
 void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
   void* memory = nullptr;

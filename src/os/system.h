@@ -1,5 +1,5 @@
 // What ferrule asks of the operating system, besides files and the console. Each system has one source in this folder,
-// and posix.cpp has what Linux and macOS share.
+// and posix.cpp has what Linux, macOS and the web share.
 #pragma once
 
 #include <cstddef>

@@ -54,6 +54,10 @@ constinit Immortal<ForkLocal<IdleTimer>> timer;
 }  // namespace
 
 bool watch_idle_memory(const std::weak_ptr<IdleMemory>& memory) noexcept {
+#ifdef __EMSCRIPTEN__
+  // It would take one of the page's workers, and a module's memory cannot shrink anyway.
+  return false;
+#endif
   try {
     timer.value.get().add(memory);
     return true;

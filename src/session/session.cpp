@@ -39,6 +39,24 @@ std::shared_ptr<const OperatorRegistry> own_operators(const SessionOptions& opti
   return registry;
 }
 
+void add_outputs(Model& model, const std::vector<std::string>& names) {
+  std::vector<ValueInfo> outputs = model.info.outputs.to_vector();
+  for (const std::string& name : names) {
+    if (std::ranges::count(outputs, name, &ValueInfo::name) > 0) continue;
+    EdgePtr found;
+    for (const Node& node : model.graph->nodes()) {
+      for (const auto* edges : {&node.inputs(), &node.outputs()}) {
+        const auto edge = std::ranges::find_if(*edges, [&](const EdgePtr& each) { return each && each->name == name; });
+        if (edge != edges->end() && !name.empty()) found = *edge;
+      }
+    }
+    if (!found) fail(ErrorCode::InvalidArgument, "the model's main graph has no value named {}", quote(name));
+    model.graph->add_output(found);
+    outputs.push_back({name, Type()});
+  }
+  model.info.outputs = outputs;
+}
+
 void on_devices(std::span<const std::shared_ptr<const Backend>> devices, FunctionRef<void()> run) {
   if (devices.empty()) return run();
   devices.front()->around_run([&] { on_devices(devices.subspan(1), run); });
@@ -59,6 +77,7 @@ class Session::Impl {
     onnx::ReadOptions reading = read_options(options, operators ? *operators : default_operators());
     reading.files_in_memory = extras.files_in_memory;
     Model model = std::visit([&](const auto& from) { return onnx::read_model(from, reading); }, source);
+    add_outputs(model, options.extra_outputs);
     return std::make_shared<Impl>(std::move(model), options, extras, operators, own_threads, budget);
   }
 

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "base/memory.h"
+#include "cpu/backend.h"
 #include "placement/placement.h"
 #include "session/compile.h"
 #include "session/placing.h"
@@ -119,8 +120,12 @@ std::unique_ptr<Runner> Variants::make_runner(Model& model, bool overrides_defau
   if (fixes_defaults) fix_defaults(model);
   if (optimizes_) rewrite(graph, options);
   for (const std::shared_ptr<const Backend>& device : devices_) device->lower(graph, workers_);
-  if (has_late) settle_placement();
-  if (optimizes_) lower_to_cpu(graph, options, workers_);
+  if (has_late) {
+    settle_placement();
+    cpu::CpuBackend(chosen_precision(options.precision)).tune(graph, workers_);
+  } else if (optimizes_) {
+    lower_to_cpu(graph, options, workers_);
+  }
   for_each_node(graph, [](Node& node) {
     if (node.spec != nullptr && node.spec->finish)
       with_context([&] { return to_string(node); }, [&] { node.spec->finish(node); });

@@ -119,7 +119,7 @@ def test_layouts_in_and_out(ferrule, shape, expected):
         (png(20000, 20000, 8, 2), 7, "over the limit of 134217728 pixels"),
         (png(2**31 - 1, 2**31 - 1, 8, 2), 7, "over the limit"),
         (FILES["RGB.jpg"].replace(b"\x08\x00\x13\x00\x25", b"\x08\xff\xff\xff\xff"), 7, "over the limit"),
-        (encode("BMP"), 2, "BMP, but only JPEG and PNG"),
+        (encode("GIF"), 2, "starts with 'GIF8"),
         (b"<html>", 2, "starts with '<html>'"),
         (b"", 2, "empty"),
     ],

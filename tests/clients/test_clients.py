@@ -77,11 +77,9 @@ def test_the_library_exports_only_the_entry_points_and_needs_only_the_c_runtime(
         assert re.match(r"(libc|libm|libdl|libpthread|ld-linux.*)\.so", needed)
 
 
-def test_the_manual_lists_the_slots_that_are_not_implemented():
-    root = HERE.parents[1]
-    absent = re.findall(r"SLOT\(Absent, [^,]+, (\w+)", (root / "src" / "ort" / "slots.inc").read_text())
-    section = (root / "docs" / "switching.md").read_text().split("## Slots that are not implemented")[1]
-    assert sorted(re.findall(r"`(\w+)`", section.split("\n|", 1)[1])) == sorted(absent)
+def test_of_the_main_table_only_training_is_absent():
+    slots = (HERE.parents[1] / "src" / "ort" / "slots.inc").read_text()
+    assert re.findall(r"SLOT\(Absent, [^,]+, (\w+)", slots) == ["GetTrainingApi"]
 
 
 def test_node(check):

@@ -142,8 +142,9 @@ def test_the_cmake_example_is_that_of_the_tested_project():
 
 
 def test_every_language_is_tested():
-    # ExamplesTest.java runs the blocks of Java, and the one of XML is a Maven dependency.
-    assert {block.language for block in BLOCKS} <= {"c", "cmake", "cpp", "java", "python", "sh", "text", "xml"}
+    # ExamplesTest.java runs the Java, test_switching.py the blocks for Maven and Gradle, and tests/web those for npm.
+    languages = {"c", "cmake", "cpp", "groovy", "java", "js", "json", "python", "sh", "text", "xml"}
+    assert {block.language for block in BLOCKS} <= languages
     assert len(examples("c")) == 1, "the shell examples build the one C program"
 
 

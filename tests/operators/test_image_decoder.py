@@ -48,6 +48,12 @@ def test_other_formats_have_pillows_pixels(image_format):
     assert decode(stream[:10]).shape == (0, 0, 3)
 
 
+def test_a_pnm_file_needs_all_its_pixels():
+    stream = b"P5 # grey\n2 1\n255\n\x0a\x20"
+    assert decode(stream)[0, :, 0].tolist() == [10, 32]
+    assert decode(stream[:-1]).shape == (0, 0, 3)
+
+
 def test_pixel_limit():
     stream = encode("PNG")
     header = b"IHDR" + struct.pack(">II", 20000, 20000) + stream[24:29]

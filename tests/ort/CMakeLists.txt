@@ -49,3 +49,8 @@ target_link_libraries(ort_thread_tests PRIVATE ferrule_ort)
 ferrule_ort_test(ort_memory allocations.cpp memory_test.cpp random_calls_test.cpp)
 target_link_libraries(ort_memory_tests PRIVATE ferrule_ort_objects ferrule_ort_exports ferrule_engine)
 target_link_options(ort_memory_tests PRIVATE LINKER:--wrap=mmap)
+
+# It needs a GPU or the stand-in, so tests/cuda runs it.
+ferrule_ort_test(cuda ../cuda/c_interface_test.cpp)
+target_link_libraries(cuda_tests PRIVATE ferrule_ort)
+set_tests_properties(cuda PROPERTIES DISABLED ON)

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -40,6 +41,32 @@ def started(master, scratch, **settings):
         settings |= {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1", "spark.local.dir": str(scratch)}
         with SparkSession.builder.master(master).config(map=settings).getOrCreate() as session:
             yield session
+
+
+def test_on_spark_connect(tmp_path):
+    """In a process of its own, since PySpark cannot go back to its other mode."""
+    (tmp_path / "m.onnx").write_bytes(AFFINE)
+    program = """
+from ferrule.spark import predict
+from pyspark.sql import SparkSession
+settings = {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}
+settings["spark.python.unix.domain.socket.enabled"] = "true"
+spark = SparkSession.builder.remote("local[1]").config(map=settings).getOrCreate()
+assert "connect" in type(spark).__module__
+frame = spark.range(5, numPartitions=2).selectExpr("array(id, 1, 0.5d) as x")
+print([row.total for row in predict(frame, "m.onnx").collect()])
+"""
+    environment = {
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": sys.executable,
+        "PYTHONPATH": str(Path(ferrule.__file__).absolute().parents[1]),
+    }
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    (expected,) = ferrule.InferenceSession(AFFINE).run(["total"], {"x": [[row, 1, 0.5] for row in range(5)]})
+    assert done.stdout.splitlines()[-1] == str(expected.tolist())
 
 
 class TestLocal:

@@ -129,7 +129,8 @@ def test_onnx_runtimes_quantiser_runs_on_ferrule():
 import ferrule, numpy as np, onnx, sys
 ferrule.replace_onnxruntime()
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21]> g (float[1, 64] x) => (y) { y = MatMul(x, w) }')
+graph = "g (float[1, 64] x) => (y) { y = MatMul(x, w) }"
+model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21]> ' + graph)
 w = np.random.default_rng(0).normal(size=(64, 8)).astype("f")
 model.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
 quantizer = MatMulNBitsQuantizer(model, block_size=32)

@@ -10,7 +10,7 @@ def test_only_includes_that_point_up_or_sideways_are_reported(tmp_path):
         "src/cli/a.h": ["cli/b.h", "base/a.h"],
         "java/src/a.cpp": ["ort/run.h", "base/a.h"],
         "python/src/a.cpp": ["ort/run.h", "graph/a.h"],
-        "src/ort/a.h": ["ferrule/session.h", "base/a.h", "graph/a.h"],
+        "src/ort/a.h": ["ferrule/session.h", "graph/a.h", "cli/a.h"],
         "examples/a.cpp": ["ferrule/ferrule.h", "base/a.h"],
     }
     for name, headers in includes.items():

@@ -71,7 +71,7 @@ bool suits_planes(const Node& node, const Shape& weights, const Machine& machine
          !suits_depthwise(node, weights, machine);
 }
 
-bool suits_convolution(Match& match, const Machine& machine) {
+bool suits_convolution(Match& match, const Machine* machine) {
   const Node& node = *match.root;
   if (!is_float_image(match, node.is("Conv") ? 5 : 4)) return false;
   if (!match[kWeights] || !is_filled_constant(match[kWeights]) ||
@@ -79,7 +79,7 @@ bool suits_convolution(Match& match, const Machine& machine) {
     return match.decline("its weights or its bias are not constants");
   }
   const Shape shape = shape_of(match[kWeights]);
-  if (suits_planes(node, shape, machine))
+  if (machine != nullptr && suits_planes(node, shape, *machine))
     return match.decline("it has so few filters that vectors of pixels are faster");
   return shape.element_count() / shape[0] <= kDeepestProduct || match.decline(kTooDeep);
 }
@@ -144,11 +144,13 @@ ConvolutionMethod best_method(const Node& node, const EdgePtr& weights, const Ma
   return takes_winograd ? ConvolutionMethod::Winograd : ConvolutionMethod::Direct;
 }
 
-EdgePtr add_convolution(const Match& match, const Builder& add, const Machine& machine) {
+EdgePtr add_convolution(const Match& match, const Builder& add, const Machine* machine) {
   const Node& node = *match.root;
   const char* type = node.is("Conv") ? kNhwcConv : kNhwcConvTranspose;
   Attributes attributes = attributes_for(type, node);
-  if (node.is("Conv")) attributes.set("method", to_string(best_method(node, match[kWeights], machine)));
+  if (node.is("Conv"))
+    attributes.set("method", to_string(machine != nullptr ? best_method(node, match[kWeights], *machine)
+                                                          : ConvolutionMethod::Direct));
   return add_nhwc(add, node, type, {node.input(0), match[kWeights], node.input(2)}, attributes);
 }
 
@@ -169,7 +171,7 @@ EdgePtr add_pool(const Match& match, const Builder& add) {
 
 }  // namespace
 
-Rewrites float_product_rewrites(const Machine& machine) {
+Rewrites float_product_rewrites(const Machine* machine) {
   // The second choice is there to say why computed weights are declined.
   const std::vector<Pattern> image_and_filters{any(), either({stored_constant(kWeights), any()})};
   return {
@@ -178,8 +180,8 @@ Rewrites float_product_rewrites(const Machine& machine) {
       {op("MatMul", {any(), op("Transpose", {}).as(kTranspose).shared()}), multiplies_matrices, add_transposed_matmul,
        "Transpose into MatMul", "its operands are not known to be float32 matrices"},
       {either({op("Conv", image_and_filters), op("ConvTranspose", image_and_filters)}),
-       [&machine](Match& match) { return suits_convolution(match, machine); },
-       [&machine](const Match& match, const Builder& add) { return add_convolution(match, add, machine); },
+       [machine](Match& match) { return suits_convolution(match, machine); },
+       [machine](const Match& match, const Builder& add) { return add_convolution(match, add, machine); },
        "NHWC convolution"},
       {either({op("MaxPool", {}), op("AveragePool", {})}), [](Match& match) { return is_float_image(match, 4); },
        add_pool, "NHWC pool"},

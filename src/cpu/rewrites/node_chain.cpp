@@ -166,4 +166,11 @@ std::optional<NodeChain> chain_for(const Node& node) {
   return Speller(node).spell();
 }
 
+std::optional<NodeChain> chain_as_lowered(const Node& node) {
+  if (!is_internal(node, kElementwiseChain)) return chain_for(node);
+  NodeChain own{chain_of(node.attributes)};
+  while (node.input(own.inputs.size())) own.inputs.push_back(own.inputs.size());
+  return own;
+}
+
 }  // namespace ferrule::cpu

@@ -16,5 +16,7 @@ struct NodeChain {
 
 // Nothing for other nodes, and for types that have no kernels.
 std::optional<NodeChain> chain_for(const Node& node);
+// The same, or an ElementwiseChain's own.
+std::optional<NodeChain> chain_as_lowered(const Node& node);
 
 }  // namespace ferrule::cpu

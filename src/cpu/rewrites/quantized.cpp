@@ -231,14 +231,18 @@ Rewrites quantized_rewrites() {
       {op("Conv", {input, weights}), suits_int8, add_int8_product, "int8 convolution"},
       {op("MatMul", {any(), maybe_transposed(weights, kTranspose)}), suits_blocks, add_blocked_product,
        "n-bit product"},
-      {op_where(is_matmul_nbits, {any(), any(), stored_constant(kScales)}), suits_packed_blocks, add_packed_product,
-       "n-bit product"},
+      packed_product_rewrites().front(),
       {op("QuantizeLinear", {op("MatMul", {input, op("DequantizeLinear", {}).as(kWeights).shared()})}),
        multiplies_activations, add_linear_matmul, "int8 product", "its operands do not each have one constant scale"},
       {op_where(is_byte_max_pool, {}), pools_many_channels, add_byte_max_pool, "NHWC pool",
        "it has few channels, a second output or over three spatial axes"},
       {op("Gather", {weights}), has_one_scale, gather_first, "quantised table", "it has more than one scale"},
   };
+}
+
+Rewrites packed_product_rewrites() {
+  return {{op_where(is_matmul_nbits, {any(), any(), stored_constant(kScales)}), suits_packed_blocks, add_packed_product,
+           "n-bit product"}};
 }
 
 Rewrites dequantizing_rewrites() {

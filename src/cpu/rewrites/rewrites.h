@@ -1,4 +1,4 @@
-// The CPU backend's rewrites, in the order in which they run.
+// The CPU backend's rewrites, in the order in which they run. The CUDA backend uses some of them too.
 #pragma once
 
 #include <vector>
@@ -21,8 +21,8 @@ Rewrites quantized_rewrites();
 Rewrites dequantizing_rewrites();
 
 // Products of constant weights become Dense, NhwcConv or NhwcConvTranspose, and pools their NHWC forms. Each NHWC node
-// gets a Transpose on either side.
-Rewrites float_product_rewrites(const Machine& machine);
+// gets a Transpose on either side. Without a machine, as for a GPU, every convolution is direct.
+Rewrites float_product_rewrites(const Machine* machine);
 
 // 16-bit weights that no product took become float32.
 Rewrites widening_rewrites();
@@ -50,6 +50,9 @@ Rewrites separable_rewrites();
 // The element-wise nodes that are left become ElementwiseChains. It is no pattern, since a chain is a tree of any
 // shape. Without `joins_nodes` each is a chain of one.
 void fuse_elementwise(Graph& graph, bool joins_nodes);
+
+// The part of quantized_rewrites for MatMulNBits.
+Rewrites packed_product_rewrites();
 
 // A part of keep_bytes.
 Rewrites round_trip_rewrites();

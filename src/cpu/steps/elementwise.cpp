@@ -58,16 +58,10 @@ class Elementwise final : public TunedOperator {
   std::uint32_t in_place_ = 0;
 };
 
-NodeChain own_chain(const Node& node) {
-  NodeChain own{chain_of(node.attributes)};
-  while (node.input(own.inputs.size())) own.inputs.push_back(own.inputs.size());
-  return own;
-}
-
 }  // namespace
 
 Tuned tune_chain(const Node& node, const Lowering& lowering) {
-  const std::optional<NodeChain> chain = is_internal(node, kElementwiseChain) ? own_chain(node) : chain_for(node);
+  const std::optional<NodeChain> chain = chain_as_lowered(node);
   return chain ? std::make_shared<Elementwise>(node, *chain, lowering.machine) : nullptr;
 }
 

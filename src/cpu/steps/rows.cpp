@@ -207,14 +207,14 @@ class MeanVarianceNormalization final : public TunedOperator {
   Rescaling rescaling_;
 };
 
-// With given statistics, it is x * factor + offset.
+// With given statistics, it is (x - mean) * factor + bias. One offset for both would turn an infinite scale into NaN.
 class BatchNormalization final : public TunedOperator {
  public:
   BatchNormalization(const Node& node, const Machine& machine) : TunedOperator(node), epsilon_(epsilon_of(node)) {
     using enum kernels::Operation;
     ChainWriter writer;
     const auto input = [&](size_t index) { return writer.input(index, dtype_of_result(node)); };
-    writer.apply(Add, {writer.apply(Mul, {input(0), input(1)}), input(2)});
+    writer.apply(Add, {writer.apply(Mul, {writer.apply(Sub, {input(0), input(1)}), input(2)}), input(3)});
     chain_ = with_kernels(writer.chain(), machine);
   }
 
@@ -231,25 +231,21 @@ class BatchNormalization final : public TunedOperator {
     BatchPlan(const BatchNormalization& op, const Shape& channels, const CallShapes& call)
         : Plan("batch norm"),
           epsilon_(op.epsilon_),
-          loops_(op.chain_, std::array{call.input(0).shape, channels, channels}, call.output().shape,
+          loops_(op.chain_, std::array{call.input(0).shape, channels, channels, channels}, call.output().shape,
                  call.worker_count(), ScratchLayout(*this)),
-          parts_(ScratchLayout(*this).add<std::byte>(static_cast<int64_t>(call.input(1).byte_size()), 2)) {
+          factors_(ScratchLayout(*this).add<std::byte>(static_cast<int64_t>(call.input(1).byte_size()))) {
       in_place = inputs_at(0);
     }
 
     void run(const Call& call, std::byte* scratch) const override {
       dispatch(FloatTypes(), call.output().dtype, [&]<class T>(T) {
-        T* const factors = reinterpret_cast<T*>(parts_.in(scratch, 0));
-        T* const offsets = reinterpret_cast<T*>(parts_.in(scratch, 1));
-        const auto part = [&](size_t input) { return call.input(input).span<T>(); };
-        const std::array<std::span<T>, 4> given{part(1), part(2), part(3), part(4)};
-        const auto [scales, biases, means, variances] = given;
-        for (size_t i = 0; i < scales.size(); ++i) {
-          const double factor = scales[i] / std::sqrt(variances[i] + epsilon_);
-          factors[i] = static_cast<T>(factor);
-          offsets[i] = static_cast<T>(biases[i] - means[i] * factor);
-        }
-        const std::array<const void*, 3> inputs{call.input(0).memory, factors, offsets};
+        T* const factors = reinterpret_cast<T*>(factors_.in(scratch));
+        const std::span<T> scales = call.input(1).span<T>();
+        const std::span<T> variances = call.input(4).span<T>();
+        for (size_t i = 0; i < scales.size(); ++i)
+          factors[i] = static_cast<T>(scales[i] / std::sqrt(variances[i] + epsilon_));
+        const std::array<const void*, 4> inputs{call.input(0).memory, call.input(3).memory, factors,
+                                                call.input(2).memory};
         loops_.run(inputs, call.output().memory, call.workers(), scratch);
       });
     }
@@ -257,7 +253,7 @@ class BatchNormalization final : public TunedOperator {
    private:
     double epsilon_;
     ChainLoops loops_;
-    ScratchPart<std::byte> parts_;
+    ScratchPart<std::byte> factors_;
   };
 
   float epsilon_;

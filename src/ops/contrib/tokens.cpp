@@ -83,7 +83,7 @@ class Bifurcation final : public Operator {
   // Where the source goes on after the longest suffix of the tokens that it has just once, or -1.
   int64_t find_suffix(std::span<const int64_t> source, const Ints& tokens) const {
     int64_t next = -1;
-    for (int64_t length = shortest_; length <= std::min(longest_, std::ssize(tokens)); ++length) {
+    for (int64_t length = shortest_; length <= std::min<int64_t>(longest_, std::ssize(tokens)); ++length) {
       const auto match = std::search(source.begin(), source.end(), tokens.end() - length, tokens.end());
       if (match == source.end()) break;
       next = match - source.begin() + length;

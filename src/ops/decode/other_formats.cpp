@@ -67,6 +67,18 @@ struct Cursor {
   }
 };
 
+// What follows the kind, three numbers and one blank.
+size_t pnm_pixel_bytes(std::string_view stream) {
+  size_t at = 2;
+  for (int number = 0; number < 3; ++number) {
+    at = stream.find_first_not_of(" \t\n\v\f\r", at);
+    while (at < stream.size() && stream[at] == '#')
+      at = stream.find_first_not_of(" \t\n\v\f\r", stream.find_first_of("\n\r", at));
+    at = stream.find_first_not_of("0123456789", at);
+  }
+  return at < stream.size() ? stream.size() - at - 1 : 0;
+}
+
 Tensor decode_with_stb(std::string_view stream, int channels) {
   const Codec stb("BMP or PNM", "libstb.so.0", "libstb0");
   int width = 0;
@@ -79,6 +91,9 @@ Tensor decode_with_stb(std::string_view stream, int channels) {
   check_image_size(std::abs(int64_t{height}), std::abs(int64_t{width}));
   // The library mixes up the channels of 16-bit PNM files when it converts them.
   if (stb.call<int>("stbi_is_16_bit_from_memory", stream.data(), size) != 0) unsupported("16-bit PNM is not supported");
+  // Some of its releases give uninitialised memory for a PNM file that is cut short.
+  stb.check(!stream.starts_with('P') ||
+            std::cmp_greater_equal(pnm_pixel_bytes(stream), int64_t{width} * height * stored));
   const auto pixels =
       stb.own(stb.call<void*>("stbi_load_from_memory", stream.data(), size, &width, &height, &stored, channels),
               "stbi_image_free");

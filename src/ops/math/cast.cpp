@@ -4,6 +4,7 @@
 
 #include "base/containers.h"
 #include "base/convert.h"
+#include "base/parse.h"
 #include "ops/families.h"
 #include "ops/tensor/elements.h"
 
@@ -30,7 +31,7 @@ std::string print_number(T value) {
     if (std::isinf(value)) return value > 0 ? "INF" : "-INF";
     const bool is_plain = value == 0 || (std::fabs(value) >= static_cast<T>(1e-4) && std::fabs(value) < 1e16);
     const auto format = is_plain ? std::chars_format::fixed : std::chars_format::scientific;
-    return {text.data(), std::to_chars(text.begin(), text.end(), value, format).ptr};
+    return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value, format).ptr};
   } else {
     return std::to_string(value);
   }
@@ -43,7 +44,7 @@ bool is_huge(std::string_view text) {
   std::string_view exponent_text = text.substr(std::min(mantissa_end + 1, text.size()));
   if (exponent_text.starts_with('+')) exponent_text.remove_prefix(1);
   int exponent = 0;
-  if (std::from_chars(exponent_text.begin(), exponent_text.end(), exponent).ec == std::errc::result_out_of_range) {
+  if (parse_prefix(exponent_text, exponent).ec == std::errc::result_out_of_range) {
     return !exponent_text.starts_with('-');
   }
   return static_cast<int64_t>(point) - static_cast<int64_t>(text.find_first_of("123456789")) + exponent > 0;
@@ -58,13 +59,13 @@ T parse_number(const std::string& whole_text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
 
   T value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error == std::errc() && end == text.end()) return value;
+  const auto [end, error] = parse_prefix(text, value);
+  if (error == std::errc() && end == text.data() + text.size()) return value;
   if constexpr (std::is_integral_v<T>) {
     return saturate_to<T>(parse_number<double>(whole_text));
   } else {
-    require(error == std::errc::result_out_of_range && end == text.end(), "expected a number, found the string {}",
-            quote(whole_text));
+    require(error == std::errc::result_out_of_range && end == text.data() + text.size(),
+            "expected a number, found the string {}", quote(whole_text));
     value = is_huge(text) ? std::numeric_limits<T>::infinity() : 0;
     return text.starts_with('-') ? -value : value;
   }

@@ -101,7 +101,7 @@ class StringSplit final : public Operator {
 
   void split_at_spaces(std::string_view text, Parts& parts) const {
     for (text = skip(text, true); !text.empty(); text = skip(text, true)) {
-      const auto* start = text.begin();
+      const auto start = text.begin();
       text = skip(text, false);
       if (parts.size() > most_splits_) {
         parts.back() = {parts.back().begin(), text.begin()};

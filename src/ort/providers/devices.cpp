@@ -1,5 +1,6 @@
 #include "ort/providers/devices.h"
 
+#include "cuda/queue.h"
 #include "ferrule/session.h"
 #include "ort/env.h"
 #include "ort/foreign.h"
@@ -44,6 +45,22 @@ struct BuiltIn {
     cpu->metadata = {{"version", version()}};
     cpu->seal(lent.lend(cpu));
     devices.push_back(std::move(cpu));
+    for (const cuda::GpuInfo& gpu : cuda::usable_gpus()) add(gpu);
+  }
+
+  void add(const cuda::GpuInfo& gpu) {
+    const DeviceMemory::AddressSpace space = cuda::address_space(gpu.ordinal);
+    auto device = std::make_shared<EpDeviceObject>();
+    device->provider = cuda::kProvider;
+    device->vendor = "ferrule";
+    device->type = OrtHardwareDeviceType::Gpu;
+    device->hardware = lent.lend(
+        make_hardware(device->type, space.vendor, 0, "NVIDIA", {{"Description", gpu.name}, {"Discrete", "1"}}));
+    device->metadata = {{"version", version()}};
+    device->options = {{"device_id", std::to_string(gpu.ordinal)}};
+    device->own_memory = memory_info_of(cuda::kMemoryName, space);
+    device->seal(lent.lend(device));
+    devices.push_back(std::move(device));
   }
 
   EpDevices devices;

@@ -3,6 +3,7 @@
 #include "ort/env.h"
 #include "ort/foreign.h"
 #include "ort/memory_info.h"
+#include "ort/providers/cuda.h"
 #include "ort/providers/memory.h"
 
 namespace ferrule::ort {
@@ -84,7 +85,8 @@ ProviderRegistry::Shared ProviderRegistry::make_shared_allocator(const std::shar
   const OrtMemoryInfo* info = device->memory(kind);
   if (info == nullptr) refuse("Invalid memory type for OrtEpDevice.");
   const std::shared_ptr<const DeviceMemory> memory =
-      PluginMemory::open({.device = device, .info = info, .options = options});
+      device->factory == nullptr ? shared_cuda_memory(*device)
+                                 : PluginMemory::open({.device = device, .info = info, .options = options});
   return {memory, std::make_shared<CountingAllocator>(info, memory)};
 }
 

@@ -5,6 +5,7 @@
 
 #include "ort/foreign.h"
 #include "ort/providers/backend.h"
+#include "ort/providers/cuda.h"
 #include "ort/providers/registry.h"
 
 namespace ferrule::ort {
@@ -118,6 +119,13 @@ std::vector<SessionProvider> start_providers(const std::vector<ProviderChoice>& 
     if (choice.name == kCpuProvider) break;
     if (std::ranges::count(hosts, choice.name, &KernelHost::provider) > 0)
       refuse("Provider " + choice.name + " has already been registered.", OrtErrorCode::Fail);
+    if (choice.devices.front()->factory == nullptr) {
+      const auto host =
+          std::make_shared<KernelHost>(KernelHost{.provider = choice.name, .log = log, .config = settings.config});
+      started.push_back(start_cuda(choice, settings.engine, extras, *host));
+      hosts.push_back(host);
+      continue;
+    }
     const auto instance = std::make_shared<const ProviderInstance>(choice, settings, log);
     const auto backend = std::make_shared<const PluginBackend>(instance);
     std::ranges::move(instance->domains(), std::back_inserter(domains));

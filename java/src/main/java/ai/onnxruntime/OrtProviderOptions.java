@@ -1,8 +1,5 @@
 package ai.onnxruntime;
 
-import java.util.LinkedHashMap;
-import java.util.Map;
-
 /** The base of the settings of providers other than the CPU. */
 public abstract class OrtProviderOptions implements AutoCloseable {
   /** Makes a provider's native settings. */
@@ -13,7 +10,6 @@ public abstract class OrtProviderOptions implements AutoCloseable {
 
   protected final long nativeHandle;
   protected boolean closed;
-  private final Map<String, String> settings = new LinkedHashMap<>();
 
   protected OrtProviderOptions(long nativeHandle) {
     this.nativeHandle = nativeHandle;
@@ -31,17 +27,6 @@ public abstract class OrtProviderOptions implements AutoCloseable {
       throw provider.absence();
     }
     return supplier.create();
-  }
-
-  protected final synchronized void set(String key, String value) {
-    checkClosed();
-    settings.put(key, value);
-  }
-
-  /** A copy. */
-  protected final synchronized Map<String, String> settings() {
-    checkClosed();
-    return new LinkedHashMap<>(settings);
   }
 
   public abstract OrtProvider getProvider();

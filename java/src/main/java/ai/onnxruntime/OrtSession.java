@@ -474,7 +474,12 @@ public class OrtSession implements AutoCloseable {
     }
 
     public void addCUDA(OrtCUDAProviderOptions cudaOpts) throws OrtException {
-      add(OrtProvider.CUDA, ((OrtProviderOptions) cudaOpts).settings());
+      Map<String, String> settings = new LinkedHashMap<>();
+      for (String entry : cudaOpts.getOptionsString().split(";")) {
+        String[] pair = entry.split("=", 2);
+        settings.put(pair[0], pair.length > 1 ? pair[1] : "");
+      }
+      add(OrtProvider.CUDA, settings);
     }
 
     public void addROCM() throws OrtException {

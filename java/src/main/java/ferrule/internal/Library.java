@@ -4,11 +4,13 @@ import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtSession;
 import java.io.IOException;
 import java.io.InputStream;
+import java.net.URL;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
+import java.util.logging.Logger;
 
 /** Loads the native library, once it is sure that no other jar supplies a part of the API. */
 public final class Library {
@@ -62,6 +64,22 @@ public final class Library {
       throw error;
     }
     isLoaded = true;
+    warnOfHiddenJars();
+  }
+
+  /** The program runs on ferrule now, but another order of the class path would change that. */
+  private static void warnOfHiddenJars() {
+    ClassLoader loader = Library.class.getClassLoader();
+    // ferrule has no training.
+    URL theirs =
+        loader == null ? null : loader.getResource("ai/onnxruntime/OrtTrainingSession.class");
+    if (theirs != null) {
+      Logger.getLogger("ferrule")
+          .warning(
+              "ONNX Runtime's jar is on the class path too, after ferrule's. Take it off, so that"
+                  + " the program does not depend on their order: "
+                  + theirs);
+    }
   }
 
   /** A class is known by its contents, since two jars may have been merged into one. */

@@ -3,17 +3,24 @@ package ai.onnxruntime.providers;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtProvider;
 import ai.onnxruntime.OrtProviderOptions;
+import java.util.LinkedHashMap;
+import java.util.Map;
 import java.util.Objects;
 import java.util.stream.Collectors;
 
 /** Settings as text. A session checks them when it is made. */
 abstract class StringConfigProviderOptions extends OrtProviderOptions {
+  private final Map<String, String> settings = new LinkedHashMap<>();
+
   StringConfigProviderOptions(OrtProvider provider) throws OrtException {
     super(loadLibraryAndCreate(provider, () -> 0));
   }
 
   public void add(String key, String value) throws OrtException {
-    set(Objects.requireNonNull(key, "key"), Objects.requireNonNull(value, "value"));
+    synchronized (this) {
+      checkClosed();
+      settings.put(Objects.requireNonNull(key, "key"), Objects.requireNonNull(value, "value"));
+    }
   }
 
   /** Takes what {@link #getOptionsString} gives. */
@@ -29,9 +36,12 @@ abstract class StringConfigProviderOptions extends OrtProviderOptions {
   }
 
   public String getOptionsString() {
-    return settings().entrySet().stream()
-        .map(entry -> entry.getKey() + "=" + entry.getValue() + ";")
-        .collect(Collectors.joining());
+    synchronized (this) {
+      checkClosed();
+      return settings.entrySet().stream()
+          .map(entry -> entry.getKey() + "=" + entry.getValue() + ";")
+          .collect(Collectors.joining());
+    }
   }
 
   @Override
