@@ -113,6 +113,8 @@ cuda-cases: cuda-stand-in dev $(SILERO)
 
 test-cuda: cuda-cases ## Test the CUDA backend on that stand-in
 	$(ON_STAND_IN) pytest tests/cuda $(ARGS)
+	@$(PACKAGES) lint
+	clang-tidy-22 -p build/cuda --quiet --header-filter=/stand_in/ tests/cuda/stand_in/*.cpp
 
 gpu-kit: cuda-cases ## Pack build/gpu-kit, which runs those tests, compute-sanitizer and a benchmark on a real GPU
 	$(VENV)/bin/python scripts/make_gpu_kit.py build/dev build/gpu-kit

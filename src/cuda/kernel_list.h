@@ -33,6 +33,7 @@ struct Kernel {
 };
 
 namespace kernel {
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define KERNEL(name, Arguments, threads) constexpr Kernel<Arguments> name{KernelId::name};
 #include "cuda/kernels/kernels.inc"
 #undef KERNEL

@@ -63,7 +63,7 @@ class Trial {
  private:
   Graph graph_;
   std::vector<Tensor> inputs_;
-  std::minstd_rand random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same numbers each time
+  std::minstd_rand random_{1};  // NOLINT(bugprone-random-generator-seed): the same numbers each time
 };
 
 using Case = EdgePtr (*)(Trial&);

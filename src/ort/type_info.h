@@ -35,7 +35,7 @@ void publish_shape_info(DType dtype, const Shape& shape, OrtTensorTypeAndShapeIn
 OrtTensorTypeAndShapeInfo* lend_shape_info(const Type& tensor, LentHandles& lent);
 
 Type type_in(const OrtTypeInfo* info);
-Type type_in(const OrtTensorTypeAndShapeInfo* info);
+Type type_in(const OrtTensorTypeAndShapeInfo* handle);
 
 ONNXType onnx_type_of(Kind kind) noexcept;
 

@@ -50,7 +50,12 @@ void add_outputs(Model& model, const std::vector<std::string>& names) {
         if (edge != edges->end() && !name.empty()) found = *edge;
       }
     }
-    if (!found) fail(ErrorCode::InvalidArgument, "the model's main graph has no value named {}", quote(name));
+    if (!found) {
+      std::string known;
+      for (const ValueInfo& output : model.info.outputs) known += (known.empty() ? "" : ", ") + quote(output.name);
+      fail(ErrorCode::InvalidArgument, "the model has no output or inner value named {}; its outputs are {}",
+           quote(name), known);
+    }
     model.graph->add_output(found);
     outputs.push_back({name, Type()});
   }

@@ -43,7 +43,7 @@ def test_nodes(ferrule, network):
 def test_an_inner_tensor_that_would_be_fused_away(ferrule, network):
     ferrule("run", network, "x=-1", "--select", "c", "--select", "y", "-o", "out.npz")
     assert {name: np.unique(array).tolist() for name, array in np.load("out.npz").items()} == {"c": [-27], "y": [0]}
-    assert_mentions(ferrule("run", network, "x=1", "--select", "stem", code=2).stderr, "no value named 'stem'")
+    assert_mentions(ferrule("run", network, "x=1", "--select", "stem", code=2).stderr, "inner value named 'stem'")
 
 
 def test_made_up_inputs(ferrule):

@@ -21,6 +21,12 @@ def test_the_backend_takes_many():
     assert len(names("node")) > 900 and len(names("operator")) > 100
 
 
+def test_floats_become_the_same_bytes_as_on_the_cpu():
+    model, feed = load("model", "bytes"), {"x": np.array([-1.5, 200, 300, 1e20, -1e20, np.nan], np.float32)}
+    for pair in zip(session(model, alone=True).run(None, feed), plain_session(model).run(None, feed), strict=True):
+        np.testing.assert_array_equal(*pair)
+
+
 @pytest.mark.parametrize("name", names("node"))
 def test_node(name):
     forms, expected, rtol, atol = load("node", name)

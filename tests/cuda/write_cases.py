@@ -131,6 +131,7 @@ def write_models():
         "g (float[n, 1] a, float[m] b) => (float y) { p = MatMul(a, r) r2 = Mul(p, b) y = ReduceSum<keepdims=0>(r2) }",
         r=(1, 1),
     )
+    save_text_model("bytes", "g (float[n] x) => (uint8[n] a, int8[n] b) { a = Cast<to=2>(x) b = Cast<to=3>(x) }")
     mixed = "g (float[n, 8] x) => (float[n, 8] y) <int64 one = {1}> { a = Exp(x) b = CumSum(a, one) y = Log(b) }"
     save_text_model("mixed", mixed)
 

@@ -2,6 +2,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(ferrule_cuda LANGUAGES C CXX ASM)
 
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CUDA_ROOT "" CACHE PATH "The folder that has bin/nvcc and include/cuda.h")
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../../..)
 include(${root}/cmake/cuda_interface.cmake)

@@ -67,16 +67,15 @@ DEVICE Number cast(Number x, DType from, DType to) {
   }
   if (!is_real(from)) return wrapped(static_cast<std::uint64_t>(x.whole), to);
   if (to == DType::Bool) return whole(x.real != 0);
-  // It saturates, and NaN gives 0.
-  const std::int64_t highest = to == DType::Int64   ? INT64_MAX
-                               : to == DType::Int32 ? INT32_MAX
-                               : to == DType::Int8  ? INT8_MAX
-                                                    : UINT8_MAX;
-  const std::int64_t lowest = to == DType::UInt8 ? 0 : -highest - 1;
-  if (x.real >= static_cast<float>(highest)) return whole(highest);
-  return whole(x.real <= static_cast<float>(lowest) ? lowest
-               : x.real == x.real                   ? static_cast<std::int64_t>(x.real)
-                                                    : 0);
+  // As on the CPU, int32 and int64 saturate, bytes wrap through int64, and NaN gives 0.
+  const std::int64_t highest = to == DType::Int32 ? INT32_MAX : INT64_MAX;
+  std::int64_t value = 0;
+  if (x.real >= static_cast<float>(highest)) {
+    value = highest;
+  } else if (x.real == x.real) {
+    value = x.real <= -static_cast<float>(highest) ? -highest - 1 : static_cast<std::int64_t>(x.real);
+  }
+  return wrapped(static_cast<std::uint64_t>(value), to);
 }
 
 DEVICE float floored_remainder(float a, float b) {

@@ -85,18 +85,18 @@ Tensor decode_with_stb(std::string_view stream, int channels) {
   int height = 0;
   int stored = 0;
   stb.check(stream.size() <= INT_MAX);
+  const void* bytes = stream.data();
   const auto size = static_cast<int>(stream.size());
-  stb.check(stb.call<int>("stbi_info_from_memory", stream.data(), size, &width, &height, &stored) != 0);
+  stb.check(stb.call<int>("stbi_info_from_memory", bytes, size, &width, &height, &stored) != 0);
   // A BMP that starts at its top has a negative height.
   check_image_size(std::abs(int64_t{height}), std::abs(int64_t{width}));
   // The library mixes up the channels of 16-bit PNM files when it converts them.
-  if (stb.call<int>("stbi_is_16_bit_from_memory", stream.data(), size) != 0) unsupported("16-bit PNM is not supported");
+  if (stb.call<int>("stbi_is_16_bit_from_memory", bytes, size) != 0) unsupported("16-bit PNM is not supported");
   // Some of its releases give uninitialised memory for a PNM file that is cut short.
   stb.check(!stream.starts_with('P') ||
             std::cmp_greater_equal(pnm_pixel_bytes(stream), int64_t{width} * height * stored));
-  const auto pixels =
-      stb.own(stb.call<void*>("stbi_load_from_memory", stream.data(), size, &width, &height, &stored, channels),
-              "stbi_image_free");
+  const auto pixels = stb.own(stb.call<void*>("stbi_load_from_memory", bytes, size, &width, &height, &stored, channels),
+                              "stbi_image_free");
   return copy_of({DType::UInt8, {height, width, channels}, pixels.get()});
 }
 

@@ -7,6 +7,6 @@
 namespace ferrule::ort {
 
 // A model of the model editor, as the bytes of a ModelProto.
-std::string serialized(const OrtModel* model);
+std::string serialized(const OrtModel* handle);
 
 }  // namespace ferrule::ort

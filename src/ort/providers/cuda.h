@@ -16,7 +16,7 @@ void check_cuda_options(const KeyValues& options);
 ProviderChoice cuda_choice(KeyValues options);
 
 // Adds the backend to `extras`, and fills in what custom operators see of it.
-SessionProvider start_cuda(const ProviderChoice& choice, const SessionOptions& options, SessionExtras& extras,
+SessionProvider start_cuda(const ProviderChoice& given, const SessionOptions& options, SessionExtras& extras,
                            KernelHost& host);
 
 // For tensors that belong to no session.

@@ -7,7 +7,7 @@ namespace {
 
 long setting(const char* name, long usual) {
   const char* text = std::getenv(name);
-  return text != nullptr ? std::atol(text) : usual;
+  return text != nullptr ? std::strtol(text, nullptr, 10) : usual;
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ Ort::UnownedValue output_like_input(Ort::KernelContext context) {
 }
 
 template <class Self, class Kernel, bool kHasStatus>
-struct FloatOperator : Ort::CustomOpBase<Self, Kernel, kHasStatus> {
+struct FloatOperator : Ort::CustomOpBase<Self, Kernel, kHasStatus> {  // NOLINT(bugprone-crtp-constructor-accessibility)
   void* CreateKernel(const OrtApi&, const OrtKernelInfo* info) const { return new Kernel(info); }
   OrtStatus* CreateKernelV2(const OrtApi&, const OrtKernelInfo* info, void** kernel) const {
     *kernel = new Kernel(info);

@@ -4,6 +4,7 @@
 
 #include "plugin_program.h"
 
+// NOLINTBEGIN(bugprone-unhandled-exception-at-new): a test may end if memory does
 namespace plugin {
 namespace {
 
@@ -275,3 +276,4 @@ extern "C" {
 
 }  // extern "C"
 }  // namespace plugin
+// NOLINTEND(bugprone-unhandled-exception-at-new)

@@ -17,6 +17,7 @@ constexpr uint32_t kVendor = 0xfeed;
 // From the host's address to the device's, and back.
 template <class T>
 T* flipped(T* address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(address) ^
                               (std::uintptr_t{1} << 55U));  // NOLINT(performance-no-int-to-ptr)
 }
