@@ -6,6 +6,7 @@ option(FERRULE_BUILD_TESTS "Build the tests" OFF)
 option(FERRULE_BUILD_BENCH "Build the benchmark's driver" OFF)
 option(FERRULE_BUILD_JAVA "Build ferrule.jar, where there is a JDK" ON)
 option(FERRULE_BUILD_PYTHON "Build the Python package" OFF)
+set(FERRULE_OPERATORS "" CACHE STRING "For a small build, the list that `ferrule inspect --operators` gives")
 set(FERRULE_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 set(FERRULE_NOTICES "" CACHE FILEPATH "The notices of the libraries that are linked in, to install")
 

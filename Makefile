@@ -122,7 +122,7 @@ gpu-kit: cuda-cases ## Pack build/gpu-kit, which runs those tests, compute-sanit
 WITH_EMSCRIPTEN = PATH="$$PATH:$(CURDIR)/build/emscripten/bin" EM_BINARYEN_ROOT=$(CURDIR)/build/binaryen
 
 web: build/libraries/web/complete build/highway-headers web/node_modules ## Build the npm package, build/packages/ferrule-web-<version>.tgz
-	$(WITH_EMSCRIPTEN) cmake --preset web && $(WITH_EMSCRIPTEN) $(call cmake_build,web)
+	$(WITH_EMSCRIPTEN) cmake --preset web -DFERRULE_OPERATORS=$(OPERATORS) && $(WITH_EMSCRIPTEN) $(call cmake_build,web)
 	$(IN_VENV) scripts/make_web_package.sh
 
 test-web: web $(SILERO) $(SAMPLE) ## Lint that package, and test it in Node and in Chromium

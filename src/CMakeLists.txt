@@ -36,6 +36,9 @@ ferrule_layer(kernels ferrule_base highway_headers)
 ferrule_layer(cpu ferrule_exec ferrule_kernels ferrule_passes)
 ferrule_layer(session ferrule_onnx ferrule_placement ferrule_cpu)
 
+string(REGEX REPLACE ".+" ",\\0," chosen_families "${FERRULE_OPERATORS}")
+set_source_files_properties(ops/families.cpp PROPERTIES COMPILE_DEFINITIONS FERRULE_OPERATORS="${chosen_families}")
+
 # Every weight is hashed, which would crawl in a build without optimisation.
 set_source_files_properties(base/digest.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 # These plain kernels have no tuned twin. At -O2, g++ vectorises no loop whose length it does not know.

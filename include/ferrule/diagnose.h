@@ -50,6 +50,9 @@ struct PlainNode {
 // an unusual shape to the plain one, which only a profile shows.
 FERRULE_API List<PlainNode> plain_nodes(const std::filesystem::path& model);
 
+// What a small build must have to run these models: families, each with the operators of it that they use.
+FERRULE_API std::map<std::string, List<std::string>> needed_operators(const List<std::filesystem::path>& models);
+
 struct CheckOptions {
   // How far a value may lie from the plain path's, as a share of the largest in its tensor.
   double tolerance = 1e-3;

@@ -35,6 +35,8 @@ struct InspectArguments {
   bool plain = false;
   bool dot = false;
   bool nodes = false;
+  bool operators = false;
+  std::vector<std::string> more_paths;
   std::vector<std::string> dimensions;
   bool optimized = false;
   ProviderArguments provider;
@@ -187,7 +189,34 @@ Table plain_summary(const std::string& path) try {
   return {{fmt::format("unknown, since the model does not load: {}", error.what())}};
 }
 
+void print_needed(const InspectArguments& arguments) {
+  std::vector<std::filesystem::path> models{arguments.path};
+  models.insert(models.end(), arguments.more_paths.begin(), arguments.more_paths.end());
+  const auto needed = [&] {
+    const Progress progress("Optimising the models");
+    return needed_operators(models);
+  }();
+  Json families = Json::object();
+  Table rows;
+  std::string option = "-DFERRULE_OPERATORS=";
+  for (const auto& [family, operators] : needed) {
+    families[family] = operators.to_vector();
+    option += (rows.empty() ? "" : ",") + family;
+    std::string names;
+    for (const std::string& name : operators) names += (names.empty() ? "" : ", ") + name;
+    rows.push_back({family, names});
+  }
+  if (arguments.json) return print_json({{"families", families}, {"cmake_option", option}});
+  print_table("Families, and their operators that are needed", rows);
+  print_table("For a small build, give CMake", {{option}});
+}
+
 void inspect_model(const InspectArguments& arguments) {
+  if (arguments.operators && (arguments.dot || arguments.declined || arguments.plain || arguments.nodes))
+    refuse("--operators goes only with --json");
+  if (arguments.operators) return print_needed(arguments);
+  if (!arguments.more_paths.empty())
+    refuse("only --operators takes several models, found {} too", quote(arguments.more_paths.front()));
   if (arguments.dot && arguments.json) refuse("--dot and --json do not go together");
   if (arguments.optimized && !arguments.dot) refuse("--optimized needs --dot");
   if (arguments.dot && arguments.declined) refuse("--dot and --declined do not go together");
@@ -236,6 +265,8 @@ Command inspect_command() {
   return {"inspect", "Describe a model: its inputs, outputs, metadata and operators", kDetails,
           arguments->provider.options_after({
               {"MODEL", "", &arguments->path, "An ONNX file"},
+              {"MORE", "", &arguments->more_paths, "With --operators: further models"},
+              {"--operators", "", &arguments->operators, "List what a small build needs for the models"},
               {"--json", "", &arguments->json, "Print JSON"},
               {"--nodes", "", &arguments->nodes, "List the nodes, with their shapes, parameters and operations"},
               {"--dim", "NAME=SIZE", &arguments->dimensions, "With --nodes: the size of a named dimension"},

@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "onnx/fields.h"
 #include "onnx/type_reader.h"
+#include "ops/family_list.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -109,7 +110,9 @@ class NodeCounter {
                              : format_text("{}:{} is not a registered function/op", escape(domain), escape(name));
       list += format_text(" ({} node{})", tally.count, tally.count == 1 ? "" : "s");
     }
-    if (!list.empty()) refuse(ErrorCode::UnknownOperator, "the model uses unsupported operators: " + list, detail);
+    if (!list.empty())
+      refuse(ErrorCode::UnknownOperator, "the model uses unsupported operators: " + list.append(small_build_advice()),
+             detail);
   }
 
   void refuse(ErrorCode code, const std::string& reason, ErrorDetail detail = ErrorDetail::None) {

@@ -1,44 +1,121 @@
-// The only place that names every family. A smaller build leaves some out here, and their files out of the library.
+// The only place that names every family. The linker drops those that a small build leaves out here.
 #include "ops/families.h"
 
 #include <algorithm>
 #include <iterator>
 
+#include "ops/family_list.h"
+
 namespace ferrule {
+namespace {
+
+// With a comma on either side of each name. Empty in a full build.
+constexpr std::string_view kChosen = FERRULE_OPERATORS;
+
+}  // namespace
+
+std::vector<NamedFamily> built_families() {
+  std::vector<NamedFamily> families;
+#define ADD(name)                                                                         \
+  if constexpr (kChosen.empty() || kChosen.find("," #name ",") != std::string_view::npos) \
+  families.push_back({#name, name##_operators})
+  ADD(contrib::attention);
+  ADD(contrib::bnb4);
+  ADD(contrib::cached_attention);
+  ADD(contrib::decoder);
+  ADD(contrib::expert);
+  ADD(contrib::fused);
+  ADD(contrib::gather_quantized);
+  ADD(contrib::integer_product);
+  ADD(contrib::matmul_nbits);
+  ADD(contrib::normalization);
+  ADD(contrib::qlinear);
+  ADD(contrib::stateful);
+  ADD(contrib::alias);
+  ADD(contrib::blocked);
+  ADD(contrib::branch);
+  ADD(contrib::hash);
+  ADD(contrib::matrix);
+  ADD(contrib::token);
+  ADD(contrib::window);
+  ADD(control_flow);
+  ADD(image_decoder);
+  ADD(fill);
+  ADD(random);
+  ADD(grid);
+  ADD(region);
+  ADD(resize);
+  ADD(fake_quantize);
+  ADD(scaled_attention);
+  ADD(batched_matrix);
+  ADD(einsum);
+  ADD(matmul);
+  ADD(activation);
+  ADD(arithmetic);
+  ADD(cast);
+  ADD(experimental);
+  ADD(logic);
+  ADD(unary);
+  ADD(category);
+  ADD(feature);
+  ADD(linear_model);
+  ADD(map);
+  ADD(tree);
+  ADD(attention);
+  ADD(convolution);
+  ADD(deformable);
+  ADD(flex_attention);
+  ADD(linear_attention);
+  ADD(loss);
+  ADD(normalization);
+  ADD(pooling);
+  ADD(rotary);
+  ADD(softmax);
+  ADD(stateful);
+  ADD(transposed_convolution);
+  ADD(quantization);
+  ADD(packed_format);
+  ADD(quantized_product);
+  ADD(recurrent);
+  ADD(cumulative);
+  ADD(ranking);
+  ADD(reduce);
+  ADD(search);
+  ADD(search_step);
+  ADD(optional);
+  ADD(scan);
+  ADD(scan_part);
+  ADD(sequence);
+  ADD(fourier);
+  ADD(signal_window);
+  ADD(concat);
+  ADD(gather);
+  ADD(pack);
+  ADD(pad);
+  ADD(place);
+  ADD(rearrange);
+  ADD(scatter);
+  ADD(select);
+  ADD(shape);
+  ADD(slice);
+  ADD(transpose);
+  ADD(tokenizer);
+  ADD(string);
+  ADD(tfidf);
+  ADD(optimizer);
+#undef ADD
+  return families;
+}
+
+std::string_view small_build_advice() {
+  return kChosen.empty() ? ""
+                         : ". This is a small build of ferrule: build it again with the FERRULE_OPERATORS that a full "
+                           "one's `ferrule inspect --operators` gives for all your models";
+}
 
 OperatorRegistry standard_operators() {
   OperatorFamily all;
-  const auto add = [&](std::initializer_list<OperatorFamily (*)()> families) {
-    for (const auto family : families) std::ranges::move(family(), std::back_inserter(all));
-  };
-  add({contrib::attention_operators, contrib::bnb4_operators, contrib::cached_attention_operators,
-       contrib::decoder_operators, contrib::expert_operators, contrib::fused_operators,
-       contrib::gather_quantized_operators, contrib::integer_product_operators, contrib::matmul_nbits_operators,
-       contrib::normalization_operators, contrib::qlinear_operators, contrib::stateful_operators});
-  add({contrib::alias_operators, contrib::blocked_operators, contrib::branch_operators, contrib::hash_operators,
-       contrib::matrix_operators, contrib::token_operators, contrib::window_operators});
-  add({control_flow_operators});
-  add({image_decoder_operators});
-  add({fill_operators, random_operators});
-  add({grid_operators, region_operators, resize_operators});
-  add({fake_quantize_operators, scaled_attention_operators});
-  add({batched_matrix_operators, einsum_operators, matmul_operators});
-  add({activation_operators, arithmetic_operators, cast_operators, experimental_operators, logic_operators,
-       unary_operators});
-  add({category_operators, feature_operators, linear_model_operators, map_operators, tree_operators});
-  add({attention_operators, convolution_operators, deformable_operators, flex_attention_operators,
-       linear_attention_operators, loss_operators, normalization_operators, pooling_operators, rotary_operators,
-       softmax_operators, stateful_operators, transposed_convolution_operators});
-  add({quantization_operators, packed_format_operators, quantized_product_operators});
-  add({recurrent_operators});
-  add({cumulative_operators, ranking_operators, reduce_operators});
-  add({search_operators, search_step_operators});
-  add({optional_operators, scan_operators, scan_part_operators, sequence_operators});
-  add({fourier_operators, signal_window_operators});
-  add({concat_operators, gather_operators, pack_operators, pad_operators, place_operators, rearrange_operators,
-       scatter_operators, select_operators, shape_operators, slice_operators, transpose_operators});
-  add({tokenizer_operators, string_operators, tfidf_operators});
-  add({optimizer_operators});
+  for (const NamedFamily& family : built_families()) std::ranges::move(family.operators(), std::back_inserter(all));
   OperatorRegistry registry;
   registry.add(std::move(all));
   return registry;

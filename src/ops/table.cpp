@@ -4,6 +4,8 @@
 #include <tuple>
 #include <utility>
 
+#include "ops/family_list.h"
+
 namespace ferrule {
 namespace {
 
@@ -43,7 +45,8 @@ const OperatorSpec* OperatorRegistry::find(std::string_view domain, std::string_
 
 void bind(Node& node) {
   node.spec = node.graph().operators().find(node.domain, node.op_type, node.opset);
-  if (node.spec == nullptr) fail(ErrorCode::UnknownOperator, "{}: opset {} has no such operator", node, node.opset);
+  if (node.spec == nullptr)
+    fail(ErrorCode::UnknownOperator, "{}: opset {} has no such operator{}", node, node.opset, small_build_advice());
   node.attributes.use_defaults(node.spec->attributes, node.opset);
   try {
     const Arity inputs = node.spec->inputs_in(node.opset);

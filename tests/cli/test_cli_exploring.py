@@ -128,3 +128,17 @@ def test_the_detectors_preset(ferrule):
     save("g (float[1, 3, 640, 640] x) => (float[1, 6, 204800] y) <int64[3] s = {1, 6, -1}> { y = Reshape(x, s) }")
     assert_mentions(ferrule("wrap", "m.onnx", "-o", "w.onnx", "--preset", "yolo").stdout, "uint8", "boxes")
     assert_mentions(ferrule("wrap", "m.onnx", "-o", "w.onnx", "--preset", "yollo", code=2).stderr, "'yollo'")
+
+
+def test_what_a_small_build_needs(ferrule, network):
+    alone = json.loads(ferrule("inspect", "--operators", network, "--json").stdout)
+    # Rewrites make the Transposes.
+    assert (alone["families"]["convolution"], alone["families"]["transpose"]) == (["Conv"], ["Transpose"])
+    assert (
+        alone["cmake_option"] == "-DFERRULE_OPERATORS=" + ",".join(alone["families"])
+        and "arithmetic" not in alone["families"]
+    )
+    assert_mentions(
+        ferrule("inspect", "--operators", network, subtraction("other.onnx")).stdout, "arithmetic,", "convolution,"
+    )
+    ferrule("inspect", network, "other.onnx", code=2)

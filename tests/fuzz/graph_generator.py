@@ -4,6 +4,7 @@ A drawer gives each operator's attributes and inputs. Where an earlier result fi
 place, and the plain path decides whether the node is still valid.
 """
 
+import functools
 import math
 import random
 import re
@@ -52,6 +53,11 @@ class DrawAfter(Draw):
     def broadcastable(self, count):
         shape = self.shape()
         return self.sample([shape] + [self.broadcast_to(shape) for _ in range(count - 1)], count)
+
+
+def constant_inputs(case: Case) -> range:
+    """A convolution of blocked channels has its weights reordered as the model loads."""
+    return range(1, len(case.inputs)) if case.domain == "com.microsoft.nchwc" and case.op == "Conv" else range(0)
 
 
 class GraphGenerator:
@@ -123,6 +129,7 @@ class GraphGenerator:
         if case is None:
             return False
         makers = self.connect(case, earlier) if earlier else {}
+        makers |= {index: functools.partial(builder.constant, case.inputs[index]) for index in constant_inputs(case)}
         values = self.evaluate_alone(case, opset)
         if values is None or any(isinstance(value, np.ndarray) and value.size > LARGEST_RESULT for value in values):
             return False
@@ -218,7 +225,10 @@ class GraphGenerator:
     def evaluate_alone(self, case: Case, opset: int) -> list[Any] | None:
         alone = GraphBuilder(self.rng, self.builder.opsets | {case.domain: opset})
         alone.hides_ranks = self.builder.hides_ranks
-        inputs = ["" if value is None else alone.fed(value) for value in case.inputs]
+        inputs = [
+            "" if value is None else alone.constant(value) if index in constant_inputs(case) else alone.fed(value)
+            for index, value in enumerate(case.inputs)
+        ]
         outputs = [next(alone.names) for _ in range(case.outputs)]
         alone.graph.node.append(make_node(case.op, inputs, outputs, case.attributes, case.domain))
         for name in outputs:

@@ -34,7 +34,7 @@ struct Warp {
   std::array<std::array<Lane, kWarp>, 2> lanes;
 };
 
-struct Grid {
+struct Grid {  // NOLINT(bugprone-random-generator-seed): a failure should repeat
   const Function* function = nullptr;
   const void* arguments = nullptr;
   std::deque<Fibre> fibres;
