@@ -1,5 +1,6 @@
 #include "cuda/gpu.h"
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <mutex>

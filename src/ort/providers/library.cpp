@@ -1,5 +1,7 @@
 #include "ort/providers/library.h"
 
+#include <algorithm>
+
 #include <array>
 #include <map>
 
