@@ -93,9 +93,11 @@ set_source_files_properties(cuda/gpu.cpp PROPERTIES COMPILE_DEFINITIONS FERRULE_
 add_subdirectory(ort)
 
 # These only hand work on, so their size counts for more than their speed.
-foreach(layer cuda ort_objects)
-  target_compile_options(ferrule_${layer} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
-endforeach()
+if(NOT FERRULE_SANITIZE)
+  foreach(layer cuda ort_objects)
+    target_compile_options(ferrule_${layer} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
+  endforeach()
+endif()
 ferrule_share_precompiled_headers(cuda ort_objects)
 ferrule_share_precompiled_headers(base graph ops onnx passes placement exec cpu wrap session)
 
