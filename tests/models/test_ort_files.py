@@ -7,8 +7,7 @@ import ferrule
 import numpy as np
 import onnxruntime
 import pytest
-
-from bench import models
+from peers import model_path
 
 RANDOM = np.random.default_rng(0)
 TOKENS = {"input_ids": RANDOM.integers(0, 999, (1, 16)), "token_type_ids": np.zeros((1, 16), int)}
@@ -32,7 +31,7 @@ def run(path, feed, folder):
 @pytest.mark.parametrize("suffix", [".ort", ".onnx"])
 @pytest.mark.parametrize("name", FEEDS)
 def test_it_runs_on_the_same_tuned_kernels(name, suffix, tmp_path):
-    original, saved = models.fetch(name), tmp_path / f"saved{suffix}"
+    original, saved = model_path(name), tmp_path / f"saved{suffix}"
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath, options.log_severity_level = str(saved), 3
     onnxruntime.InferenceSession(original, options)

@@ -9,7 +9,8 @@ from bench import models, plugins
 
 # Under both runtimes, OpenVINO's plug-in cannot compile Silero.
 PAIRS = [
-    (plugin, row)
+    # MobileNetV2 is exported by packages that `make test` does not install.
+    pytest.param(plugin, row, marks=[pytest.mark.zoo] if row.model == "mobilenetv2" else [])
     for plugin in plugins.PLUGINS
     for row in plugins.ROWS
     if (plugin, row.model) != ("openvino", "silero-v6")
