@@ -10,7 +10,8 @@
 
   <properties>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
-    <maven.compiler.release>11</maven.compiler.release>
+    <maven.compiler.release>8</maven.compiler.release>
+    <maven.compiler.testRelease>11</maven.compiler.testRelease>
     <!-- The CMake tree that has the native library. -->
     <ferrule.build>${project.basedir}/../build/release</ferrule.build>
     <!-- ONNX Runtime's jars, which the tests compare with and put on the class path. -->
@@ -53,7 +54,7 @@
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.14.1</version>
         <configuration>
-          <compilerArgs><arg>-Xlint:all</arg><arg>-Werror</arg></compilerArgs>
+          <compilerArgs><arg>-Xlint:all,-options</arg><arg>-Werror</arg></compilerArgs>
         </configuration>
       </plugin>
       <plugin>
@@ -94,6 +95,7 @@
           <doclint>all,-missing</doclint>
           <excludePackageNames>ferrule.internal</excludePackageNames>
           <quiet>true</quiet>
+          <release>11</release>
         </configuration>
         <executions>
           <execution><goals><goal>jar</goal></goals></execution>
@@ -169,6 +171,22 @@
       </dependencies>
       <build>
         <plugins>
+          <plugin>
+            <groupId>org.codehaus.mojo</groupId>
+            <artifactId>animal-sniffer-maven-plugin</artifactId>
+            <version>1.24</version>
+            <configuration>
+              <signature>
+                <groupId>net.sf.androidscents.signature</groupId>
+                <artifactId>android-api-level-26</artifactId>
+                <version>8.0.0_r2</version>
+              </signature>
+              <annotations><annotation>ferrule.NotOnAndroid</annotation></annotations>
+            </configuration>
+            <executions>
+              <execution><goals><goal>check</goal></goals></execution>
+            </executions>
+          </plugin>
           <plugin>
             <artifactId>maven-dependency-plugin</artifactId>
             <version>3.8.1</version>

@@ -31,6 +31,7 @@ import java.util.function.IntToDoubleFunction;
  * clamps. Grey is BT.601 luma. Alpha that the target lacks is dropped, and alpha that the source
  * lacks is opaque.
  */
+@NotOnAndroid
 public final class ImageConverter {
   /** The order of a tensor's dimensions: batch, channels, height and width. */
   public enum Layout {
@@ -175,7 +176,7 @@ public final class ImageConverter {
         return new BufferedImage(width, height, BufferedImage.TYPE_BYTE_GRAY);
       case GREY_ALPHA:
         ColorSpace grey = ColorSpace.getInstance(ColorSpace.CS_GRAY);
-        var model =
+        ComponentColorModel model =
             new ComponentColorModel(
                 grey, true, false, Transparency.TRANSLUCENT, DataBuffer.TYPE_BYTE);
         return new BufferedImage(
@@ -244,7 +245,10 @@ public final class ImageConverter {
     if (shape.length == 0 || !Arrays.equals(shape, shape(shape[0], height, width))) {
       throw misfit(", " + height + " high and " + width + " wide", shape);
     }
-    Objects.checkIndex(index, (int) Math.min(shape[0], Integer.MAX_VALUE));
+    if (index < 0 || index >= shape[0]) {
+      throw new IndexOutOfBoundsException(
+          "Index " + index + " out of bounds for length " + shape[0]);
+    }
     int size = checkedType(info.type).size;
     long count = channels.roles.length();
     long plane = (long) height * width;
@@ -277,7 +281,7 @@ public final class ImageConverter {
   /** For each channel of the target, a weight for each of the source's, and then a bias. */
   private static float[] matrix(Samples source, Scale from, Samples target, Scale to) {
     int inputs = source.roles.length();
-    var matrix = new float[target.roles.length() * (inputs + 1)];
+    float[] matrix = new float[target.roles.length() * (inputs + 1)];
     for (int row = 0; row < target.roles.length(); row++) {
       char role = target.roles.charAt(row);
       boolean isOpaque = role == 'A' && source.roles.indexOf('A') < 0;

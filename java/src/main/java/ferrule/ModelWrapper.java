@@ -14,7 +14,7 @@ import java.util.Objects;
  * new ModelWrapper()
  *     .withPre("center-crop=224,224", "to-float", "channels-first", "unsqueeze=0")
  *     .withPost("softmax")
- *     .wrap(Path.of("in.onnx"), Path.of("out.onnx"));
+ *     .wrap(Paths.get("in.onnx"), Paths.get("out.onnx"));
  * }</pre>
  */
 public final class ModelWrapper {

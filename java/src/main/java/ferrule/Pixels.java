@@ -16,6 +16,7 @@ import java.nio.ByteOrder;
 import java.util.Arrays;
 
 /** An image's own array, with the places of its samples. */
+@NotOnAndroid
 final class Pixels {
   final Object array;
   final Samples samples;
@@ -91,7 +92,7 @@ final class Pixels {
           bands.charAt(band);
     }
     long first = data.getOffset() + model.getOffset(x, y);
-    var samples =
+    Samples samples =
         new Samples(1, new String(roles), 4 * first, 4L * model.getScanlineStride(), 4, 1);
     return new Pixels(((DataBufferInt) data).getData(), samples);
   }
@@ -108,12 +109,12 @@ final class Pixels {
             != step) {
       return null;
     }
-    var roles = new char[step];
+    char[] roles = new char[step];
     for (int band = 0; band < step; band++) {
       roles[places[band]] = bands.charAt(band);
     }
     long first = data.getOffset() + model.getOffset(x, y) - places[0];
-    var samples =
+    Samples samples =
         new Samples(isBytes ? 1 : 2, new String(roles), first, model.getScanlineStride(), step, 1);
     return new Pixels(
         isBytes ? ((DataBufferByte) data).getData() : ((DataBufferUShort) data).getData(), samples);

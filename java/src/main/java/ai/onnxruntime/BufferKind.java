@@ -8,19 +8,22 @@ import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
 import java.nio.LongBuffer;
 import java.nio.ShortBuffer;
+import java.util.Arrays;
 import java.util.List;
 import java.util.function.BiConsumer;
 import java.util.function.Function;
+import java.util.function.UnaryOperator;
 
 /** What the classes of buffer can all do, but share no method for. */
 final class BufferKind<B extends Buffer, A> {
   private static final List<BufferKind<?, ?>> ALL =
-      List.of(
+      Arrays.asList(
           new BufferKind<>(
               FloatBuffer.class,
               float[].class,
               FloatBuffer::wrap,
               ByteBuffer::asFloatBuffer,
+              FloatBuffer::duplicate,
               FloatBuffer::put,
               FloatBuffer::order),
           new BufferKind<>(
@@ -28,6 +31,7 @@ final class BufferKind<B extends Buffer, A> {
               long[].class,
               LongBuffer::wrap,
               ByteBuffer::asLongBuffer,
+              LongBuffer::duplicate,
               LongBuffer::put,
               LongBuffer::order),
           // Bytes are taken as they are, whatever order the buffer claims.
@@ -36,6 +40,7 @@ final class BufferKind<B extends Buffer, A> {
               byte[].class,
               ByteBuffer::wrap,
               bytes -> bytes,
+              ByteBuffer::duplicate,
               ByteBuffer::put,
               bytes -> ByteOrder.nativeOrder()),
           new BufferKind<>(
@@ -43,6 +48,7 @@ final class BufferKind<B extends Buffer, A> {
               int[].class,
               IntBuffer::wrap,
               ByteBuffer::asIntBuffer,
+              IntBuffer::duplicate,
               IntBuffer::put,
               IntBuffer::order),
           new BufferKind<>(
@@ -50,6 +56,7 @@ final class BufferKind<B extends Buffer, A> {
               short[].class,
               ShortBuffer::wrap,
               ByteBuffer::asShortBuffer,
+              ShortBuffer::duplicate,
               ShortBuffer::put,
               ShortBuffer::order),
           new BufferKind<>(
@@ -57,6 +64,7 @@ final class BufferKind<B extends Buffer, A> {
               double[].class,
               DoubleBuffer::wrap,
               ByteBuffer::asDoubleBuffer,
+              DoubleBuffer::duplicate,
               DoubleBuffer::put,
               DoubleBuffer::order));
 
@@ -66,6 +74,7 @@ final class BufferKind<B extends Buffer, A> {
   private final Class<A> arrayClass;
   private final Function<A, B> wrap;
   private final Function<ByteBuffer, B> view;
+  private final UnaryOperator<B> duplicate;
   private final BiConsumer<B, B> put;
   private final Function<B, ByteOrder> order;
 
@@ -74,6 +83,7 @@ final class BufferKind<B extends Buffer, A> {
       Class<A> arrayClass,
       Function<A, B> wrap,
       Function<ByteBuffer, B> view,
+      UnaryOperator<B> duplicate,
       BiConsumer<B, B> put,
       Function<B, ByteOrder> order) {
     this.element = arrayClass.getComponentType();
@@ -82,6 +92,7 @@ final class BufferKind<B extends Buffer, A> {
     this.arrayClass = arrayClass;
     this.wrap = wrap;
     this.view = view;
+    this.duplicate = duplicate;
     this.put = put;
     this.order = order;
   }
@@ -112,12 +123,16 @@ final class BufferKind<B extends Buffer, A> {
     return view.apply(bytes.order(ByteOrder.nativeOrder()));
   }
 
+  B duplicate(Buffer buffer) {
+    return duplicate.apply(bufferClass.cast(buffer));
+  }
+
   boolean hasNativeOrder(Buffer buffer) {
     return order.apply(bufferClass.cast(buffer)) == ByteOrder.nativeOrder();
   }
 
   /** Copies what remains, and moves neither position. */
   void copy(Buffer from, Buffer to) {
-    put.accept(bufferClass.cast(to.duplicate()), bufferClass.cast(from.duplicate()));
+    put.accept(duplicate(to), duplicate(from));
   }
 }

@@ -36,7 +36,7 @@ final class NestedArrays {
     if (rank > TensorInfo.MAX_DIMENSIONS) {
       throw new OrtException("Arrays may nest to no more than 8 dimensions, found " + rank);
     }
-    var shape = new long[rank];
+    long[] shape = new long[rank];
     if (rank > 0) {
       measure(data, shape, 0);
     }

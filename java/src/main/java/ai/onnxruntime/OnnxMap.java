@@ -53,7 +53,7 @@ public class OnnxMap implements OnnxValue {
     Object keys = column(0);
     Object values = column(1);
     // The least capacity that needs no growth, which also gives ONNX Runtime's order of iteration.
-    var map = new HashMap<Object, Object>((int) (size() / 0.75 + 1));
+    Map<Object, Object> map = new HashMap<>((int) (size() / 0.75 + 1));
     for (int i = 0; i < size(); i++) {
       map.put(Array.get(keys, i), Array.get(values, i));
     }

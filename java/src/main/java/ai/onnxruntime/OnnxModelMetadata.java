@@ -1,5 +1,6 @@
 package ai.onnxruntime;
 
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
@@ -17,11 +18,11 @@ public final class OnnxModelMetadata {
   private final Map<String, String> customMetadata;
 
   OnnxModelMetadata(String[] texts) {
-    var custom = new HashMap<String, String>((int) ((texts.length - FIELDS) / 2 / 0.75 + 1));
+    Map<String, String> custom = new HashMap<>((int) ((texts.length - FIELDS) / 2 / 0.75 + 1));
     for (int i = FIELDS; i < texts.length; i += 2) {
       custom.put(texts[i], texts[i + 1]);
     }
-    this.fields = List.of(texts).subList(0, FIELDS);
+    this.fields = Arrays.asList(texts).subList(0, FIELDS);
     this.customMetadata = Collections.unmodifiableMap(custom);
   }
 

@@ -25,7 +25,7 @@ public class OnnxSequence implements OnnxValue {
   @Override
   public List<? extends OnnxValue> getValue() throws OrtException {
     checkClosed();
-    var items = new ArrayList<OnnxValue>(info.length);
+    List<OnnxValue> items = new ArrayList<>(info.length);
     List<OnnxValue> result = Collections.unmodifiableList(items);
     try {
       while (items.size() < info.length) {

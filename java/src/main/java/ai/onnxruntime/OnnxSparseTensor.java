@@ -8,6 +8,7 @@ import java.nio.IntBuffer;
 import java.nio.LongBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 
 /**
  * A sparse tensor. It holds a copy of its values and indices, and its getters copy them again. A
@@ -49,11 +50,11 @@ public final class OnnxSparseTensor extends OnnxTensorLike {
     Library.load();
     TensorInfo info = TensorInfo.constructFromSparseTensor(tensor);
     SparseTensorType format = tensor.getSparsityType();
-    var parts = new ArrayList<TensorMemory>(3);
+    List<TensorMemory> parts = new ArrayList<>(3);
     try {
       parts.add(TensorMemory.ofBuffer(tensor.getValues(), tensor.getValuesShape(), info.type));
       if (format == SparseTensorType.CSRC) {
-        var rows = (CSRCTensor) tensor;
+        CSRCTensor rows = (CSRCTensor) tensor;
         parts.add(
             TensorMemory.ofBuffer(
                 rows.getInnerIndices(), rows.getInnerIndicesShape(), OnnxJavaType.INT64));

@@ -137,7 +137,7 @@ public class OnnxTensor extends OnnxTensorLike {
 
   private Object elements() {
     if (info.type.isHalf()) {
-      var floats = new float[info.flatLength(1)];
+      float[] floats = new float[info.flatLength(1)];
       getFloatBuffer().get(floats);
       return floats;
     }
@@ -145,8 +145,8 @@ public class OnnxTensor extends OnnxTensorLike {
     if (info.type != OnnxJavaType.BOOL) {
       return stored;
     }
-    var bytes = (byte[]) stored;
-    var booleans = new boolean[bytes.length];
+    byte[] bytes = (byte[]) stored;
+    boolean[] booleans = new boolean[bytes.length];
     for (int i = 0; i < bytes.length; i++) {
       booleans[i] = bytes[i] != 0;
     }

@@ -67,7 +67,7 @@ public final class OrtEnvironment implements AutoCloseable {
   }
 
   public OrtSession createSession(String modelPath) throws OrtException {
-    try (var defaults = new SessionOptions()) {
+    try (SessionOptions defaults = new SessionOptions()) {
       return createSession(modelPath, defaults);
     }
   }
@@ -86,7 +86,7 @@ public final class OrtEnvironment implements AutoCloseable {
   }
 
   public OrtSession createSession(ByteBuffer modelBuffer) throws OrtException {
-    try (var defaults = new SessionOptions()) {
+    try (SessionOptions defaults = new SessionOptions()) {
       return createSession(modelBuffer, defaults);
     }
   }

@@ -3,6 +3,7 @@ package ai.onnxruntime;
 import ferrule.internal.Library;
 import ferrule.internal.Native;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
@@ -32,8 +33,9 @@ public final class OrtEpDevice {
 
   static List<OrtEpDevice> all() {
     Library.load();
-    var devices = new ArrayList<OrtEpDevice>();
-    for (var facts = List.of(Native.describeDevices()).iterator(); facts.hasNext(); ) {
+    List<OrtEpDevice> devices = new ArrayList<>();
+    for (Iterator<String> facts = Arrays.asList(Native.describeDevices()).iterator();
+        facts.hasNext(); ) {
       devices.add(new OrtEpDevice(facts));
     }
     return Collections.unmodifiableList(devices);
@@ -48,7 +50,7 @@ public final class OrtEpDevice {
   }
 
   static Map<String, String> readMap(Iterator<String> facts) {
-    var map = new LinkedHashMap<String, String>();
+    Map<String, String> map = new LinkedHashMap<>();
     for (int left = Integer.parseInt(facts.next()); left > 0; left--) {
       map.put(facts.next(), facts.next());
     }

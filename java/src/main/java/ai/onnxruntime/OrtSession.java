@@ -15,7 +15,6 @@ import java.util.Iterator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
 import java.util.stream.Stream;
@@ -76,17 +75,17 @@ public class OrtSession implements AutoCloseable {
 
   /** Gives every output, in the model's order. */
   public Result run(Map<String, ? extends OnnxTensorLike> inputs) throws OrtException {
-    return run(inputs, outputs.names(), Map.of(), null);
+    return run(inputs, outputs.names(), Collections.emptyMap(), null);
   }
 
   public Result run(Map<String, ? extends OnnxTensorLike> inputs, RunOptions runOptions)
       throws OrtException {
-    return run(inputs, outputs.names(), Map.of(), runOptions);
+    return run(inputs, outputs.names(), Collections.emptyMap(), runOptions);
   }
 
   public Result run(Map<String, ? extends OnnxTensorLike> inputs, Set<String> requestedOutputs)
       throws OrtException {
-    return run(inputs, requestedOutputs, Map.of(), null);
+    return run(inputs, requestedOutputs, Collections.emptyMap(), null);
   }
 
   public Result run(
@@ -94,13 +93,13 @@ public class OrtSession implements AutoCloseable {
       Set<String> requestedOutputs,
       RunOptions runOptions)
       throws OrtException {
-    return run(inputs, requestedOutputs, Map.of(), runOptions);
+    return run(inputs, requestedOutputs, Collections.emptyMap(), runOptions);
   }
 
   public Result run(
       Map<String, ? extends OnnxTensorLike> inputs, Map<String, ? extends OnnxValue> pinnedOutputs)
       throws OrtException {
-    return run(inputs, Set.of(), pinnedOutputs, null);
+    return run(inputs, Collections.emptySet(), pinnedOutputs, null);
   }
 
   public Result run(
@@ -173,7 +172,7 @@ public class OrtSession implements AutoCloseable {
 
     public OnnxValue get(int index) {
       checkOpen();
-      return values[Objects.checkIndex(index, size())];
+      return values[checked(index)];
     }
 
     public Optional<OnnxValue> get(String key) {
@@ -189,13 +188,21 @@ public class OrtSession implements AutoCloseable {
     /** False for a pinned output. */
     public boolean isResultOwner(int index) {
       checkOpen();
-      return Objects.checkIndex(index, size()) >= pinnedCount;
+      return checked(index) >= pinnedCount;
+    }
+
+    private int checked(int index) {
+      if (index < 0 || index >= size()) {
+        throw new IndexOutOfBoundsException(
+            "Index " + index + " out of bounds for length " + size());
+      }
+      return index;
     }
 
     @Override
     public Iterator<Map.Entry<String, OnnxValue>> iterator() {
       checkOpen();
-      var entries = new ArrayList<Map.Entry<String, OnnxValue>>(size());
+      List<Map.Entry<String, OnnxValue>> entries = new ArrayList<>(size());
       for (int i = 0; i < size(); i++) {
         entries.add(new AbstractMap.SimpleEntry<>(names[i], values[i]));
       }
@@ -402,7 +409,7 @@ public class OrtSession implements AutoCloseable {
     public void addExternalInitializers(Map<String, OnnxTensorLike> initializers)
         throws OrtException {
       handle.checkOpen();
-      for (var entry : initializers.entrySet()) {
+      for (Map.Entry<String, OnnxTensorLike> entry : initializers.entrySet()) {
         String name = entry.getKey();
         Native.addExternalInitializer(handle, name, keepInitializer(name, entry.getValue()));
       }
@@ -410,7 +417,7 @@ public class OrtSession implements AutoCloseable {
 
     private Handle keepInitializer(String name, OnnxTensorLike initializer) throws OrtException {
       handle.checkOpen();
-      if (name.isBlank()) {
+      if (name.trim().isEmpty()) {
         throw new IllegalArgumentException("An initializer's name cannot be blank");
       }
       handle.keep(initializer.memory.handle);
@@ -470,7 +477,7 @@ public class OrtSession implements AutoCloseable {
     }
 
     public void addCUDA(int deviceNum) throws OrtException {
-      add(OrtProvider.CUDA, Map.of("device_id", Integer.toString(deviceNum)));
+      add(OrtProvider.CUDA, Collections.singletonMap("device_id", Integer.toString(deviceNum)));
     }
 
     public void addCUDA(OrtCUDAProviderOptions cudaOpts) throws OrtException {
@@ -497,7 +504,9 @@ public class OrtSession implements AutoCloseable {
     public void addOpenVINO(String deviceId) throws OrtException {
       add(
           OrtProvider.OPEN_VINO,
-          deviceId == null || deviceId.isEmpty() ? Map.of() : Map.of("device_type", deviceId));
+          deviceId == null || deviceId.isEmpty()
+              ? Collections.emptyMap()
+              : Collections.singletonMap("device_type", deviceId));
     }
 
     public void addTensorrt(int deviceNum) throws OrtException {
@@ -558,7 +567,7 @@ public class OrtSession implements AutoCloseable {
       if (device == null) {
         refuse(provider);
       }
-      addExecutionProvider(List.of(device), settings);
+      addExecutionProvider(Collections.singletonList(device), settings);
     }
 
     private void refuse(OrtProvider provider) throws OrtException {

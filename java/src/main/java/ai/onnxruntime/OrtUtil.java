@@ -14,7 +14,7 @@ public final class OrtUtil {
           "Invalid shape for a Java array: expected 1 to 8 sizes from 0 to Integer.MAX_VALUE, found "
               + Arrays.toString(shape));
     }
-    var lengths = new int[shape.length];
+    int[] lengths = new int[shape.length];
     Arrays.setAll(lengths, axis -> (int) shape[axis]);
     return lengths;
   }

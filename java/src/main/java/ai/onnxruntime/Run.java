@@ -29,7 +29,7 @@ final class Run {
     inputHandles = new Handle[inputPlaces.length];
     modelInputs.checkCount(inputPlaces.length);
     int next = 0;
-    for (var input : inputs.entrySet()) {
+    for (Map.Entry<String, ? extends OnnxTensorLike> input : inputs.entrySet()) {
       inputPlaces[next] = modelInputs.placeOf(input.getKey());
       inputHandles[next++] = required(input).memory.forReading();
     }
@@ -42,7 +42,7 @@ final class Run {
     outputHandles = new Handle[count];
     outputValues = new OnnxValue[count];
     next = 0;
-    for (var output : pinned.entrySet()) {
+    for (Map.Entry<String, ? extends OnnxValue> output : pinned.entrySet()) {
       outputNames[next] = output.getKey();
       outputPlaces[next] = modelOutputs.placeOf(output.getKey());
       outputValues[next] = required(output);
@@ -74,8 +74,8 @@ final class Run {
   }
 
   OrtSession.Result on(Handle session, Handle options) throws OrtException {
-    var result = new OrtSession.Result(outputNames, outputValues, pinnedCount);
-    var ids = new long[outputNames.length];
+    OrtSession.Result result = new OrtSession.Result(outputNames, outputValues, pinnedCount);
+    long[] ids = new long[outputNames.length];
     for (int i = 0; i < pinnedCount; i++) {
       ids[i] = NOT_WANTED;
     }

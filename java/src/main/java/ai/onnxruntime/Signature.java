@@ -40,7 +40,7 @@ final class Signature {
   }
 
   Map<String, NodeInfo> infos() {
-    var infos = new LinkedHashMap<String, NodeInfo>();
+    Map<String, NodeInfo> infos = new LinkedHashMap<>();
     places.forEach((name, place) -> infos.put(name, nodes[place]));
     return infos;
   }

@@ -90,7 +90,7 @@ public class TensorInfo implements ValueInfo {
 
   /** A name for each dimension, which is empty where it has none. */
   public String[] getDimensionNames() {
-    var names = new String[shape.length];
+    String[] names = new String[shape.length];
     Arrays.setAll(names, axis -> dimensionNames != null ? dimensionNames[axis] : "");
     return names;
   }
@@ -158,7 +158,7 @@ public class TensorInfo implements ValueInfo {
     if (type == OnnxJavaType.STRING || type == OnnxJavaType.UNKNOWN) {
       throw new OrtException("Cannot create a " + type + " tensor from a buffer");
     }
-    var info = new TensorInfo(type, shape);
+    TensorInfo info = new TensorInfo(type, shape);
     long needed = OrtUtil.elementCount(info.shape);
     int found = buffer.remaining() / (buffer instanceof ByteBuffer ? type.size : 1);
     if (needed != found) {
@@ -176,7 +176,7 @@ public class TensorInfo implements ValueInfo {
 
   public static <T extends Buffer> TensorInfo constructFromSparseTensor(
       OnnxSparseTensor.SparseTensor<T> tensor) throws OrtException {
-    var info = new TensorInfo(tensor.getType(), tensor.getDenseShape());
+    TensorInfo info = new TensorInfo(tensor.getType(), tensor.getDenseShape());
     if (OrtUtil.elementCount(info.shape) < tensor.getNumNonZeroElements()) {
       throw new OrtException(
           tensor.getNumNonZeroElements()

@@ -109,11 +109,11 @@ final class TensorMemory {
   private static Buffer duplicate(Buffer buffer) {
     return buffer instanceof ByteBuffer
         ? ((ByteBuffer) buffer).duplicate().order(((ByteBuffer) buffer).order())
-        : buffer.duplicate();
+        : BufferKind.of(buffer).duplicate(buffer);
   }
 
   private static byte[] bytesOf(boolean[] booleans) {
-    var bytes = new byte[booleans.length];
+    byte[] bytes = new byte[booleans.length];
     for (int i = 0; i < bytes.length; i++) {
       bytes[i] = (byte) (booleans[i] ? 1 : 0);
     }

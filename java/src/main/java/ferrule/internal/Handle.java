@@ -1,7 +1,5 @@
 package ferrule.internal;
 
-import java.lang.ref.Cleaner;
-import java.lang.ref.Reference;
 import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
@@ -10,15 +8,13 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * keeps it from the Cleaner until they return.
  */
 public final class Handle {
-  private static final Cleaner CLEANER = Cleaner.create();
-
   /** About what the smallest native object takes. */
   private static final long LEAST_BYTES = 512;
 
   private final long id;
   private final String name;
   private final Release release;
-  private final Cleaner.Cleanable cleanable;
+  private final Runnable cleanUp;
 
   /** Java's objects whose memory the native one uses. */
   private Object kept;
@@ -27,7 +23,7 @@ public final class Handle {
     this.id = id;
     this.name = name;
     this.release = new Release(id);
-    this.cleanable = isCollected ? CLEANER.register(this, release) : release::run;
+    this.cleanUp = isCollected ? Cleaner.register(this, release) : release;
   }
 
   /** Takes over a new handle, and releases it if that fails. The name is for messages. */
@@ -64,7 +60,7 @@ public final class Handle {
 
   /** Keeps this handle open for as long as the owner is reachable. */
   public void lendTo(Object owner) {
-    CLEANER.register(owner, () -> cleanable.clean());
+    Cleaner.register(owner, () -> cleanUp.run());
   }
 
   public long id() {
@@ -84,9 +80,11 @@ public final class Handle {
   /** Gives false if it was closed already. */
   public boolean close() {
     boolean wasOpen = !release.isClosed.getAndSet(true);
-    cleanable.clean();
-    Reference.reachabilityFence(this);
-    return wasOpen;
+    cleanUp.run();
+    // The lock keeps this reachable until here, so that the Cleaner cannot take the work over.
+    synchronized (this) {
+      return wasOpen;
+    }
   }
 
   /** For the classes whose second close throws in ONNX Runtime. */

@@ -2,14 +2,18 @@ package ferrule.internal;
 
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtSession;
+import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
 import java.net.URL;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.Paths;
+import java.security.CodeSource;
+import java.security.ProtectionDomain;
 import java.util.Arrays;
-import java.util.List;
 import java.util.Locale;
+import java.util.concurrent.TimeUnit;
 import java.util.logging.Logger;
 
 /** Loads the native library, once it is sure that no other jar supplies a part of the API. */
@@ -18,6 +22,8 @@ public final class Library {
   static final String VERSION = "0.1.0";
 
   private static final String PATH_PROPERTY = "ferrule.native.path";
+
+  private static final String FOLDER_PREFIX = "ferrule4j-";
 
   private static volatile boolean isLoaded;
 
@@ -37,11 +43,11 @@ public final class Library {
     if (isLoaded) {
       return;
     }
-    List.of(OrtEnvironment.class, OrtSession.class).forEach(Library::checkIsOurs);
+    Arrays.asList(OrtEnvironment.class, OrtSession.class).forEach(Library::checkIsOurs);
     String path = System.getProperty(PATH_PROPERTY);
     try {
       if (path != null) {
-        System.load(Path.of(path).toAbsolutePath().toString());
+        System.load(Paths.get(path).toAbsolutePath().toString());
       } else {
         loadFromJar();
       }
@@ -52,7 +58,7 @@ public final class Library {
           path != null
               ? PATH_PROPERTY + " is " + path
               : "It is unpacked into java.io.tmpdir, unless " + PATH_PROPERTY + " names a copy";
-      var error =
+      UnsatisfiedLinkError error =
           new UnsatisfiedLinkError(
               "Cannot load the native library of "
                   + origin(Library.class)
@@ -94,7 +100,9 @@ public final class Library {
   }
 
   private static Object origin(Class<?> type) {
-    var source = type.getProtectionDomain().getCodeSource();
+    // Android has no domains.
+    ProtectionDomain domain = type.getProtectionDomain();
+    CodeSource source = domain != null ? domain.getCodeSource() : null;
     return source != null ? source.getLocation() : type.getClassLoader();
   }
 
@@ -106,21 +114,44 @@ public final class Library {
       if (library == null) {
         throw new UnsatisfiedLinkError("the jar was not built for " + platform());
       }
-      Path folder = Files.createTempDirectory("ferrule").toAbsolutePath();
+      Path folder = Files.createTempDirectory(FOLDER_PREFIX).toAbsolutePath();
       Path file = folder.resolve(name);
       try {
         Files.copy(library, file);
         System.load(file.toString());
       } finally {
-        Files.deleteIfExists(file);
-        Files.delete(folder);
+        if (!remove(file)) {
+          removeOlderCopies(file);
+        }
       }
+    }
+  }
+
+  private static boolean remove(Path copy) {
+    return (copy.toFile().delete() || !Files.exists(copy)) && copy.getParent().toFile().delete();
+  }
+
+  /**
+   * Windows cannot delete a library that is loaded, even at exit, so later programs do. A new copy
+   * may be one that another program is about to load.
+   */
+  private static void removeOlderCopies(Path ours) {
+    long before = System.currentTimeMillis() - TimeUnit.MINUTES.toMillis(1);
+    File[] folders =
+        ours.getParent()
+            .getParent()
+            .toFile()
+            .listFiles(f -> f.getName().startsWith(FOLDER_PREFIX) && f.lastModified() < before);
+    for (File folder : folders != null ? folders : new File[0]) {
+      remove(folder.toPath().resolve(ours.getFileName()));
     }
   }
 
   private static String platform() {
     String system = System.getProperty("os.name").toLowerCase(Locale.ROOT);
     String processor = System.getProperty("os.arch").replaceAll("^(amd64|x86_64)$", "x64");
-    return system.replace("mac os x", "darwin") + "-" + processor;
+    return system.replace("mac os x", "darwin").replaceAll("^windows.*", "windows")
+        + "-"
+        + processor;
   }
 }

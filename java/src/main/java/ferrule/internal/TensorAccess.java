@@ -3,7 +3,7 @@ package ferrule.internal;
 import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtException;
-import java.lang.invoke.MethodHandles;
+import java.lang.reflect.Field;
 
 /** Lets the package ferrule reach a tensor's memory, without adding to ONNX Runtime's API. */
 public interface TensorAccess {
@@ -20,10 +20,9 @@ public interface TensorAccess {
   static TensorAccess get() {
     Library.load();
     try {
-      return (TensorAccess)
-          MethodHandles.privateLookupIn(OnnxTensor.class, MethodHandles.lookup())
-              .findStaticVarHandle(OnnxTensor.class, "ACCESS", TensorAccess.class)
-              .get();
+      Field field = OnnxTensor.class.getDeclaredField("ACCESS");
+      field.setAccessible(true);
+      return (TensorAccess) field.get(null);
     } catch (ReflectiveOperationException e) {
       throw new AssertionError(e);
     }
