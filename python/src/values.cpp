@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <utility>
 
 #include "base/map_table.h"
 #include "devices.h"
@@ -72,13 +73,11 @@ Tensor to_strings(PyArrayObject* array) {
   for (std::size_t index = 0; index < tensor.size(); ++index) {
     const nb::object item = nb::borrow(items[index] != nullptr ? items[index] : Py_None);
     if (PyBytes_Check(item.ptr())) {
-      strings[index].assign(PyBytes_AS_STRING(item.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(item.ptr())));
-    } else if (PyUnicode_CheckExact(item.ptr()) && PyUnicode_IS_ASCII(item.ptr())) {
-      strings[index].append(static_cast<const char*>(PyUnicode_DATA(item.ptr())),
-                            static_cast<std::size_t>(PyUnicode_GET_LENGTH(item.ptr())));
+      const auto bytes = nb::borrow<nb::bytes>(item);
+      strings[index].assign(bytes.c_str(), bytes.size());
     } else {
       // As in ONNX Runtime, which pipelines with NaN for a missing category rely on.
-      strings[index] = from_text(checked(PyObject_Str(item.ptr())));
+      strings[index] = from_text(PyUnicode_CheckExact(item.ptr()) ? item : checked(PyObject_Str(item.ptr())));
     }
   }
   return tensor;
@@ -124,7 +123,7 @@ nb::object from_strings(const Tensor& tensor) {
   const auto* strings = tensor.data<std::string>();
   auto** items = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
   for (std::size_t index = 0; index < tensor.size(); ++index) {
-    Py_XSETREF(items[index], to_text(strings[index]).release().ptr());
+    Py_XDECREF(std::exchange(items[index], to_text(strings[index]).release().ptr()));
   }
   return array;
 }
@@ -152,14 +151,14 @@ nb::object from_map(const Value& map) {
 }
 
 nb::object from_map_table(const MapTable& table) {
-  const nb::object keys = to_list(table.keys);
+  const auto keys = nb::borrow<nb::list>(to_list(table.keys));
   const auto* value = table.values.data<float>();
   nb::list result;
   for (std::int64_t rows = table.values.shape()[0]; rows > 0; --rows) {
     const nb::dict map;
-    for (Py_ssize_t index = 0; index < PyList_GET_SIZE(keys.ptr()); ++index) {
+    for (const nb::handle key : keys) {
       const nb::object number = checked(PyFloat_FromDouble(*value++));
-      if (PyDict_SetItem(map.ptr(), PyList_GET_ITEM(keys.ptr(), index), number.ptr()) != 0) nb::raise_python_error();
+      if (PyDict_SetItem(map.ptr(), key.ptr(), number.ptr()) != 0) nb::raise_python_error();
     }
     result.append(map);
   }
@@ -177,6 +176,7 @@ bool is_array(nb::handle object) {
 }
 
 nb::object to_text(std::string_view bytes) {
+#ifndef Py_LIMITED_API
   constexpr Py_UCS4 kLastAscii = 127;
   // Python's decoder has a long way to go to copy a short word. It shares the strings of one letter.
   if (bytes.size() > 1 && std::ranges::all_of(bytes, [](unsigned char byte) { return byte <= kLastAscii; })) {
@@ -184,15 +184,16 @@ nb::object to_text(std::string_view bytes) {
     std::ranges::copy(bytes, static_cast<char*>(PyUnicode_DATA(text.ptr())));
     return text;
   }
+#endif
   return checked(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), kTextErrors));
 }
 
 std::string from_text(nb::handle text) {
-  if (!PyUnicode_Check(text.ptr())) nb::raise_type_error("expected a str, found %s", Py_TYPE(text.ptr())->tp_name);
-  if (PyUnicode_IS_ASCII(text.ptr())) {
-    return {static_cast<const char*>(PyUnicode_DATA(text.ptr())),
-            static_cast<std::size_t>(PyUnicode_GET_LENGTH(text.ptr()))};
-  }
+  if (!PyUnicode_Check(text.ptr())) nb::raise_type_error("expected a str, found %s", nb::inst_name(text).c_str());
+  Py_ssize_t size = 0;
+  if (const char* utf8 = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) return {utf8, static_cast<std::size_t>(size)};
+  // It has surrogates, which stand for bytes that were not UTF-8.
+  PyErr_Clear();
   const auto bytes = nb::borrow<nb::bytes>(checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", kTextErrors)));
   return {bytes.c_str(), bytes.size()};
 }
