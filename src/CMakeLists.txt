@@ -36,8 +36,17 @@ ferrule_layer(kernels ferrule_base highway_headers)
 ferrule_layer(cpu ferrule_exec ferrule_kernels ferrule_passes)
 ferrule_layer(session ferrule_onnx ferrule_placement ferrule_cpu)
 
-string(REGEX REPLACE ".+" ",\\0," chosen_families "${FERRULE_OPERATORS}")
-set_source_files_properties(ops/families.cpp PROPERTIES COMPILE_DEFINITIONS FERRULE_OPERATORS="${chosen_families}")
+# The files that decide what a small build has. See base/parts.h.
+string(REGEX REPLACE ".+" ",\\0," chosen "${FERRULE_OPERATORS}")
+set_source_files_properties(
+  cpu/backend.cpp cpu/machine.cpp cpu/operators/chain_writer.cpp cpu/operators/operators.cpp
+  cpu/rewrites/canonical.cpp cpu/rewrites/float_products.cpp cpu/rewrites/layout.cpp cpu/steps/chain.cpp cpu/steps/fused_product.cpp
+  cpu/steps/reduce.cpp cpu/steps/rescaling.cpp kernels/gemm.cpp kernels/products.cpp kernels/totals.cpp
+  onnx/model_files.cpp ops/families.cpp ops/generate/fill.cpp ops/math/activation.cpp ops/math/arithmetic.cpp
+  ops/math/cast.cpp ops/math/logic.cpp ops/math/unary.cpp ops/reduce/reduce.cpp ops/tensor/gather.cpp
+  ops/tensor/pad.cpp passes/blocked_channels.cpp passes/halves.cpp passes/recognize.cpp session/compile.cpp
+  session/variants.cpp
+  PROPERTIES COMPILE_DEFINITIONS FERRULE_OPERATORS="${chosen}")
 
 # Every weight is hashed, which would crawl in a build without optimisation.
 set_source_files_properties(base/digest.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
@@ -47,7 +56,7 @@ set_source_files_properties(
   ops/nn/stateful.cpp ops/tensor/select.cpp ops/text/unicode.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic> SKIP_PRECOMPILE_HEADERS ON)
 # Highway's small functions must be inlined, even in sanitizer builds, or the kernels crawl. Sums are rounded as written.
-target_compile_options(ferrule_kernels PRIVATE -ffp-contract=off)
+target_compile_options(ferrule_kernels PRIVATE -ffp-contract=off $<$<CONFIG:MinSizeRel>:-O2>)
 # On x86, GCC interleaves independent chains of operations only when asked. See map_vectors.
 set_source_files_properties(kernels/elementwise.cpp kernels/reductions.cpp kernels/rows.cpp kernels/transcendental.cpp
                             PROPERTIES COMPILE_OPTIONS
@@ -114,8 +123,21 @@ else()
   file(CONFIGURE OUTPUT empty.cpp CONTENT "")
   add_library(ferrule SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
   add_library(ferrule::ferrule ALIAS ferrule)
-  target_link_libraries(ferrule PRIVATE ferrule_embedded)
-  target_link_options(ferrule PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs=ALL>)
+  if(FERRULE_OPERATORS AND NOT FERRULE_BUILD_TOOLS)
+    # Only what loads and runs models: no devices, and none of the functions behind the command's tools.
+    set(tools "check|declines|difference|dot|inspect|needed_operators|node_list|picture|plain_nodes|value_file")
+    foreach(layer base graph ops onnx passes placement exec kernels cpu session)
+      target_link_libraries(ferrule PRIVATE "$<FILTER:$<TARGET_OBJECTS:ferrule_${layer}>,EXCLUDE,cmake_pch|session/(${tools})>")
+    endforeach()
+    target_link_libraries(ferrule PRIVATE ferrule_os re2_library utf8proc_static jpeg_static png_static zlib_static)
+  else()
+    target_link_libraries(ferrule PRIVATE ferrule_embedded)
+  endif()
+  if(FERRULE_STATIC_RUNTIME)
+    target_link_options(ferrule PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/static_runtime.map)
+  else()
+    target_link_options(ferrule PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs=ALL>)
+  endif()
   # The thread that frees idle memory may outlive the last session by a second.
   target_link_options(ferrule PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-znodelete>)
   target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

@@ -50,7 +50,8 @@ struct PlainNode {
 // an unusual shape to the plain one, which only a profile shows.
 FERRULE_API List<PlainNode> plain_nodes(const std::filesystem::path& model);
 
-// What a small build must have to run these models: families, each with the operators of it that they use.
+// What a small build must have to run these models: families, each with the operators of it that they use, and
+// other parts, with none. It loads each model about thirty times.
 FERRULE_API std::map<std::string, List<std::string>> needed_operators(const List<std::filesystem::path>& models);
 
 struct CheckOptions {

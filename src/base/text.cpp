@@ -1,5 +1,7 @@
 // Debian ships no static fmt, and the shipped libraries must not depend on the shared one.
 #define FMT_HEADER_ONLY 1
+// Nothing is printed by locale, and this keeps the code for locales out of small builds.
+#define FMT_STATIC_THOUSANDS_SEPARATOR ','
 
 #include "base/text.h"
 

@@ -203,11 +203,14 @@ void print_needed(const InspectArguments& arguments) {
     families[family] = operators.to_vector();
     option += (rows.empty() ? "" : ",") + family;
     std::string names;
-    for (const std::string& name : operators) names += (names.empty() ? "" : ", ") + name;
+    for (const std::string& name : operators) {
+      names += (names.empty() ? "" : ", ") + name;
+      option += "," + name;
+    }
     rows.push_back({family, names});
   }
   if (arguments.json) return print_json({{"families", families}, {"cmake_option", option}});
-  print_table("Families, and their operators that are needed", rows);
+  print_table("Families with their operators, and other parts, that are needed", rows);
   print_table("For a small build, give CMake", {{option}});
 }
 

@@ -1,5 +1,6 @@
 #include "cpu/backend.h"
 
+#include "base/parts.h"
 #include "cpu/operators/moments.h"
 #include "cpu/rewrites/rewrites.h"
 #include "cpu/steps/steps.h"
@@ -10,29 +11,49 @@ namespace {
 // docs/architecture.md says which kind of rewrite belongs in which stage.
 void rewrite(Graph& graph, const Machine& machine, bool joins_nodes) {
   passes::apply_everywhere(graph, canonical_rewrites());
-  unsign_bytes(graph);
-  passes::apply_everywhere(graph, quantized_rewrites());
-  passes::apply_everywhere(graph, dequantizing_rewrites());
+  if (has(BuildPart::Quantized)) {
+    unsign_bytes(graph);
+    passes::apply_everywhere(graph, quantized_rewrites());
+    passes::apply_everywhere(graph, dequantizing_rewrites());
+  }
   passes::apply_everywhere(graph, float_product_rewrites(&machine));
   passes::apply_everywhere(graph, widening_rewrites());
   propagate_nhwc(graph);
-  passes::apply_everywhere(graph, lone_pool_rewrites());
+  if (has(BuildPart::Pooling)) passes::apply_everywhere(graph, lone_pool_rewrites());
   // Before the chains, which would otherwise take the element-wise nodes that epilogues can run for free.
   passes::apply_everywhere(graph, epilogue_rewrites());
-  keep_bytes(graph);
-  if (joins_nodes) passes::apply_everywhere(graph, separable_rewrites());
+  if (has(BuildPart::Quantized)) keep_bytes(graph);
+  if (has(BuildPart::Separable) && joins_nodes) passes::apply_everywhere(graph, separable_rewrites());
   fuse_elementwise(graph, joins_nodes);
 }
 
 Tuned tuned_operator(const Node& node, const Lowering& lowering) {
-  for (const auto tune :
-       {tune_product,          tune_separable, tune_chain,     tune_attention,       tune_experts,
-        tune_linear_attention, tune_gather,    tune_recurrent, tune_strided_product, tune_planar_convolution,
-        tune_sampling,         tune_movement,  tune_moments,   tune_normalization,   tune_pool,
-        tune_quantization,     tune_resize,    tune_ranking,   tune_reduce,          tune_softmax}) {
-    if (Tuned op = tune(node, lowering)) return op;
+  for (const auto tune : {
+           tune_product,
+           if_built(BuildPart::Separable, tune_separable),
+           tune_chain,
+           if_built(BuildPart::Attention, tune_attention),
+           if_built(BuildPart::Quantized, tune_experts),
+           if_built(BuildPart::LinearAttention, tune_linear_attention),
+           tune_gather,
+           if_built(BuildPart::Recurrent, tune_recurrent),
+           if_built(BuildPart::StridedProduct, tune_strided_product),
+           if_built(BuildPart::PlanarConvolution, tune_planar_convolution),
+           if_built(BuildPart::Resize, tune_sampling),
+           tune_movement,
+           if_built(BuildPart::Normalization, tune_moments),
+           if_built(BuildPart::Normalization, tune_normalization),
+           if_built(BuildPart::Pooling, tune_pool),
+           if_built(BuildPart::Quantized, tune_quantization),
+           if_built(BuildPart::Resize, tune_resize),
+           if_built(BuildPart::Ranking, tune_ranking),
+           if_built(BuildPart::Reduce, tune_reduce),
+           if_built(BuildPart::Softmax, tune_softmax),
+           if_built(BuildPart::VectorModels, tune_vector_model),
+       }) {
+    if (Tuned op = tune != nullptr ? tune(node, lowering) : nullptr) return op;
   }
-  return tune_vector_model(node, lowering);
+  return nullptr;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/parts.h"
 #include "kernels/depthwise.h"
 #include "kernels/pictures.h"
 #include "kernels/pools.h"
@@ -26,16 +27,14 @@ Machine::Machine(kernels::Features allowed, Precision wanted)
       isa(kernels::widest_isa(allowed)),
       precision(wanted),
       gemm(fastest<kernels::GemmKernels>(features, kernels::Operands::Float32)),
-      integer(fastest<kernels::IntegerKernels>(features, kernels::Operands::Bytes)),
-      nbits(fastest<kernels::BlockKernels>(features, kernels::Operands::FourBitWeights)),
-      depthwise(kernels::depthwise_kernels(isa)),
       elementwise(kernels::elementwise_kernels(isa)),
-      pictures(kernels::picture_kernels(isa)),
-      pools(kernels::pool_kernels(isa)),
       reductions(kernels::reduction_kernels(isa)),
-      rows(kernels::rows_kernels(isa)),
-      winograd(kernels::winograd_kernels(isa)) {
+      rows(kernels::rows_kernels(isa)) {
   using enum kernels::Operands;
+  if (has(BuildPart::Quantized)) {
+    integer = &fastest<kernels::IntegerKernels>(features, Bytes);
+    nbits = &fastest<kernels::BlockKernels>(features, FourBitWeights);
+  }
   for (const kernels::ProductKernel& kernel : kernels::product_kernels(features)) {
     const auto* const* table = std::get_if<const kernels::LowPrecisionKernels*>(&kernel.table);
     if (precision != Precision::Exact && kernel.operands == RoundedRows)
@@ -47,6 +46,22 @@ Machine::Machine(kernels::Features allowed, Precision wanted)
       is_fast_fine_enough_for_winograd = kernel.operands == ScaledInt16;
     }
   }
+}
+
+const kernels::DepthwiseKernels& Machine::depthwise() const {
+  return kernels::depthwise_kernels(isa);
+}
+
+const kernels::PictureKernels& Machine::pictures() const {
+  return kernels::picture_kernels(isa);
+}
+
+const kernels::PoolKernels& Machine::pools() const {
+  return kernels::pool_kernels(isa);
+}
+
+const kernels::WinogradKernels& Machine::winograd() const {
+  return kernels::winograd_kernels(isa);
 }
 
 const kernels::LowPrecisionKernels* Machine::low_precision_for(const kernels::PackedMatrix& weights) const {

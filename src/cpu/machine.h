@@ -30,15 +30,18 @@ struct Machine {
   Precision precision;
 
   const kernels::GemmKernels& gemm;
-  const kernels::IntegerKernels& integer;
-  const kernels::BlockKernels& nbits;
-  const kernels::DepthwiseKernels& depthwise;
   const kernels::ElementwiseKernels& elementwise;
-  const kernels::PictureKernels& pictures;
-  const kernels::PoolKernels& pools;
   const kernels::ReductionKernels& reductions;
   const kernels::RowKernels& rows;
-  const kernels::WinogradKernels& winograd;
+  // These are functions, so that a small build has only the kernels that its steps use.
+  const kernels::DepthwiseKernels& depthwise() const;
+  const kernels::PictureKernels& pictures() const;
+  const kernels::PoolKernels& pools() const;
+  const kernels::WinogradKernels& winograd() const;
+
+  // Null in a build that has no quantised steps.
+  const kernels::IntegerKernels* integer = nullptr;
+  const kernels::BlockKernels* nbits = nullptr;
 
   // Each is null where the precision or the processor does not have it.
   const kernels::LowPrecisionKernels* fast = nullptr;

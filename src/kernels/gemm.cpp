@@ -1,5 +1,6 @@
 #include "kernels/gemm.h"
 
+#include "base/parts.h"
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -218,9 +219,9 @@ void multiply(const Product& product) {
       tile.addend = k > 0 ? tile.c : epilogue.residual != nullptr ? epilogue.residual + column : nullptr;
       tile.taps = taps;
       if (taps == nullptr) tile.a = product.spread_rows != nullptr ? product.spread_rows : a.data + a.offset + k;
-      const bool is_done = b.type == WeightType::Float16 ? multiply_or_widen<hwy::float16_t>(product, width, tile)
-                                                         : b.type == WeightType::BFloat16 &&
-                                                               multiply_or_widen<hwy::bfloat16_t>(product, width, tile);
+      const bool is_done = is_built(BuildPart::Float16) && b.type != WeightType::Float32 &&
+                           (b.type == WeightType::Float16 ? multiply_or_widen<hwy::float16_t>(product, width, tile)
+                                                          : multiply_or_widen<hwy::bfloat16_t>(product, width, tile));
       if (!is_done) {
         if (taller_count > 0) run_tiles_of(fewest_rows + 1, ceil_divide(width, kLanes), tile, taller_count);
         run_tiles_of(fewest_rows, ceil_divide(width, kLanes), tile, tile_count - taller_count);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/parts.h"
 #include "kernels/low_precision.h"
 
 namespace ferrule::kernels {
@@ -78,19 +79,21 @@ std::string ProductKernel::name() const {
 }
 
 std::vector<ProductKernel> product_kernels(Features features) {
-  std::vector<ProductKernel> kernels = byte_product_kernels();
+  std::vector<ProductKernel> kernels;
+  if (has(BuildPart::Quantized)) kernels = byte_product_kernels();
   for (const Features vectors : {Features{0}, kAvx2, kAvx2 | kAvx512}) {
     const Isa isa = widest_isa(vectors);
     kernels.insert(kernels.end(), {
                                       {vectors, Operands::Float32, ErrorClass::Float32, &gemm_kernels(isa)},
                                       {vectors, Operands::Float16Weights, ErrorClass::Float32, &gemm_kernels(isa)},
                                       {vectors, Operands::BFloat16Weights, ErrorClass::Float32, &gemm_kernels(isa)},
-                                      {vectors, Operands::FourBitWeights, ErrorClass::Float32, &nbits_kernels(isa)},
-                                      {vectors, Operands::EightBitWeights, ErrorClass::Float32, &nbits_kernels(isa)},
                                   });
+    if (!has(BuildPart::Quantized)) continue;
+    for (const Operands weights : {Operands::FourBitWeights, Operands::EightBitWeights})
+      kernels.push_back({vectors, weights, ErrorClass::Float32, &nbits_kernels(isa)});
   }
-  std::ranges::copy(low_precision_kernels(), std::back_inserter(kernels));
-  std::ranges::copy(rounded_row_kernels(), std::back_inserter(kernels));
+  if (has(BuildPart::LowPrecision)) std::ranges::copy(low_precision_kernels(), std::back_inserter(kernels));
+  if (has(BuildPart::Quantized)) std::ranges::copy(rounded_row_kernels(), std::back_inserter(kernels));
   std::erase_if(kernels, [&](const ProductKernel& kernel) { return (kernel.features & ~features) != 0; });
   return kernels;
 }

@@ -1,5 +1,6 @@
 #include "kernels/totals.h"
 
+#include "base/parts.h"
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -162,7 +163,22 @@ const TotalKernels* arithmetic(DType dtype) {
   return real != nullptr ? real : for_type<Wrapped<kCombine, kTerm>>(WideIntegers(), dtype);
 }
 
+const TotalKernels* find_for_floats(Total total) {
+  using enum Combine;
+  switch (total) {
+    case Total::Max: return Extreme<Max>::of<float>;
+    case Total::Min: return Extreme<Min>::of<float>;
+    case Total::Product: return InDoubles<Multiply, Term::Value>::of<float>;
+    case Total::SumOfMagnitudes: return InDoubles<Add, Term::Magnitude>::of<float>;
+    case Total::RealSumOfSquares:
+    case Total::SumOfSquares: return InDoubles<Add, Term::Square>::of<float>;
+    default: return InDoubles<Add, Term::Value>::of<float>;
+  }
+}
+
 const TotalKernels* find(Total total, DType dtype) {
+  if (dtype == DType::Float32) return find_for_floats(total);
+  if (!has(BuildPart::AllTypes)) return nullptr;
   using enum Combine;
   constexpr TypeList<float, double, std::int32_t, int64_t> kSigned;
   switch (total) {

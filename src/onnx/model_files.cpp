@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/parts.h"
 #include "graph/load_budget.h"
 #include "onnx/ort_format.h"
 
@@ -25,6 +26,7 @@ ModelFiles::ModelFiles(std::span<const std::byte> bytes, const std::filesystem::
 
 void ModelFiles::convert_other_formats() {
   if (!is_ort_format(*source_)) return;
+  require_part(BuildPart::OrtFormat);
   converted_ = ort_format_to_onnx(*source_);
   source_.emplace(std::as_bytes(std::span(converted_)));
 }

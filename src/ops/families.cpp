@@ -4,21 +4,14 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/parts.h"
 #include "ops/family_list.h"
 
 namespace ferrule {
-namespace {
-
-// With a comma on either side of each name. Empty in a full build.
-constexpr std::string_view kChosen = FERRULE_OPERATORS;
-
-}  // namespace
-
 std::vector<NamedFamily> built_families() {
   std::vector<NamedFamily> families;
-#define ADD(name)                                                                         \
-  if constexpr (kChosen.empty() || kChosen.find("," #name ",") != std::string_view::npos) \
-  families.push_back({#name, name##_operators})
+#define ADD(name) \
+  if constexpr (is_built(#name)) families.push_back({#name, name##_operators})
   ADD(contrib::attention);
   ADD(contrib::bnb4);
   ADD(contrib::cached_attention);
@@ -108,9 +101,14 @@ std::vector<NamedFamily> built_families() {
 }
 
 std::string_view small_build_advice() {
+  constexpr std::string_view kChosen = FERRULE_OPERATORS;
   return kChosen.empty() ? ""
                          : ". This is a small build of ferrule: build it again with the FERRULE_OPERATORS that a full "
                            "one's `ferrule inspect --operators` gives for all your models";
+}
+
+std::shared_ptr<const Operator> refuse_unlisted(const Node& node) {
+  fail(ErrorCode::UnknownOperator, "the operator {} is not supported{}", node.op_type, small_build_advice());
 }
 
 OperatorRegistry standard_operators() {

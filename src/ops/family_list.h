@@ -16,5 +16,7 @@ std::vector<NamedFamily> built_families();
 
 // For the end of a message about an unknown operator. Empty in a full build.
 std::string_view small_build_advice();
+// Stands in for the `make` of an operator that a small build leaves out.
+[[noreturn]] std::shared_ptr<const Operator> refuse_unlisted(const Node& node);
 
 }  // namespace ferrule

@@ -3,6 +3,7 @@
 // result on true NCHW, so only the weights need a new order.
 #include <unordered_set>
 
+#include "base/parts.h"
 #include "ops/contrib/blocked.h"
 #include "ops/contrib/expansion.h"
 #include "passes/edit.h"
@@ -127,6 +128,7 @@ void unblock_channels(Graph& graph, int64_t usual_block) {
     if (node.domain == kBlockedDomain) nodes.push_back(&node);
   });
   if (nodes.empty()) return;
+  require_part(BuildPart::OrtLayout);
   Unblocker unblocker(find_block(nodes, usual_block));
   for_each_node(graph, [&](Node& node) { unblocker.visit(node); });
   graph.sweep();

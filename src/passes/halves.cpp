@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/parts.h"
 #include "ops/evaluate.h"
 #include "passes/edit.h"
 #include "passes/passes.h"
@@ -263,7 +264,9 @@ ModelCasts find_casts(Graph& graph) {
 void widen_halves(Graph& graph, const ModelCasts& model_casts) {
   bool has_halves = false;
   for_each_node(graph, [&](const Node& node) { has_halves |= std::ranges::any_of(node.inputs(), is_narrow); });
-  if (has_halves) Widener(model_casts).run(graph);
+  if (!has_halves) return;
+  require_part(BuildPart::Float16);
+  Widener(model_casts).run(graph);
 }
 
 }  // namespace ferrule::passes

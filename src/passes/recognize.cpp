@@ -1,20 +1,16 @@
 #include "passes/recognize.h"
 
+#include "base/parts.h"
 #include "passes/passes.h"
 
 namespace ferrule::passes {
 namespace {
 
-const std::vector<Rewrite>& all_rewrites() {
+template <std::vector<Rewrite> (*kFamily)()>
+bool apply_one_of(Node& node) {
   // Never freed, since other threads may load a model while the process exits.
-  static const auto* const rewrites = [] {
-    auto* all = new std::vector<Rewrite>;
-    for (const auto family : {activation_rewrites, normalization_rewrites, attention_rewrites, dense_rewrites}) {
-      for (Rewrite& rewrite : family()) all->push_back(std::move(rewrite));
-    }
-    return all;
-  }();
-  return *rewrites;
+  static const auto* const rewrites = new std::vector<Rewrite>(kFamily());
+  return std::ranges::any_of(*rewrites, [&](const Rewrite& rewrite) { return apply(rewrite, node); });
 }
 
 void recognize_in(Graph& graph) {
@@ -26,7 +22,10 @@ void recognize_in(Graph& graph) {
     if (recognize_softmax(node)) return true;
     // A fused operator would round narrower types at other places, and its attributes would round float64's constants.
     if (node.output()->fact.dtype != DType::Float32) return false;
-    return std::ranges::any_of(all_rewrites(), [&](const Rewrite& rewrite) { return apply(rewrite, node); });
+    return (has(BuildPart::ActivationPatterns) && apply_one_of<activation_rewrites>(node)) ||
+           (has(BuildPart::NormalizationPatterns) && apply_one_of<normalization_rewrites>(node)) ||
+           (has(BuildPart::AttentionPatterns) && apply_one_of<attention_rewrites>(node)) ||
+           apply_one_of<dense_rewrites>(node);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "session/compile.h"
 
 #include "base/limits.h"
+#include "base/parts.h"
 #include "cpu/backend.h"
 #include "onnx/reader.h"
 #include "onnx/writer.h"
@@ -110,6 +111,7 @@ void fix_defaults(Model& model) {
 }
 
 void save_simplified(const Model& model, const SessionOptions& options) {
+  require_part(BuildPart::Saving);
   Model copy{.info = model.info, .defaults = model.defaults};
   copy_graph(*model.graph, *copy.graph);
   copy.graph->load_budget().stop = options.stop;

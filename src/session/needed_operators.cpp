@@ -1,6 +1,9 @@
-// A small build needs the operators that a model names, and each that a rewrite makes on the way to the lowered graph.
+// A small build needs the parts without which a model is lowered differently, the operators that the model names, and
+// each that a rewrite makes on the way.
 #include <set>
+#include <typeinfo>
 
+#include "base/parts.h"
 #include "cpu/backend.h"
 #include "ferrule/diagnose.h"
 #include "onnx/reader.h"
@@ -9,8 +12,51 @@
 #include "session/loading.h"
 
 namespace ferrule {
+namespace {
 
-std::map<std::string, List<std::string>> needed_operators(const List<std::filesystem::path>& models) {
+// Sizes and conditions are not worth a tuned kernel.
+bool only_counts(const Node& node) {
+  const auto counts = [](const EdgePtr& edge) {
+    return !edge || edge->fact.dtype == DType::Int64 || edge->fact.dtype == DType::Int32 ||
+           edge->fact.dtype == DType::Bool;
+  };
+  return std::ranges::all_of(node.inputs(), counts) && std::ranges::all_of(node.outputs(), counts);
+}
+
+// The operator, the method and the class of each node that does the model's work.
+std::vector<std::string> lowered(const std::filesystem::path& path, const SessionOptions& options,
+                                 const OperatorRegistry& operators = default_operators()) {
+  Model model = onnx::read_model(path, read_options(options, operators));
+  analyze(*model.graph);
+  fix_defaults(model);
+  Workers caller_alone;
+  optimize(*model.graph, options, caller_alone);
+  std::vector<std::string> steps;
+  for_each_node(*model.graph, [&](const Node& node) {
+    if (!node.op || only_counts(node)) return;
+    const Operator& op = *node.op;
+    const std::string method = node.attributes.has("method") ? node.attributes.get<std::string>("method") : "";
+    steps.push_back(node.op_type + method + typeid(op).name());
+  });
+  return steps;
+}
+
+PartSet needed_parts(const std::filesystem::path& path) {
+  const SessionOptions options{.on_warning = [](const std::string& /*message*/) {}, .precision = Precision::Default};
+  const std::vector<std::string> whole = lowered(path, options);
+  PartSet spare = 0;
+  for (const PartInfo& info : kParts) {
+    try {
+      const WithoutParts trial(spare | bit_of(info.part));
+      if (lowered(path, options) == whole) spare |= bit_of(info.part);
+    } catch (const UnsupportedError&) {
+      // The model cannot do without it.
+    }
+  }
+  return ~spare;
+}
+
+std::map<std::string, std::set<std::string>> used_operators(const List<std::filesystem::path>& models) {
   std::map<std::string, std::set<std::string>> used;
   OperatorFamily watched = cpu::CpuBackend().operators();
   for (const NamedFamily& family : built_families()) {
@@ -22,7 +68,7 @@ std::map<std::string, List<std::string>> needed_operators(const List<std::filesy
       watch(spec.make);
       watch(spec.expand);
       // The executor runs If and Loop itself.
-      if (!spec.make && !spec.expand) note();
+      if (!spec.make && !spec.expand && spec.domain.empty()) note();
       watched.push_back(std::move(spec));
     }
   }
@@ -31,17 +77,23 @@ std::map<std::string, List<std::string>> needed_operators(const List<std::filesy
 
   for (const std::filesystem::path& path : models) {
     // A session may rewrite the graph or not, and the precision changes what it becomes.
-    for (const SessionOptions& options :
-         {SessionOptions{.precision = Precision::Default}, {.precision = Precision::Fast, .rewrite = false}}) {
-      Model model = onnx::read_model(path, read_options(options, registry));
-      analyze(*model.graph);
-      fix_defaults(model);
-      Workers caller_alone;
-      optimize(*model.graph, options, caller_alone);
-    }
+    lowered(path, {.precision = Precision::Default}, registry);
+    lowered(path, {.precision = Precision::Fast, .rewrite = false}, registry);
   }
+  return used;
+}
+
+}  // namespace
+
+std::map<std::string, List<std::string>> needed_operators(const List<std::filesystem::path>& models) {
+  PartSet parts = 0;
+  for (const std::filesystem::path& path : models) parts |= needed_parts(path);
   std::map<std::string, List<std::string>> needed;
-  for (const auto& [family, names] : used) needed[family] = std::vector(names.begin(), names.end());
+  for (const PartInfo& info : kParts) {
+    if ((parts & bit_of(info.part)) != 0) needed[std::string(info.name)] = {};
+  }
+  const WithoutParts small(~parts);
+  for (const auto& [family, names] : used_operators(models)) needed[family] = std::vector(names.begin(), names.end());
   return needed;
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "base/memory.h"
+#include "base/parts.h"
 #include "cpu/backend.h"
 #include "placement/placement.h"
 #include "session/compile.h"
@@ -74,6 +75,7 @@ Variants::Variants(Model model, const SessionOptions& options, const SessionExtr
                      .precision = chosen_precision(options.precision),
                      .rewrite = options.rewrite,
                      .cpu_fallback = options.cpu_fallback} {
+  if (!devices_.empty()) require_part(BuildPart::Devices);
   name_output_sizes(model);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const EdgePtr& input = model.graph->inputs()[index];
@@ -120,7 +122,7 @@ std::unique_ptr<Runner> Variants::make_runner(Model& model, bool overrides_defau
   if (fixes_defaults) fix_defaults(model);
   if (optimizes_) rewrite(graph, options);
   for (const std::shared_ptr<const Backend>& device : devices_) device->lower(graph, workers_);
-  if (has_late) {
+  if (has(BuildPart::Devices) && has_late) {
     settle_placement();
     cpu::CpuBackend(chosen_precision(options.precision)).tune(graph, workers_);
   } else if (optimizes_) {
@@ -130,7 +132,7 @@ std::unique_ptr<Runner> Variants::make_runner(Model& model, bool overrides_defau
     if (node.spec != nullptr && node.spec->finish)
       with_context([&] { return to_string(node); }, [&] { node.spec->finish(node); });
   });
-  if (!devices_.empty()) placement::add_copies(model);
+  if (has(BuildPart::Devices) && !devices_.empty()) placement::add_copies(model);
 
   auto runner = std::make_unique<Runner>(model, inputs_, outputs_, workers_);
   for (const std::shared_ptr<const Backend>& device : devices_) device->finish_loading();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/parts.h"
+
 namespace ferrule::cpu {
 namespace {
 
@@ -80,7 +82,8 @@ ChainWriter::Value ChainWriter::append(const Function& function, std::initialize
     has_kernels_ &= operands.begin()[i].dtype == instruction.operand_type(i);
   }
   if (const auto* typed = std::get_if<TypedFunction>(&function)) {
-    has_kernels_ &= kernels::find_map(kernels::Isa::Baseline, typed->operation, typed->from, typed->to) != nullptr;
+    has_kernels_ &= has(BuildPart::AllTypes) &&
+                    kernels::find_map(kernels::Isa::Baseline, typed->operation, typed->from, typed->to) != nullptr;
   }
   chain_.push_back(instruction);
   return {{false, chain_.size() - 1}, instruction.result_type()};

@@ -1,5 +1,6 @@
 #include "cpu/operators/operators.h"
 
+#include "base/parts.h"
 #include "cpu/operators/moments.h"
 
 #include "cpu/operators/quantized.h"
@@ -8,8 +9,10 @@ namespace ferrule::cpu {
 
 OperatorFamily internal_operators() {
   OperatorFamily all;
-  for (const auto part :
-       {product_operators, quantized_operators, nhwc_pool_operators, chain_operators, moments_operators}) {
+  for (const auto part : {product_operators, if_built(BuildPart::Quantized, quantized_operators),
+                          if_built(BuildPart::Pooling, nhwc_pool_operators), chain_operators,
+                          if_built(BuildPart::Normalization, moments_operators)}) {
+    if (part == nullptr) continue;
     for (OperatorSpec& spec : part()) {
       spec.domain = kInternalDomain;
       all.push_back(std::move(spec));

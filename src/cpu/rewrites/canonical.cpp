@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/parts.h"
 #include "cpu/rewrites/building.h"
 #include "ops/window.h"
 
@@ -135,7 +136,11 @@ Rewrites canonical_rewrites() {
       {op_where(sums_several, {}), passes::always, add_sums, "Sum as Adds"},
       {op_where(converts_a_list, {constant()}), passes::always, fold_root, "constant bias", kNotFoldable},
   };
-  for (const auto part : {integer_spelling_rewrites, attention_layout_rewrites, decoder_rewrites, einsum_rewrites}) {
+  for (const auto part :
+       {if_built(BuildPart::Quantized, integer_spelling_rewrites),
+        if_built(BuildPart::AttentionPatterns, attention_layout_rewrites),
+        if_built(BuildPart::DecoderPatterns, decoder_rewrites), if_built(BuildPart::EinsumPatterns, einsum_rewrites)}) {
+    if (part == nullptr) continue;
     for (passes::Rewrite& rewrite : part()) rewrites.push_back(std::move(rewrite));
   }
   return rewrites;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/convert.h"
+#include "base/parts.h"
 #include "cpu/packing.h"
 #include "cpu/rewrites/building.h"
 #include "kernels/depthwise.h"
@@ -51,11 +52,11 @@ bool is_float_image(Match& match, size_t highest_rank) {
 bool suits_depthwise(const Node& node, const Shape& weights, const Machine& machine) {
   const auto groups = node.attributes.get<int64_t>("group");
   const int64_t group_size = weights[1];
-  if (weights.rank() > 4 || groups == 1) return false;
+  if (!has(BuildPart::Depthwise) || weights.rank() > 4 || groups == 1) return false;
   if (group_size == 1) return weights[0] <= 8 * groups;
   const Window window(node.attributes);
   const size_t last = weights.rank() - 3;
-  return weights[0] == groups * group_size && group_size <= machine.depthwise.widest_group &&
+  return weights[0] == groups * group_size && group_size <= machine.depthwise().widest_group &&
          std::has_single_bit(static_cast<size_t>(group_size)) && weights.end()[-1] == 3 && window.stride(last) <= 2 &&
          window.dilation(last) == 1;
 }
@@ -139,7 +140,7 @@ bool precision_allows_winograd(const Shape& weights, const Machine& machine) {
 
 ConvolutionMethod best_method(const Node& node, const EdgePtr& weights, const Machine& machine) {
   if (suits_depthwise(node, shape_of(weights), machine)) return ConvolutionMethod::Depthwise;
-  const bool takes_winograd = winograd_pays(node, shape_of(weights)) &&
+  const bool takes_winograd = has(BuildPart::Winograd) && winograd_pays(node, shape_of(weights)) &&
                               precision_allows_winograd(shape_of(weights), machine) && !needs_direct_sums(weights);
   return takes_winograd ? ConvolutionMethod::Winograd : ConvolutionMethod::Direct;
 }
@@ -174,7 +175,7 @@ EdgePtr add_pool(const Match& match, const Builder& add) {
 Rewrites float_product_rewrites(const Machine* machine) {
   // The second choice is there to say why computed weights are declined.
   const std::vector<Pattern> image_and_filters{any(), either({stored_constant(kWeights), any()})};
-  return {
+  Rewrites rewrites{
       {op("MatMul", {any(), maybe_transposed(stored_constant(kWeights), kTranspose)}), suits_dense, add_dense,
        "packed weights"},
       {op("MatMul", {any(), op("Transpose", {}).as(kTranspose).shared()}), multiplies_matrices, add_transposed_matmul,
@@ -183,10 +184,14 @@ Rewrites float_product_rewrites(const Machine* machine) {
        [machine](Match& match) { return suits_convolution(match, machine); },
        [machine](const Match& match, const Builder& add) { return add_convolution(match, add, machine); },
        "NHWC convolution"},
-      {either({op("MaxPool", {}), op("AveragePool", {})}), [](Match& match) { return is_float_image(match, 4); },
-       add_pool, "NHWC pool"},
-      {op("LRN", {}), suits_lrn, add_pool, "NHWC pool", "its alpha, beta or bias is outside the usual range"},
   };
+  if (has(BuildPart::Pooling)) {
+    rewrites.push_back({either({op("MaxPool", {}), op("AveragePool", {})}),
+                        [](Match& match) { return is_float_image(match, 4); }, add_pool, "NHWC pool"});
+    rewrites.push_back(
+        {op("LRN", {}), suits_lrn, add_pool, "NHWC pool", "its alpha, beta or bias is outside the usual range"});
+  }
+  return rewrites;
 }
 
 }  // namespace ferrule::cpu

@@ -5,6 +5,7 @@
 //   NhwcConv -> Transpose -> Relu -> Transpose -> NhwcConv    becomes    NhwcConv -> Relu -> NhwcConv
 #include <map>
 
+#include "base/parts.h"
 #include "cpu/operators/nhwc.h"
 #include "cpu/rewrites/building.h"
 #include "cpu/rewrites/elementwise.h"
@@ -129,7 +130,7 @@ class LayoutPropagator {
     if (!node.op || node.outputs().empty()) return;
     if (!is_float(node.output()) && !types::kBytes.contains(node.output()->fact.dtype)) return;
     if (node.is("Transpose")) return merge_transposes(node);
-    if (const std::optional<ImageNorm> norm = as_image_norm(node)) {
+    if (const std::optional<ImageNorm> norm = has(BuildPart::Normalization) ? as_image_norm(node) : std::nullopt) {
       const EdgePtr source = nhwc_source(norm->image, *rank_of(norm->image));
       if (source && rank_of(source) == rank_of(norm->image)) return move_to_nhwc(node, *norm, source);
     }

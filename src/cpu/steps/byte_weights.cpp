@@ -80,7 +80,7 @@ struct ByteWeights::Source {
 };
 
 ByteWeights::ByteWeights(const Machine& machine, const FilterShape& shape, bool is_centred)
-    : machine_(&machine), bytes_(&kernels::byte_kernels(machine.isa)), layout_(machine.integer.layout), shape_(shape) {
+    : machine_(&machine), bytes_(&kernels::byte_kernels(machine.isa)), layout_(machine.integer->layout), shape_(shape) {
   if (shape.groups > 1 && shape.channels == 1 && shape.columns == shape.groups) {
     depthwise_ = &kernels::integer_depthwise_kernels(machine.features, is_centred);
     return;
@@ -166,7 +166,7 @@ void ByteWeights::pack_panels(const Source& source, int64_t first, int64_t last,
       interleave_rows(source, column, std::min(std::min(index + kTogether, last) * panel_width, padded_columns()));
     }
     std::array<std::int32_t, kWidestBytePanel> sums{};
-    machine_->integer.finish_panel(reinterpret_cast<std::int8_t*>(panel), width, depth_, sums.data());
+    machine_->integer->finish_panel(reinterpret_cast<std::int8_t*>(panel), width, depth_, sums.data());
     const int64_t size = shape_.lines * shape_.taps * group_channels();
     for (int64_t i = 0; i < count; ++i) {
       source.sums()[filter + i] = less_product(sums[static_cast<size_t>(i)], size, source.zero_points[filter + i]);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "base/parts.h"
 #include "kernels/maps.h"
 
 namespace ferrule::cpu {
@@ -300,6 +301,7 @@ KernelChain with_kernels(const Chain& chain, const Machine& machine) {
     if (const auto* unary = std::get_if<UnaryFunction>(&instruction.function)) {
       added.unary = machine.elementwise.unary(unary->kind);
     } else if (const auto* typed = std::get_if<TypedFunction>(&instruction.function)) {
+      require_part(BuildPart::AllTypes);
       added.map = kernels::find_map(machine.isa, typed->operation, typed->from, typed->to);
     } else {
       added.binary = machine.elementwise.binary(std::get<kernels::Binary>(instruction.function));

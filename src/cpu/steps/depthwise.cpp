@@ -58,8 +58,8 @@ void Depthwise::run_row(const Geometry& geometry, const kernels::WindowRow& row,
                         const kernels::Epilogue& epilogue) const {
   const float* weights =
       weights_.get() + geometry.height.first_tap(y) * group_channels() * row.window_width * row.channels;
-  if (group_channels() == 1) return machine_.depthwise.depthwise(row, weights, epilogue);
-  machine_.depthwise.grouped(row, weights, group_channels(), epilogue);
+  if (group_channels() == 1) return machine_.depthwise().depthwise(row, weights, epilogue);
+  machine_.depthwise().grouped(row, weights, group_channels(), epilogue);
 }
 
 std::unique_ptr<ProductLoops> Depthwise::loops(const Shape& input, const Shape& /*output*/, int /*workers*/,

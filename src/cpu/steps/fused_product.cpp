@@ -1,6 +1,7 @@
 // The step of every fused product: a layer's loops, with the residual.
 #include <array>
 
+#include "base/parts.h"
 #include "cpu/operators/quantized.h"
 #include "cpu/steps/depthwise.h"
 #include "cpu/steps/steps.h"
@@ -76,13 +77,14 @@ std::unique_ptr<ProductLayer> make_layer(const Node& node, const Lowering& lower
                        node.input(ProductInput::kWeightScales),
                        node.input(ProductInput::kWeightZeroPoints)};
   if (is_internal(node, kDense)) return make_dense(spec, lowering);
-  if (is_internal(node, kNBitDense)) return make_nbit_dense(spec, lowering);
-  if (is_internal(node, kNhwcConvTranspose)) return make_transposed_convolution(spec, lowering);
-  switch (method_of(node.attributes)) {
-    case ConvolutionMethod::Depthwise: return std::make_unique<Depthwise>(spec, lowering);
-    case ConvolutionMethod::Winograd: return make_winograd_convolution(spec, lowering);
-    case ConvolutionMethod::Direct: break;
-  }
+  if (is_internal(node, kNBitDense)) return has(BuildPart::Quantized) ? make_nbit_dense(spec, lowering) : nullptr;
+  if (is_internal(node, kNhwcConvTranspose))
+    return has(BuildPart::TransposedConvolution) ? make_transposed_convolution(spec, lowering) : nullptr;
+  const ConvolutionMethod method = method_of(node.attributes);
+  if (has(BuildPart::Depthwise) && method == ConvolutionMethod::Depthwise)
+    return std::make_unique<Depthwise>(spec, lowering);
+  if (has(BuildPart::Winograd) && method == ConvolutionMethod::Winograd)
+    return make_winograd_convolution(spec, lowering);
   return std::make_unique<DirectConvolution>(spec, lowering);
 }
 
@@ -90,7 +92,8 @@ std::unique_ptr<ProductLayer> make_layer(const Node& node, const Lowering& lower
 
 Tuned tune_product(const Node& node, const Lowering& lowering) {
   if (!is_fused_product(node) || is_int8_product(node)) return nullptr;
-  return std::make_shared<FusedProduct>(node, make_layer(node, lowering), lowering.machine);
+  std::unique_ptr<ProductLayer> layer = make_layer(node, lowering);
+  return layer ? std::make_shared<FusedProduct>(node, std::move(layer), lowering.machine) : nullptr;
 }
 
 }  // namespace ferrule::cpu

@@ -40,7 +40,7 @@ void IntegerLoops::plan_product(int workers, ScratchLayout scratch) {
       }
     }
   }
-  const kernels::ByteLayout& layout = machine_.integer.layout;
+  const kernels::ByteLayout& layout = machine_.integer->layout;
   const int64_t rows = image_.geometry().output_pixels();
   // The depth is not cut into blocks, so it decides how many rows fit the second-level cache.
   const int64_t fitting = block_cache_bytes() / 2 / std::max<int64_t>(weights_.depth(), 1);
@@ -62,7 +62,7 @@ void IntegerLoops::plan_product(int workers, ScratchLayout scratch) {
   row_blocks_ = ceil_divide(rows, block_rows_);
   starts_ = scratch.add<int64_t>(block_rows_, workers);
   row_sums_ = scratch.add<std::int32_t>(block_rows_, workers);
-  workspace_ = scratch.add<std::byte>(machine_.integer.scratch_bytes(block_rows_, weights_.depth()), workers);
+  workspace_ = scratch.add<std::byte>(machine_.integer->scratch_bytes(block_rows_, weights_.depth()), workers);
 }
 
 void IntegerLoops::plan_depthwise(int workers, ScratchLayout scratch) {
@@ -106,7 +106,7 @@ void IntegerLoops::find_starts(int64_t first_row, std::span<int64_t> starts) con
 }
 
 void IntegerLoops::multiply(const Task& task, int64_t row_block, int64_t column_block) const {
-  const kernels::IntegerKernels& kernels = machine_.integer;
+  const kernels::IntegerKernels& kernels = *machine_.integer;
   const int64_t first_row = row_block * block_rows_;
   const int64_t rows = std::min(block_rows_, image_.geometry().output_pixels() - first_row);
   const std::span starts(starts_.in(task.scratch, task.worker), static_cast<size_t>(rows));

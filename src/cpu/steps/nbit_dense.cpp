@@ -23,14 +23,14 @@ class BlockLoops final : public ProductLoops {
       float* buffer = buffer_.in(scratch, worker);
       for (int64_t row = task.first_row; is_few() && row < task.first_row + task.rows; ++row) {
         float* result = output + row * stride;
-        machine_.nbits.stage_row(input + row * depth, weights_, buffer);
-        machine_.nbits.multiply_row(buffer, weights_, task.first_column, task.last_column, epilogue.at(row * stride, 0),
-                                    result);
+        machine_.nbits->stage_row(input + row * depth, weights_, buffer);
+        machine_.nbits->multiply_row(buffer, weights_, task.first_column, task.last_column,
+                                     epilogue.at(row * stride, 0), result);
         epilogue.activate({result + task.first_column, 0, 1, task.last_column - task.first_column});
       }
       const int64_t width = machine_.gemm.panel_width;
       for (int64_t column = task.first_column; !is_few() && column < task.last_column; column += width) {
-        machine_.nbits.expand_panel(weights_, column, buffer);
+        machine_.nbits->expand_panel(weights_, column, buffer);
         const int64_t offset = task.first_row * stride + column;
         machine_.gemm.multiply({{task.rows, input + task.first_row * depth, depth},
                                 {buffer, depth, std::min(width, task.last_column - column), width},

@@ -58,7 +58,7 @@ class PicturePlan final : public Plan {
   void run_band(const Call& call, int64_t first, int64_t count, float* wide, float* narrow) const {
     for (int64_t row = 0; row < count; ++row) blend_rows(call.input(0), first + row, wide + row * wide_.stride);
     if (const std::optional<Taps>& taps = columns_) {
-      machine_.pictures.blend_pixels(
+      machine_.pictures().blend_pixels(
           wide, wide_.stride,
           {taps->offsets.data(), taps->weights.data(), taps->counts.data(), taps->most, taps->output},
           wide_.length / taps->input, narrow, narrow_.stride);
@@ -68,7 +68,7 @@ class PicturePlan final : public Plan {
       const float* from = narrow + row * narrow_.stride;
       const int64_t start = (first + row) * narrow_.length;
       if (y.dtype == DType::UInt8) {
-        machine_.pictures.narrow(from, narrow_.length, halves_go_up_, y.data<std::uint8_t>() + start);
+        machine_.pictures().narrow(from, narrow_.length, halves_go_up_, y.data<std::uint8_t>() + start);
       } else {
         std::copy_n(from, narrow_.length, floats(y) + start);
       }
@@ -78,14 +78,14 @@ class PicturePlan final : public Plan {
   // Only bytes come without rows to blend.
   void blend_rows(const TensorView& x, int64_t row, float* to) const {
     const int64_t length = wide_.length;
-    if (!rows_) return machine_.pictures.widen(x.data<std::uint8_t>() + row * length, length, to);
+    if (!rows_) return machine_.pictures().widen(x.data<std::uint8_t>() + row * length, length, to);
     const int64_t out = row % rows_->output;
     const int64_t start = row / rows_->output * rows_->input * length;
     const int64_t* offsets = rows_->offsets.row(out);
     const float* weights = rows_->weights.row(out);
     const int64_t count = rows_->counts.data()[out];
     if (x.dtype == DType::UInt8) {
-      machine_.pictures.blend_bytes(x.data<std::uint8_t>() + start, offsets, weights, count, length, to);
+      machine_.pictures().blend_bytes(x.data<std::uint8_t>() + start, offsets, weights, count, length, to);
     } else {
       machine_.rows.blend(floats(x) + start, offsets, weights, count, length, to);
     }

@@ -21,7 +21,7 @@ class TunedPool final : public TunedOperator {
     if (geometry.channels < 16 || overlap(geometry.height) * overlap(geometry.width) > 4) {
       if (std::unique_ptr<Plan> plan = plan_separable_pool(call, pooling_, 1, machine_.isa)) return plan;
     }
-    const kernels::PoolKernels& pools = machine_.pools;
+    const kernels::PoolKernels& pools = machine_.pools();
     if (pooling_.statistic == Pooling::Statistic::Max) {
       return make_plan("max pool", 0, [geometry, &pools](const Call& run) {
         geometry.for_each_row(floats(run.input(0)), floats(run.output()), run.workers(),
@@ -33,7 +33,7 @@ class TunedPool final : public TunedOperator {
     return make_plan("average pool", 0, [this, geometry, column_scales](const Call& run) {
       geometry.for_each_row(floats(run.input(0)), floats(run.output()), run.workers(),
                             [&](const kernels::WindowRow& row, int64_t y) {
-                              machine_.pools.sum(row, scale(geometry.height, y), column_scales.data<float>());
+                              machine_.pools().sum(row, scale(geometry.height, y), column_scales.data<float>());
                             });
     });
   }
@@ -65,8 +65,8 @@ class ResponsePlan final : public Plan {
       float* squares = squares_.in(scratch, worker);
       std::fill_n(squares, channels_ + options_.size, 0.0F);
       for (int64_t at = first * channels_; at < last * channels_; at += channels_) {
-        machine_.pools.local_response(floats(call.input(0)) + at, channels_, options_, squares,
-                                      floats(call.output()) + at);
+        machine_.pools().local_response(floats(call.input(0)) + at, channels_, options_, squares,
+                                        floats(call.output()) + at);
       }
     };
     call.workers().for_ranges(call.output().size() / channels_, 4 * static_cast<double>(channels_), run_pixels);

@@ -1,6 +1,7 @@
 // Reductions, global pools and running totals.
 #include <cmath>
 
+#include "base/parts.h"
 #include "cpu/steps/rescaling.h"
 #include "cpu/steps/steps.h"
 #include "ops/reduce/reduced_axes.h"
@@ -137,8 +138,9 @@ Tuned tune_reduce(const Node& node, const Lowering& lowering) {
   if (node.outputs().size() != 1) return nullptr;
   const Machine& machine = lowering.machine;
   const DType dtype = node.output()->fact.dtype;
-  if (node.is("ReduceLogSumExp")) return Rescaling::takes(dtype) ? std::make_shared<LogSumExp>(node, machine) : nullptr;
-  if (is_one_of(node, {"CumProd", "CumSum"})) {
+  if (node.is("ReduceLogSumExp"))
+    return has(BuildPart::AllTypes) && Rescaling::takes(dtype) ? std::make_shared<LogSumExp>(node, machine) : nullptr;
+  if (has(BuildPart::AllTypes) && is_one_of(node, {"CumProd", "CumSum"})) {
     const auto kernel =
         kernels::find_running_totals(machine.isa, node.is("CumSum") ? Total::Sum : Total::Product, dtype);
     return kernel != nullptr ? std::make_shared<Cumulative>(node, kernel) : nullptr;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/convert.h"
+#include "base/parts.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -224,6 +225,10 @@ class Rescaling::SlabsPlan final : public Plan {
   std::optional<Slab> rest_;
   ScratchPart<std::byte> scratch_;
 };
+
+bool Rescaling::takes(DType dtype) {
+  return has(BuildPart::AllTypes) && (dtype == DType::Float32 || dtype == DType::Float64);
+}
 
 Rescaling::Rescaling(const TunedOperator& op, const Options& options, DType dtype, const Machine& machine)
     : op_(op), kind_(options.kind), dtype_(dtype) {

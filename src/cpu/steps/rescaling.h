@@ -48,7 +48,7 @@ class Rescaling {
   // Outputs 1 and 2 get the centers and the factors. Null if the input is empty.
   std::unique_ptr<Plan> plan(std::string_view kernel, const View& view, const CallShapes& call) const;
 
-  static bool takes(DType dtype) { return dtype == DType::Float32 || dtype == DType::Float64; }
+  static bool takes(DType dtype);
 
  private:
   class Slab;

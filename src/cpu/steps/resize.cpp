@@ -59,7 +59,7 @@ class ResizePlan final : public Plan {
   ResizePlan(const Machine& machine, const CallShapes& call, const Resizing& resizing,
              const std::vector<AxisSampling>& axes, bool picks)
       : Plan("resize"),
-        kernels_(machine.pictures),
+        kernels_(machine.pictures()),
         widens_(!picks && call.output().dtype != DType::Float32),
         halves_go_up_(resizing.rounds_halves_up(call.output().dtype)),
         width_(picks ? element_size(call.output().dtype) : sizeof(float)),

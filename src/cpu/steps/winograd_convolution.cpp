@@ -62,8 +62,8 @@ class WinogradLoops final : public ProductLoops {
       };
       each(count, 32 * weights_.depth, [&](int64_t tile, float* /*product_scratch*/) {
         const Pixels pixels = pixels_of(input, zeros_.in(scratch), first + tile);
-        is_ordinary[tile] = machine_.winograd.transform_input(pixels.data(), weights_.depth,
-                                                              inputs + tile * weights_.depth, input_stride_);
+        is_ordinary[tile] = machine_.winograd().transform_input(pixels.data(), weights_.depth,
+                                                                inputs + tile * weights_.depth, input_stride_);
       });
       each(kWinogradPoints, count * weights_.size() / 8, [&](int64_t point, float* product_scratch) {
         machine_.gemm.multiply({.a = {count, inputs + point * input_stride_, weights_.depth},
@@ -77,8 +77,8 @@ class WinogradLoops final : public ProductLoops {
         const kernels::Epilogue part = epilogue.at(target.data - output, 0);
         if (!is_ordinary[tile])
           return sum_directly(pixels_of(input, zeros_.in(scratch), first + tile), target, part, product_scratch);
-        machine_.winograd.transform_output(sums + tile * weights_.columns, output_stride_, weights_.columns, target,
-                                           part);
+        machine_.winograd().transform_output(sums + tile * weights_.columns, output_stride_, weights_.columns, target,
+                                             part);
       });
     });
   }
@@ -180,8 +180,8 @@ class WinogradConvolution final : public ConvolutionLayer {
       pack_in_parallel(lowering, {weights.data<float>() + tap, kTaps, channels * kTaps, 0, channels, 0, filters()},
                        to.nth(kWinogradPoints + tap));
     }
-    machine_.winograd.transform_weights(static_cast<const float*>(to.nth(kWinogradPoints).data), to.size(),
-                                        static_cast<float*>(to.data));
+    machine_.winograd().transform_weights(static_cast<const float*>(to.nth(kWinogradPoints).data), to.size(),
+                                          static_cast<float*>(to.data));
   }
 
   PackedWeights weights_;

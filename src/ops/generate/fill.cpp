@@ -4,6 +4,7 @@
 
 #include "base/convert.h"
 #include "ops/families.h"
+#include "ops/listed.h"
 #include "ops/math/scalar.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/elements.h"
@@ -147,19 +148,19 @@ OperatorFamily fill_operators() {
       {.name = "ConstantOfShape",
        .since = 9,
        .shape_inputs = inputs_at(0),
-       .make = make<ConstantOfShape>,
+       .make = if_listed("ConstantOfShape", make<ConstantOfShape>),
        .attributes = {"value:tensor"}},
       {.name = "Range",
        .since = 11,
        .inputs = {3},
        .shape_inputs = inputs_at(0, 1, 2),
        .traits = kWidenHalves | kAnyRank,
-       .make = make<Range>,
+       .make = if_listed("Range", make<Range>),
        .attributes = {"stash_type:dtype=1@27+"}},
       {.name = "EyeLike",
        .since = 9,
        .traits = kShapeOnly,
-       .make = make<EyeLike>,
+       .make = if_listed("EyeLike", make<EyeLike>),
        .attributes = {"dtype:dtype k:int=0"}},
   };
 }

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ops/families.h"
+#include "ops/math/specs.h"
 #include "ops/math/unary.h"
 
 namespace ferrule {
@@ -155,13 +156,13 @@ OperatorFamily activation_operators() {
        .since = 28,
        .inputs = {2},
        .traits = kWidenHalves,
-       .make = make<Gated<Swish>>,
+       .make = if_listed("SwiGLU", make<Gated<Swish>>),
        .attributes = {"alpha:float=1"}},
       {.name = "GeGLU",
        .since = 29,
        .inputs = {2},
        .traits = kWidenHalves,
-       .make = make<Gated<Gelu>>,
+       .make = if_listed("GeGLU", make<Gated<Gelu>>),
        .attributes = {"approximate:none|tanh"}},
   };
 }

@@ -1,6 +1,7 @@
 #include "base/convert.h"
 #include "ops/families.h"
 #include "ops/math/binary.h"
+#include "ops/math/specs.h"
 #include "ops/shared_attributes.h"
 
 namespace ferrule {
@@ -151,19 +152,19 @@ OperatorFamily arithmetic_operators() {
       binary<kMax>("Max", 1, {1, kVariadic}),
       binary<kMin>("Min", 1, {1, kVariadic}),
       binary<kFloatAdd>("Sum", 1, {1, kVariadic}),
-      {.name = "Mean", .inputs = {1, kVariadic}, .traits = kWidenHalves, .make = make<Mean>},
+      {.name = "Mean", .inputs = {1, kVariadic}, .traits = kWidenHalves, .make = if_listed("Mean", make<Mean>)},
       {.name = "Mod",
        .since = 10,
        .inputs = {2},
        .traits = kWidenHalves,
-       .make = make<Mod>,
+       .make = if_listed("Mod", make<Mod>),
        .attributes = {"fmod:flag=0"}},
       {.name = "Pow",
        .inputs = {2},
        .traits = kWidenHalves,
-       .make = make<Pow>,
+       .make = if_listed("Pow", make<Pow>),
        .attributes = {kOldBroadcastAttributes}},
-      {.name = "PRelu", .inputs = {2}, .traits = kWidenHalves, .make = make<PRelu>},
+      {.name = "PRelu", .inputs = {2}, .traits = kWidenHalves, .make = if_listed("PRelu", make<PRelu>)},
   };
 }
 

@@ -60,14 +60,4 @@ class Binary : public Operator {
   const BinaryFunction* function_;
 };
 
-template <const BinaryFunction& kFunction>
-OperatorSpec binary(const char* name, int64_t since, Arity inputs = {2}, const AttributeSpecs& attributes = {}) {
-  return {.name = name,
-          .since = since,
-          .inputs = inputs,
-          .traits = kWidenHalves,
-          .make = make<Binary, &kFunction>,
-          .attributes = attributes};
-}
-
 }  // namespace ferrule

@@ -6,6 +6,7 @@
 #include "base/convert.h"
 #include "base/parse.h"
 #include "ops/families.h"
+#include "ops/listed.h"
 #include "ops/tensor/elements.h"
 
 namespace ferrule {
@@ -25,13 +26,12 @@ DType text_dtype(DType dtype) {
 // Floats get the fewest digits that read back as the same value.
 template <class T>
 std::string print_number(T value) {
-  std::array<char, 32> text{};
   if constexpr (std::is_floating_point_v<T>) {
     if (std::isnan(value)) return "NaN";
     if (std::isinf(value)) return value > 0 ? "INF" : "-INF";
-    const bool is_plain = value == 0 || (std::fabs(value) >= static_cast<T>(1e-4) && std::fabs(value) < 1e16);
-    const auto format = is_plain ? std::chars_format::fixed : std::chars_format::scientific;
-    return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value, format).ptr};
+    // The fewest digits that read back as the value, except that a large whole number keeps all of its own.
+    const bool is_whole = std::fabs(value) >= 1 / std::numeric_limits<T>::epsilon() && std::fabs(value) < 1e16;
+    return format_text(is_whole ? "{:.0f}" : "{}", value);
   } else {
     return std::to_string(value);
   }
@@ -166,7 +166,7 @@ OperatorFamily cast_operators() {
        .traits = kAnyRank,
        .make = make<Cast, true>,
        .attributes = {"round_mode:up|down|nearest@24+ saturate:flag=1@19+"}},
-      {.name = "BitCast", .since = 26, .make = make<BitCast>, .attributes = {"to:dtype!"}},
+      {.name = "BitCast", .since = 26, .make = if_listed("BitCast", make<BitCast>), .attributes = {"to:dtype!"}},
   };
 }
 

@@ -3,6 +3,7 @@
 
 #include "ops/families.h"
 #include "ops/math/binary.h"
+#include "ops/math/specs.h"
 #include "ops/shared_attributes.h"
 #include "ops/tensor/elements.h"
 
@@ -101,8 +102,12 @@ OperatorFamily logic_operators() {
       binary<kBitwiseAnd>("BitwiseAnd", 18),
       binary<kBitwiseOr>("BitwiseOr", 18),
       binary<kBitwiseXor>("BitwiseXor", 18),
-      {.name = "BitShift", .since = 11, .inputs = {2}, .make = make<BitShift>, .attributes = {"direction:LEFT|RIGHT!"}},
-      {.name = "Where", .since = 9, .inputs = {3}, .make = make<Where>},
+      {.name = "BitShift",
+       .since = 11,
+       .inputs = {2},
+       .make = if_listed("BitShift", make<BitShift>),
+       .attributes = {"direction:LEFT|RIGHT!"}},
+      {.name = "Where", .since = 9, .inputs = {3}, .make = if_listed("Where", make<Where>)},
   };
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/convert.h"
 #include "ops/families.h"
+#include "ops/math/specs.h"
 
 namespace ferrule {
 
@@ -137,17 +138,17 @@ OperatorFamily unary_operators() {
       unary("Asinh", 9, [](auto x) { return std::asinh(x); }),
       unary("Acosh", 9, [](auto x) { return std::acosh(x); }),
       unary("Atanh", 9, [](auto x) { return std::atanh(x); }),
-      {.name = "Not", .make = make<Not>},
-      {.name = "IsNaN", .since = 9, .traits = kWidenHalves, .make = make<Classify, true>},
+      {.name = "Not", .make = if_listed("Not", make<Not>)},
+      {.name = "IsNaN", .since = 9, .traits = kWidenHalves, .make = if_listed("IsNaN", make<Classify, true>)},
       {.name = "IsInf",
        .since = 10,
        .traits = kWidenHalves,
-       .make = make<Classify, false>,
+       .make = if_listed("IsInf", make<Classify, false>),
        .attributes = {"detect_negative:flag=1 detect_positive:flag=1"}},
       {.name = "Clip",
        .inputs = {1, 3},
        .traits = kWidenHalves,
-       .make = make<Clip>,
+       .make = if_listed("Clip", make<Clip>),
        .older = {.before = 11},
        .attributes = {"max:float=3.4028235e+38@1-10 min:float=-3.4028235e+38@1-10"}},
   };

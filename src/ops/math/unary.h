@@ -48,20 +48,6 @@ class Unary final : public UnaryOperator {
   Function function_;
 };
 
-// A line of the table, for a function's type or for a lambda.
-template <class Function, class Types = FloatTypes>
-OperatorSpec unary(const char* name, int64_t since, const AttributeSpecs& attributes = {}) {
-  return {.name = name,
-          .since = since,
-          .traits = kWidenHalves,
-          .make = make<Unary<Types, Function>>,
-          .attributes = attributes};
-}
-template <class Types = FloatTypes, class Function>
-OperatorSpec unary(const char* name, int64_t since, Function /*lambda*/) {
-  return unary<Function, Types>(name, since);
-}
-
 using SignedTypes = TypeList<float, double, std::int8_t, std::int16_t, std::int32_t, std::int64_t>;
 
 }  // namespace ferrule

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "ops/families.h"
+#include "ops/listed.h"
 #include "ops/math/rows.h"
 #include "ops/reduce/accumulators.h"
 #include "ops/tensor/arguments.h"
@@ -130,14 +131,14 @@ class Reduce final : public Operator {
 };
 
 template <const Reduction& kReduction>
-OperatorSpec reduce(const char* name, int64_t axes_become_input = 18) {
+[[gnu::always_inline]] inline OperatorSpec reduce(ListedName name, int64_t axes_become_input = 18) {
   const std::string versioned =
       format_text("axes:ints@1-{} noop_with_empty_axes:flag=0@{}+", axes_become_input - 1, axes_become_input);
-  return {.name = name,
+  return {.name = name.text,
           .inputs = {1, 2},
           .shape_inputs = inputs_at(1),
           .traits = kWidenHalves | kAnyRank,
-          .make = make<Reduce, &kReduction>,
+          .make = if_listed(name, make<Reduce, &kReduction>),
           .older = {.before = axes_become_input},
           .attributes = {"keepdims:flag=1", versioned}};
 }

@@ -1,4 +1,5 @@
 #include "ops/families.h"
+#include "ops/listed.h"
 #include "ops/tensor/indexing.h"
 
 namespace ferrule {
@@ -75,9 +76,13 @@ OperatorFamily gather_operators() {
        .since = 11,
        .inputs = {2},
        .traits = kAnyRank,
-       .make = make<GatherElements>,
+       .make = if_listed("GatherElements", make<GatherElements>),
        .attributes = {"axis:int=0"}},
-      {.name = "GatherND", .since = 11, .inputs = {2}, .make = make<GatherND>, .attributes = {"batch_dims:int=0@12+"}},
+      {.name = "GatherND",
+       .since = 11,
+       .inputs = {2},
+       .make = if_listed("GatherND", make<GatherND>),
+       .attributes = {"batch_dims:int=0@12+"}},
   };
 }
 

@@ -1,6 +1,7 @@
 #include "base/convert.h"
 #include "ops/builder.h"
 #include "ops/families.h"
+#include "ops/listed.h"
 #include "ops/movement.h"
 #include "ops/tensor/arguments.h"
 
@@ -213,7 +214,7 @@ OperatorFamily pad_operators() {
        .since = 18,
        .inputs = {2},
        .shape_inputs = inputs_at(1),
-       .make = make<CenterCropPad>,
+       .make = if_listed("CenterCropPad", make<CenterCropPad>),
        .attributes = {"axes:ints"}},
   };
 }

@@ -2,7 +2,9 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <random>
 
+#include "base/parts.h"
 #include "engine/random/generator.h"
 
 namespace ferrule::testing {
@@ -34,6 +36,18 @@ TEST(RandomGraphs, GiveThePlainResultsWhenOptimised) {
   // Neither excuse may hide much.
   EXPECT_LE(tally.refused, 4 + tally.runs / 30);
   EXPECT_LE(tally.ill_conditioned, 4 + tally.runs / 500);
+}
+
+// A list of parts that was written by hand may have any of them without the others.
+TEST(RandomGraphs, GiveThePlainResultsInEverySmallBuild) {
+  const std::uint64_t first = setting("FERRULE_RANDOM_SEED", 0);
+  Tally tally;
+  for (std::uint64_t seed = first; seed < first + setting("FERRULE_RANDOM_GRAPHS", 500); ++seed) {
+    const Generator generator(seed);
+    const WithoutParts small(std::mt19937_64(seed)() & ~bit_of(BuildPart::Float16));
+    EXPECT_NO_THROW(compare_with_plain(generator.model(), seed, tally)) << "seed " << seed;
+  }
+  EXPECT_LE(tally.refused, 4 + tally.runs / 30);
 }
 
 }  // namespace

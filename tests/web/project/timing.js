@@ -1,4 +1,4 @@
-// For bench/web.py. It runs in a page and in Node, and gives milliseconds.
+// For bench/web.py. It runs in a page and in Node, and gives milliseconds and the first output's first element.
 export async function main({ model, inputs, seconds }) {
   const inNode = typeof window === "undefined";
   const bytes = inNode
@@ -15,7 +15,7 @@ export async function main({ model, inputs, seconds }) {
       dims,
     );
   const feed = Object.fromEntries(session.inputNames.map((name, index) => [name, filled(inputs[index])]));
-  await session.run(feed);
+  const outputs = await session.run(feed);
   const first = performance.now() - start;
 
   // A page's clock is coarse, so runs are timed in batches. The first ones let the compiler optimise.
@@ -26,5 +26,5 @@ export async function main({ model, inputs, seconds }) {
     for (; performance.now() - before < 50; ++count) await session.run(feed);
     run = Math.min(run, (performance.now() - before) / count);
   }
-  return { first, run };
+  return { first, run, value: Number(outputs[session.outputNames[0]].data[0]) };
 }
