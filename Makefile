@@ -15,6 +15,9 @@ ORT_HEADERS := build/ort-headers
 SOFTWARE_GPU := build/lavapipe/lib/libvulkan_lvp.so
 GRADLE := build/gradle/bin/gradle
 ACTIONLINT := build/actionlint/bin/actionlint
+PLATFORMS := x86_64 aarch64 windows macos
+# The wheel of the last serves all later versions.
+WHEEL_PYTHONS := $(foreach version,3.10 3.11 3.12,build/python-$(version)/bin/python)
 PACKAGES := scripts/install_packages.sh
 JMH := java/bench/target/classes:java/bench/target/dependency/*
 MAVEN := mvn --batch-mode --quiet --file java
@@ -31,8 +34,8 @@ cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
 .DELETE_ON_ERROR:
 .PHONY: build demo install test bench sanitize sanitize-quick fuzz fuzz-graphs lint format clean help release-tree dev-tree dev java jdk bench-java
 .PHONY: cuda install-cuda cuda-stand-in cuda-cases test-cuda gpu-kit
-.PHONY: web test-web web-example
-.PHONY: dist aarch64 windows test-aarch64 test-windows test-sse2 test-clang test-dist
+.PHONY: web test-web test-small web-example
+.PHONY: dist $(PLATFORMS) test-aarch64 test-windows test-sse2 test-clang test-dist
 
 build: release-tree ## Build the libraries, the command and the examples in build/release
 	$(call cmake_build,release)
@@ -123,22 +126,28 @@ WITH_EMSCRIPTEN = PATH="$$PATH:$(CURDIR)/build/emscripten/bin" EM_BINARYEN_ROOT=
 
 web: build/libraries/web/complete build/highway-headers web/node_modules ## Build the npm package, build/packages/ferrule-web-<version>.tgz
 	$(WITH_EMSCRIPTEN) cmake --preset web -DFERRULE_OPERATORS=$(OPERATORS) && $(WITH_EMSCRIPTEN) $(call cmake_build,web)
-	$(IN_VENV) scripts/make_web_package.sh
+	scripts/make_web_package.sh
 
 test-web: web $(SILERO) $(SAMPLE) ## Lint that package, and test it in Node and in Chromium
 	@$(PACKAGES) browser
 	cd web && npm run --silent lint
 	$(IN_VENV) pytest tests/web -m web $(ARGS)
 
+test-small: dev web ## Build for Silero alone, natively and for the web, and check the sizes
+	@$(PACKAGES) browser
+	$(WITH_EMSCRIPTEN) $(VENV)/bin/pytest tests/install -m small $(ARGS)
+
 web-example: web $(SILERO) ## Serve a page that finds the speech in a clip
 	scripts/serve_web_example.sh
 
-dist: jdk build/libraries/native/complete $(VENV)/requirements ## Make the tarball, the wheel and the jar in build/packages
-	$(IN_VENV) scripts/make_packages.sh
+dist: jdk $(PLATFORMS) $(WHEEL_PYTHONS) ## Make the tarballs, the wheels and the jar in build/packages
+	$(IN_VENV) scripts/make_packages.sh $(WHEEL_PYTHONS)
 
-aarch64: build/libraries/aarch64/complete ## Cross-compile for Linux on Arm, in build/aarch64
+x86_64: build/libraries/x86_64/complete ## Compile for Linux with glibc 2.28 on x86-64, in build/x86_64
+aarch64: build/libraries/aarch64/complete ## Cross-compile for Linux with glibc 2.28 on Arm, in build/aarch64
 windows: build/libraries/windows/complete ## Cross-compile for Windows, in build/windows
-aarch64 windows:
+macos: build/libraries/macos/complete build/highway-headers ## Cross-compile for macOS on Arm, in build/macos
+$(PLATFORMS):
 	cmake --preset $@ && $(call cmake_build,$@)
 
 test-aarch64: aarch64 ## Test the Arm build under QEMU, with and without the dot product
@@ -158,9 +167,9 @@ test-clang: $(VENV)/requirements $(ORT_HEADERS) build/highway-headers ## Build a
 	$(IN_VENV) cmake --preset clang && $(call cmake_build,clang) && ctest --preset clang --parallel $(JOBS)
 	$(IN_VENV) FERRULE_BUILD=build/clang PYTHONPATH=build/clang/python pytest tests/conformance
 
-test-dist: dist ## Run each package in a new Debian root that has no compiler (needs root)
-	@$(PACKAGES) debootstrap
-	$(IN_VENV) pytest tests/install -m dist
+test-dist: dist $(SILERO) ## Run the packages: on glibc 2.28, on Python 3.10 to 3.13, on Java 8, and under QEMU and Wine
+	@$(PACKAGES) qemu wine
+	$(IN_VENV) pytest tests/install -m dist $(ARGS)
 
 lint: dev-tree $(ACTIONLINT) ## Check formatting, types, the layers and clang-tidy's rules
 	@$(PACKAGES) lint
@@ -236,6 +245,21 @@ web/node_modules: web/package.json
 	@command -v npm >/dev/null || $(PACKAGES) node
 	cd web && npm install --no-package-lock --no-audit --no-fund && touch node_modules
 
+build/python-%/bin/python: | $(VENV)/requirements
+	$(VENV)/bin/python scripts/fetch_conda.py build/python-$* "python $*.*" pip
+
+# For x86-64 it is the version that the kernels were tuned with.
+build/gcc-x86_64: GCC := gxx_impl_linux-64=12 sysroot_linux-64=2.28
+build/gcc-aarch64: GCC := gxx_impl_linux-aarch64=14 sysroot_linux-aarch64=2.28
+build/gcc-%: | $(VENV)/requirements
+	$(VENV)/bin/python scripts/fetch_conda.py $@ $(GCC)
+
+build/zig: | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --target $@ ziglang==0.17.1
+
+build/libraries/x86_64/complete: | build/gcc-x86_64
+build/libraries/aarch64/complete: | build/gcc-aarch64
+build/libraries/macos/complete: | build/zig
 build/libraries/%/complete: scripts/fetch_libraries.sh
 	@$(PACKAGES) build $*
 	rm -rf $(@D) && $< $* $(@D) && touch $@

@@ -12,9 +12,3 @@ install(FILES ${PROJECT_BINARY_DIR}/ferruleConfigVersion.cmake DESTINATION ${pac
 file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/ferrule.pc.in ferrule.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/ferrule.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
-
-if(FERRULE_NOTICES AND SKBUILD)
-  install(FILES ${FERRULE_NOTICES} DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python)
-elseif(FERRULE_NOTICES)
-  install(FILES ${FERRULE_NOTICES} TYPE DOC)
-endif()

@@ -14,26 +14,30 @@ endif()
 
 # The names that ferrule.internal.Library gives to the platform.
 string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
-string(REGEX REPLACE "^(x86_64|amd64)$" x64 processor ${CMAKE_SYSTEM_PROCESSOR})
+string(REGEX REPLACE "^(x86_64|amd64|AMD64)$" x64 processor ${CMAKE_SYSTEM_PROCESSOR})
 string(REPLACE arm64 aarch64 processor ${processor})
 set(resources ${CMAKE_CURRENT_BINARY_DIR}/resources)
-if(FERRULE_NOTICES)
-  configure_file(${FERRULE_NOTICES} ${resources}/META-INF/NOTICES.txt COPYONLY)
-endif()
+add_custom_command(OUTPUT ${resources}/META-INF/NOTICES.txt DEPENDS ${notices}
+                   COMMAND ${CMAKE_COMMAND} -E copy ${notices} ${resources}/META-INF/NOTICES.txt)
 
 file(GLOB native_sources CONFIGURE_DEPENDS src/main/cpp/*.cpp)
 add_library(ferrule_jni SHARED ${native_sources} $<TARGET_OBJECTS:ferrule_ort_objects>)
-target_include_directories(ferrule_jni SYSTEM PRIVATE ${JNI_INCLUDE_DIR} ${JNI_INCLUDE_DIR}/${system})
+# The few types that depend on the system have the same sizes on all 64-bit ones, so the host's serve every target.
+string(TOLOWER ${CMAKE_HOST_SYSTEM_NAME} host)
+target_include_directories(ferrule_jni SYSTEM PRIVATE ${JNI_INCLUDE_DIR} ${JNI_INCLUDE_DIR}/${host})
 target_link_libraries(ferrule_jni PRIVATE ferrule_engine)
-set_target_properties(ferrule_jni PROPERTIES OUTPUT_NAME ferrule4j
-                                             LIBRARY_OUTPUT_DIRECTORY ${resources}/ferrule/native/${system}-${processor})
+set(native_folder ${resources}/ferrule/native/${system}-${processor})
+set_target_properties(ferrule_jni PROPERTIES OUTPUT_NAME ferrule4j LIBRARY_OUTPUT_DIRECTORY ${native_folder})
 set_source_files_properties(src/main/cpp/images.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
 if(APPLE)
-  target_link_options(ferrule_jni PRIVATE LINKER:-exported_symbol,_JNI_OnLoad)
+  target_link_options(ferrule_jni PRIVATE LINKER:-exported_symbols_list,${CMAKE_CURRENT_SOURCE_DIR}/src/main/cpp/exports.txt -s)
+elseif(WIN32)
+  set_target_properties(ferrule_jni PROPERTIES PREFIX "" RUNTIME_OUTPUT_DIRECTORY ${native_folder})
+  target_sources(ferrule_jni PRIVATE src/main/cpp/exports.def)
+  target_link_options(ferrule_jni PRIVATE -s)
 else()
-  # nodelete: the JVM unloads the library with its class loader, while threads may still be ending.
   target_link_options(ferrule_jni PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/main/cpp/exports.map
-                      LINKER:-z,nodelete,-z,defs,--strip-all -static-libstdc++ -static-libgcc)
+                      LINKER:-z,defs,--strip-all -static-libstdc++ -static-libgcc)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/main/java/*.java)
@@ -43,7 +47,8 @@ set(jar ${Java_JAR_EXECUTABLE} --create --file)
 add_custom_command(
   OUTPUT classes.stamp ferrule-sources.jar ferrule-javadoc.jar
   COMMAND ${CMAKE_COMMAND} -E rm -rf classes javadoc
-  COMMAND ${Java_JAVAC_EXECUTABLE} --release 11 -encoding UTF-8 -g -d classes ${sources}
+  COMMAND ${Java_JAVAC_EXECUTABLE} --release 8 -Xlint:-options -encoding UTF-8 -g -d classes ${sources}
+  # JDK 17's javadoc fails on the release 8.
   COMMAND ${Java_JAVADOC_EXECUTABLE} --release 11 -encoding UTF-8 -quiet -Xdoclint:all,-missing -d javadoc
           -sourcepath ${source_root} -subpackages ai:ferrule -exclude ferrule.internal
   COMMAND ${jar} ferrule-sources.jar -C ${source_root} .
@@ -55,7 +60,7 @@ add_custom_command(
 add_custom_command(
   OUTPUT ferrule.jar
   COMMAND ${jar} ferrule.jar --manifest ${manifest} -C classes . -C ${resources} .
-  DEPENDS classes.stamp ferrule_jni ${manifest} ${FERRULE_NOTICES}
+  DEPENDS classes.stamp ferrule_jni ${manifest} ${resources}/META-INF/NOTICES.txt
   VERBATIM)
 add_custom_target(ferrule_jar ALL DEPENDS ferrule.jar)
 

@@ -4,7 +4,7 @@ if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/build/venv/bin/python)
   set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/build/venv/bin/python)
 endif()
 if(Python_EXECUTABLE)
-  find_package(Python 3.10 COMPONENTS Interpreter Development.Module NumPy)
+  find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT} NumPy)
 endif()
 if(Python_FOUND)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
@@ -21,7 +21,7 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/ferrule)
 
-nanobind_add_module(ferrule_python NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP PROTECT_STACK
+nanobind_add_module(ferrule_python NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP PROTECT_STACK STABLE_ABI
                     src/adapters.cpp src/compiler.cpp src/devices.cpp src/environment.cpp src/gil.cpp src/module.cpp
                     src/options.cpp src/runs.cpp src/sessions.cpp src/values.cpp)
 get_target_property(nanobind_library ferrule_python LINK_LIBRARIES)
@@ -42,6 +42,11 @@ set_target_properties(ferrule_python_abi PROPERTIES OUTPUT_NAME onnxruntime LIBR
                                                     INSTALL_RPATH $ORIGIN/../.. BUILD_WITH_INSTALL_RPATH ON)
 
 if(SKBUILD)
+  ferrule_add_notice(nanobind ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
+  ferrule_add_notice(robin-map ${nanobind_ROOT}/../ext/robin_map/include/tsl/robin_map.h UNTIL "#ifndef")
+  set(numpy_info ${Python_NumPy_INCLUDE_DIRS}/../../../numpy-*.dist-info)
+  ferrule_add_notice("NumPy's headers" ${numpy_info}/licenses/LICENSE.txt ${numpy_info}/LICENSE.txt UNTIL "\n----")
+  install(FILES ${notices} DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python)
   install(TARGETS ferrule_python LIBRARY DESTINATION ferrule COMPONENT python)
   install(TARGETS ferrule_python_abi LIBRARY DESTINATION ferrule/_abi/capi COMPONENT python)
   # A wheel has no place for libferrule.so, so there the command holds the engine itself.

@@ -1,8 +1,8 @@
 #!/bin/sh
 # Fills a folder with the libraries for a target, from Debian's packages. It changes nothing else, and needs no root.
-# What Debian has no static form of for that target is built from its source package.
+# Headers are unpacked, and the rest is built from source packages.
 # The target re2 is the one native library that every build needs; cmake/re2.cmake asks for it.
-# Usage: fetch_libraries.sh re2|native|aarch64|windows|web FOLDER
+# Usage: fetch_libraries.sh re2|x86_64|aarch64|windows|macos|web FOLDER
 set -eu
 
 target=$1
@@ -14,7 +14,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 
 headers="libcli11-dev libfast-float-dev libflatbuffers-dev libhwy-dev libprotozero-dev libxxhash-dev nlohmann-json3-dev"
-architecture=$(dpkg --print-architecture)
+all_sources="zlib fmtlib libjpeg-turbo libpng1.6 libzip re2 utf8proc"
 toolchain=$project/cmake/toolchains/$target.cmake
 case $target in
   re2)
@@ -22,32 +22,30 @@ case $target in
     binaries=
     sources=re2
     ;;
-  native)
-    toolchain=
-    binaries=
-    sources="fmtlib libzip re2"
+  x86_64 | windows | macos)
+    binaries=$headers
+    sources=$all_sources
     ;;
   aarch64)
-    architecture=arm64
-    binaries="$headers libgmock-dev libgtest-dev libjpeg62-turbo-dev libpng-dev libutf8proc-dev zlib1g-dev"
-    sources="fmtlib libzip re2"
-    ;;
-  windows)
-    binaries="$headers libz-mingw-w64-dev"
-    sources="fmtlib libjpeg-turbo libpng1.6 libzip re2 utf8proc"
+    binaries=$headers
+    sources="$all_sources googletest"
     ;;
   web)
     # Debian's Highway has no float64 for WebAssembly.
     binaries="$(echo "$headers" | sed s/libhwy-dev/libfmt-dev/)"
     sources="zlib libjpeg-turbo libpng1.6 re2 utf8proc"
     ;;
-  *) echo "The target must be re2, native, aarch64, windows or web, found '$target'" >&2 && exit 2 ;;
+  *) echo "The target must be re2, x86_64, aarch64, windows, macos or web, found '$target'" >&2 && exit 2 ;;
 esac
 
 options_of() {
   case $1 in
     fmtlib) echo -DFMT_DOC=OFF -DFMT_TEST=OFF ;;
-    libjpeg-turbo) echo -DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF ;;
+    libjpeg-turbo)
+      echo -DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF
+      # Emscripten calls its processor x86.
+      [ "$target" != web ] || echo -DWITH_SIMD=OFF
+      ;;
     libpng1.6) echo -DPNG_SHARED=OFF -DPNG_TESTS=OFF -DPNG_EXECUTABLES=OFF ;;
     # NumPy's archives are stored or deflated, and never encrypted.
     libzip)
@@ -59,7 +57,7 @@ options_of() {
   esac
 }
 
-# An apt of its own, on the system's Debian repositories, with their sources and the target's architecture.
+# An apt of its own, on the system's Debian repositories, with their sources.
 mkdir -p lists/partial
 touch status
 list_sources() {
@@ -77,7 +75,7 @@ fi
 apt() {
   apt-get -qq -o Dir::State="$work" -o Dir::State::status="$work/status" -o Dir::Cache="$work" \
     -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=- -o APT::Sandbox::User="$(id -un)" \
-    -o APT::Architecture="$architecture" -o APT::Architectures="$architecture" -o Acquire::Languages=none "$@"
+    -o Acquire::Languages=none "$@"
 }
 apt update --error-on=any
 
@@ -102,22 +100,24 @@ make_re2_tables() {
 }
 
 # Its own CMake file cannot leave out the shared library, and Debian's source lacks files that it names.
-build_zlib() {
-  install -D -t "$folder/usr/include" -m 644 "$1/zlib.h" "$1/zconf.h"
-  install -D -m 644 "$1/debian/copyright" "$folder/usr/share/doc/zlib/copyright"
-  (cd "$1" && emcc -c -O2 -w -pthread -DHAVE_UNISTD_H ./*.c && emar rcs "$folder/usr/lib/libz.a" ./*.o)
+describe_zlib() {
+  cat >"$1/CMakeLists.txt" <<'END'
+cmake_minimum_required(VERSION 3.22)
+project(zlib C)
+file(GLOB sources *.c)
+add_library(z ${sources})
+target_compile_definitions(z PRIVATE HAVE_HIDDEN HAVE_UNISTD_H)
+install(TARGETS z)
+install(FILES zconf.h zlib.h TYPE INCLUDE)
+END
 }
 
 for package in $binaries; do
   apt download "$package"
   dpkg-deb --extract "$package"_*.deb "$folder"
 done
-# One folder of headers and one of libraries, wherever Debian has them for the target.
-case $target in
-  aarch64) cp -r "$folder"/usr/include/aarch64-linux-gnu/. "$folder/usr/include" ;;
-  windows) cp -r "$folder"/usr/x86_64-w64-mingw32/. "$folder/usr" && rm "$folder"/usr/lib/*.dll.a ;;
-esac
-find "$folder" -name '*.so' -delete
+# Those packages' own libraries are the host's.
+[ -z "$binaries" ] || rm -rf "$folder/usr/lib"
 
 if command -v ccache >/dev/null; then
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR="$work"
@@ -127,14 +127,13 @@ for package in $sources; do
   mkdir "$package"
   (cd "$package" && unpack_source "$package")
   source=$(echo "$package"/*/)
-  [ "$package" != zlib ] || { build_zlib "$source" && continue; }
+  [ "$package" != zlib ] || describe_zlib "$source"
   [ "$package" != re2 ] || make_re2_tables "$source/re2"
   # shellcheck disable=SC2046
   cmake -S "$source" -B "$package.build" -G Ninja --log-level=ERROR -Wno-dev -Wno-deprecated --no-warn-unused-cli \
-    -DCMAKE_TOOLCHAIN_FILE="$toolchain" -DCMAKE_FIND_ROOT_PATH="$folder" -DCMAKE_INSTALL_PREFIX="$folder/usr" \
+    -DCMAKE_TOOLCHAIN_FILE="$toolchain" -DCMAKE_FIND_ROOT_PATH="$folder" -DZLIB_LIBRARY="$folder/usr/lib/libz.a" -DCMAKE_INSTALL_PREFIX="$folder/usr" \
     -DCMAKE_INSTALL_LIBDIR:PATH=lib -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE="-O2 -DNDEBUG -w" \
     -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG -w" \
     -DBUILD_SHARED_LIBS=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON $(options_of "$package") >log
   cmake --build "$package.build" --target install >log || { cat log >&2 && exit 1; }
-  install -D -m 644 "$source/debian/copyright" "$folder/usr/share/doc/$package/copyright"
 done

@@ -56,6 +56,7 @@ def pack(build: Path, kit: Path, scratch: Path) -> None:
     )
 
     shutil.copy(ROOT / "tests/cuda/kit/run.sh", kit)
+    shutil.copy(build / "NOTICES.txt", kit)
     (kit / "python-version").write_text(f"{sys.version_info.major}.{sys.version_info.minor}\n")
 
 

@@ -1,30 +1,52 @@
 #!/bin/sh
-# Makes the release packages in build/packages. `make dist` installs what this needs, and then runs it.
+# Makes the release packages in build/packages. `make dist` builds each platform, and then runs this.
+# Usage: make_packages.sh PYTHON...
 set -eu
 cd "$(dirname "$0")/.."
 
-packages=$PWD/build/packages
-notices=$PWD/build/NOTICES.txt
-rm -rf "$packages"
-python scripts/print_notices.py >"$notices"
+version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' build/x86_64/CMakeCache.txt)
+# No package appears until all are made.
+work=$(mktemp -d "$PWD/build/packages.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+draft=$work/draft
+mkdir "$draft"
 
-cmake --preset dist
-cmake --build --preset dist
-version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' build/dist/CMakeCache.txt)
+make_tarball() {
+  name=ferrule-$version-linux-$1
+  cmake --build "build/$1" --target ferrule_cli ferrule_ort ferrule_jar
+  cmake --install "build/$1" --strip --prefix "$work/$name" >/dev/null
+  tar --create --gzip --file "$draft/$name.tar.gz" --directory "$work" --owner 0 --group 0 --sort name "$name"
+}
 
-name=ferrule-$version-linux-$(uname -m)
-rm -rf "build/dist/$name"
-cmake --install build/dist --strip --prefix "build/dist/$name"
+# Python's and NumPy's headers are the same for both processors, so the host's Python builds for either.
+make_wheel() {
+  tag=$("$2" -c 'import sys; print(sys.implementation.cache_tag)')
+  _PYTHON_HOST_PLATFORM=linux-$1 SETUPTOOLS_EXT_SUFFIX=.$tag-$1-linux-gnu.so \
+    "$2" -m pip wheel --quiet --no-deps --wheel-dir "$work/wheel" -C build-dir="build/wheel-$1-$tag" \
+    -C cmake.define.CMAKE_TOOLCHAIN_FILE="$PWD/cmake/toolchains/$1.cmake" \
+    -C cmake.define.CMAKE_FIND_ROOT_PATH="$PWD/build/libraries/$1" .
+  auditwheel repair --only-plat --plat "manylinux_2_28_$1" --wheel-dir "$draft" "$work"/wheel/*.whl
+  rm -r "$work/wheel"
+}
 
-# The packages appear together, or not at all.
-draft=$(mktemp -d "$PWD/build/dist/packages.XXXXXX")
-tar --create --gzip --file "$draft/$name.tar.gz" --directory build/dist --owner 0 --group 0 --sort name "$name"
-cp build/dist/java/ferrule.jar "$draft/ferrule-$version.jar"
+for processor in x86_64 aarch64; do
+  make_tarball $processor
+  for python; do make_wheel $processor "$python"; done
+done
 
-# With the compiler that CMake picks, ccache has the engine's objects already.
-CXX=${CXX:-c++} pip wheel --quiet --no-deps --wheel-dir "$draft" -C build-dir=build/dist-wheel \
-  -C cmake.define.CMAKE_LIBRARY_PATH="$PWD/build/libraries/native/usr/lib" -C cmake.define.FERRULE_NOTICES="$notices" .
+jar=$draft/ferrule-$version.jar
+cp build/x86_64/java/ferrule.jar "$jar"
+for platform in aarch64 windows macos; do
+  cmake --build build/$platform --target ferrule_jni
+  jar --update --file "$jar" -C build/$platform/java/resources ferrule/native
+done
+# These hold parts of their own compilers' libraries.
+mkdir "$work/META-INF"
+for platform in windows macos; do cp build/$platform/NOTICES.txt "$work/META-INF/NOTICES-$platform.txt"; done
+jar --update --file "$jar" -C "$work" META-INF
+for part in sources javadoc; do cp "build/x86_64/java/ferrule-$part.jar" "$draft/ferrule-$version-$part.jar"; done
 
-chmod 755 "$draft"
-mv "$draft" "$packages"
-ls -l "$packages"
+mkdir -p build/packages
+rm -f build/packages/ferrule-[0-9]*
+mv "$draft"/* build/packages
+ls -l build/packages

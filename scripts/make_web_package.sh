@@ -10,7 +10,7 @@ web/node_modules/.bin/tsc --project web --outDir "$package/dist"
 cp build/web/modules/* "$package/dist"
 cp web/package.json "$package"
 cp docs/web.md "$package/README.md"
-python scripts/print_notices.py --web >"$package/NOTICES.txt"
+cp build/web/NOTICES.txt "$package"
 cd "$package"
 npm pkg delete devDependencies scripts prettier
 npm pack --silent --pack-destination ../../packages

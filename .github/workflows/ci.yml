@@ -60,7 +60,7 @@ jobs:
   macos:
     runs-on: macos-15
     timeout-minutes: 90
-    # Nothing has been built there yet: see docs/platforms.md.
+    # Nothing has run there yet: see docs/platforms.md.
     continue-on-error: true
     steps:
       - uses: actions/checkout@v4

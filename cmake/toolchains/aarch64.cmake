@@ -1,8 +1,4 @@
-# Linux on 64-bit Arm, with Debian's cross compiler. The libraries come from CMAKE_FIND_ROOT_PATH.
+# Linux on 64-bit Arm.
 
-set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
-set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
-set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
-set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L /usr/aarch64-linux-gnu)
-include(${CMAKE_CURRENT_LIST_DIR}/cross.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/portable_linux.cmake)

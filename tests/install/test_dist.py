@@ -1,19 +1,27 @@
-"""The packages of `make dist`, each in a minimal Debian 12 that has no compiler. Run as root, with `make test-dist`."""
+"""The packages of `make dist`, on old systems and under emulators. Run with `make test-dist`."""
 
+import re
 import shutil
 import subprocess
+import sys
 import tarfile
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from macholib import mach_o
+from macholib.MachO import MachO
 
 from bench import agreement, models
+from tests.platforms.emulation import ARM, ROOT, WINE, old_system
 
 pytestmark = pytest.mark.dist
 
-PACKAGES = Path(__file__).resolve().parents[2] / "build/packages"
+HERE = Path(__file__).parent
+PACKAGES = ROOT / "build/packages"
+PROCESSORS = ["x86_64", "aarch64"]
+JAR = "*[0-9].jar"
 FEED = {
     "input": np.sin(np.arange(576, dtype=np.float32) / 9)[None],
     "state": np.zeros((2, 1, 128), np.float32),
@@ -22,22 +30,6 @@ FEED = {
 PYTHON = """
 import numpy, ferrule
 print(ferrule.InferenceSession("silero.onnx").run(None, dict(numpy.load("inputs.npz")))[0].item())
-"""
-JAVA = """
-import ai.onnxruntime.*;
-
-public class Step {
-  public static void main(String[] samples) throws OrtException {
-    float[][] input = new float[1][samples.length];
-    for (int i = 0; i < samples.length; i++) input[0][i] = Float.parseFloat(samples[i]);
-    OrtEnvironment env = OrtEnvironment.getEnvironment();
-    var feed = java.util.Map.of(
-        "input", OnnxTensor.createTensor(env, input),
-        "state", OnnxTensor.createTensor(env, new float[2][1][128]),
-        "sr", OnnxTensor.createTensor(env, 16000L));
-    System.out.println(((float[][]) env.createSession("silero.onnx").run(feed).get(0).getValue())[0][0]);
-  }
-}
 """
 
 
@@ -52,37 +44,18 @@ def package(pattern):
     return path
 
 
-class Root:
-    def __init__(self, folder):
-        self.folder = folder
-
-    def run(self, *command):
-        # What is mounted here goes when the command ends.
-        enter = ["unshare", "--pid", "--fork", "--mount-proc", "--root", self.folder]
-        return run(*enter, "env", "-i", "PATH=/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive", *command)
-
-    def install(self, *packages):
-        self.run("apt-get", "install", "--yes", "--no-install-recommends", *packages)
-        assert not [name for name in ("cc", "c++", "as", "javac") if (self.folder / "usr/bin" / name).is_symlink()]
-
-    def take(self, path):
-        return "/" + Path(shutil.copy(path, self.folder)).name
-
-    def run_command(self, command):
-        self.run(command, "run", "silero.onnx", "inputs.npz", "--output", "outputs.npz")
-        probability = np.load(self.folder / "outputs.npz")["output"].item()
-        (self.folder / "outputs.npz").unlink()
-        return probability
+def fetched(name, platform, *wanted):
+    folder = ROOT / "build" / name
+    run(sys.executable, ROOT / "scripts/fetch_conda.py", "--platform", platform, folder, *wanted)
+    return folder
 
 
-@pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("root")
-    run("debootstrap", "--variant=minbase", "bookworm", folder)
-    shutil.copy(models.fetch("silero-packaged"), folder / "silero.onnx")
-    np.savez(folder / "inputs.npz", **FEED)
-    yield Root(folder)
-    shutil.rmtree(folder)
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("silero.onnx", "模型.onnx"):
+        shutil.copy(models.fetch("silero-packaged"), name)
+    np.savez("inputs.npz", **FEED)
 
 
 @pytest.fixture(scope="module")
@@ -92,29 +65,99 @@ def expected():
     )
 
 
-# First, while the root has nothing added.
-def test_tarball(root, expected):
-    root.run("tar", "--extract", "--file", root.take(package("*.tar.gz")), "--directory=/opt", "--strip-components=1")
-    assert root.run_command("/opt/bin/ferrule") == expected
-    assert "not found" not in root.run("ldd", "-r", "/opt/lib/ferrule/libonnxruntime.so.1")
-    for name in ("include/ferrule/ferrule.h", "lib/cmake/ferrule/ferruleConfig.cmake", "lib/pkgconfig/ferrule.pc"):
-        assert (root.folder / "opt" / name).is_file()
+def unpacked(processor):
+    run("tar", "--extract", "--file", package(f"*-{processor}.tar.gz"), "--one-top-level=opt", "--strip-components=1")
+    return Path("opt").resolve()
 
 
-def test_wheel(root, expected):
-    root.install("python3-numpy", "python3-venv")
-    root.run("python3", "-m", "venv", "--system-site-packages", "/venv")
-    root.run("/venv/bin/pip", "install", "--no-index", root.take(package("*.whl")))
-    assert float(root.run("/venv/bin/python", "-c", PYTHON)) == expected
-    assert root.run_command("/venv/bin/ferrule") == expected
+def on_old_glibc(processor):
+    folder = old_system(processor) / "lib64"
+    [loader] = folder.glob("ld-linux*.so.*")
+    return [*(ARM if processor == "aarch64" else []), loader, "--inhibit-cache", "--library-path", folder]
 
 
-def test_jar(root, expected, tmp_path):
-    (tmp_path / "Step.java").write_text(JAVA)
-    run("javac", "--release", "11", "-cp", package("*.jar"), "-d", root.folder, tmp_path / "Step.java")
-    root.install("default-jre-headless")
-    samples = map(str, FEED["input"][0])
-    assert float(root.run("java", "-cp", root.take(package("*.jar")) + ":/", "Step", *samples)) == expected
+def probability_from(*command):
+    run(*command, "run", "silero.onnx", "inputs.npz", "--output", "outputs.npz")
+    return np.load("outputs.npz")["output"].item()
+
+
+@pytest.mark.parametrize("processor", PROCESSORS)
+def test_tarball_runs_on_glibc_2_28_alone(processor, expected):
+    prefix, loader = unpacked(processor), on_old_glibc(processor)
+    command, library = prefix / "bin/ferrule", prefix / "lib/ferrule/libonnxruntime.so.1"
+    assert list((old_system(processor) / "lib64").glob("libc-2.28.so"))
+    for file in (command, library):
+        needed = re.findall(r"=> (\S+)", run(*loader, "--list", file))
+        assert needed and all(path.startswith((str(prefix), str(old_system(processor)))) for path in needed)
+    assert probability_from(*loader, command) == expected
+    run(*loader, command, "check", "silero.onnx", "inputs.npz", "--against", library)
+    for file in [command, *prefix.rglob("*.so")]:
+        assert str(ROOT) not in run("readelf", "--dynamic", file)
+
+
+def test_a_program_of_another_compiler_links_to_the_tarball():
+    prefix = unpacked("x86_64")
+    flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lferrule"]
+    for sanitizer in ([], ["-fsanitize=address"]):
+        run("c++", "-std=c++20", *sanitizer, HERE / "two_runtimes.cpp", *flags, "-o", "program")
+        assert run("./program").split() == ["0", "3"]
+
+
+@pytest.mark.parametrize(("version", "tag"), [("3.10", "cp310"), ("3.11", "cp311"), ("3.12", "abi3"), ("3.14", "abi3")])
+def test_wheel(version, tag, expected):
+    python = fetched(
+        f"python-{version}", "linux-64", f"python {version}.* *_cp{'314' if version == '3.14' else 'ython'}", "pip"
+    )
+    run(python / "bin/python", "-m", "venv", "venv")
+    run("venv/bin/pip", "install", package(f"*-{tag}-*x86_64.whl"))
+    assert float(run("venv/bin/python", "-c", PYTHON)) == expected
+    assert probability_from(*on_old_glibc("x86_64"), "venv/bin/ferrule") == expected
+
+
+@pytest.mark.parametrize(("version", "tag"), [("3.10", "cp310"), ("3.13", "abi3")])
+def test_wheel_on_arm(version, tag, expected):
+    python = fetched(f"python-{version}-arm", "linux-aarch64", f"python {version}.*")
+    platforms = ["--platform=manylinux_2_28_aarch64", "--platform=manylinux2014_aarch64"]
+    target = [*platforms, f"--python-version={version}", "--only-binary=:all:", "--target=."]
+    run(sys.executable, "-m", "pip", "install", *target, package(f"*-{tag}-*aarch64.whl"))
+    assert float(run(*ARM, python / "bin/python3", "-c", PYTHON)) == expected
+
+
+def test_wheels_pass_auditwheel():
+    wheels = list(PACKAGES.glob("*.whl"))
+    assert len(wheels) == 6
+    for wheel in wheels:
+        report = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel).split())
+        assert int(re.search(r'platform tag: "manylinux_2_(\d+)_', report)[1]) <= 28, report
+
+
+@pytest.mark.parametrize("system", ["linux", "windows"])
+def test_jar(system, expected):
+    shutil.copy(package(JAR), "ferrule.jar")
+    run(
+        "javac", "--release", "8", "-Xlint:all,-options", "-Werror", "-cp", "ferrule.jar", "-d", ".", HERE / "Step.java"
+    )
+    if system == "linux":
+        java = [fetched("java-8", "linux-64", "openjdk 8.*") / "bin/java", "-cp", "ferrule.jar:."]
+    else:
+        [program] = fetched("java-windows", "win-64", "openjdk 17.*").glob("**/jvm/bin/java.exe")
+        java = [*WINE, program, "-cp", "ferrule.jar;."]
+    assert float(run(*java, "Step")) == expected
+
+
+def test_jar_has_a_library_for_each_platform():
+    with zipfile.ZipFile(package(JAR)) as jar:
+        jar.extractall()
+    folder = Path("ferrule/native")
+    assert {path.name for path in folder.iterdir()} == {"linux-x64", "linux-aarch64", "windows-x64", "darwin-aarch64"}
+    for name, processor in ("linux-x64", "x86_64"), ("linux-aarch64", "aarch64"):
+        assert "not found" not in run(*on_old_glibc(processor), "--list", folder / name / "libferrule4j.so")
+
+    # Nothing here can run this one.
+    [header] = MachO(str(folder / "darwin-aarch64/libferrule4j.dylib")).headers
+    assert mach_o.CPU_TYPE_NAMES[header.header.cputype] == "ARM64"
+    assert mach_o.LC_CODE_SIGNATURE in [command.cmd for command, _, _ in header.commands]
+    assert [path for _, _, path in header.walkRelocatables()] == ["/usr/lib/libSystem.B.dylib"]
 
 
 def notices_in(path):
@@ -125,9 +168,10 @@ def notices_in(path):
         return [archive.read(name) for name in archive.namelist() if name.endswith("/NOTICES.txt")]
 
 
-@pytest.mark.parametrize("pattern", ["*.tar.gz", "*.whl", "*.jar"])
-def test_package_has_the_notices(pattern):
-    [notices] = notices_in(package(pattern))
-    names = ("fmt", "ggml", "Highway", "Independent JPEG Group", "libpng", "libzip", "protozero", "re2", "xxHash")
-    for name in (*names, "zlib"):
-        assert name.lower().encode() in notices.lower()
+@pytest.mark.parametrize("pattern", ["*.tar.gz", "*.whl", JAR])
+def test_packages_have_the_notices(pattern):
+    paths = list(PACKAGES.glob(pattern))
+    assert paths
+    for path in paths:
+        [notices] = notices_in(path)
+        assert b"Independent JPEG Group" in notices and b"had no copy" not in notices

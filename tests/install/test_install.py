@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 import onnx.parser
@@ -57,6 +58,25 @@ def test_pkg_config_builds_a_program(prefix, model, tmp_path):
 def test_libonnxruntime_is_at_most_15_megabytes(prefix):
     [path] = prefix.glob("lib*/ferrule/libonnxruntime.so.1")
     assert path.stat().st_size <= 15e6
+
+
+def test_the_notices_are_installed_and_are_in_the_jar(prefix):
+    notices = (prefix / "share/doc/ferrule/NOTICES.txt").read_bytes()
+    for name in (
+        "fast_float",
+        "flatbuffers",
+        "fmt",
+        "ggml",
+        "highway",
+        "libjpeg-turbo",
+        "libpng",
+        "re2",
+        "xxhash",
+        "zlib",
+    ):
+        assert name.encode() in notices.lower()
+    assert b"had no copy" not in notices
+    assert zipfile.ZipFile(prefix / "share/java/ferrule.jar").read("META-INF/NOTICES.txt") == notices
 
 
 def test_package_does_not_name_the_checkout(prefix):

@@ -13,7 +13,14 @@ from onnx import numpy_helper
 ROOT = Path(__file__).resolve().parents[2]
 # Debian keeps Wine's 64-bit loader out of the PATH.
 WINE = ["env", "WINEDEBUG=-all", "LC_ALL=C.UTF-8", f"WINEPREFIX={ROOT}/build/wine", "/usr/lib/wine/wine64"]
-ARM = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+
+
+def old_system(processor):
+    """The files of glibc 2.28, which came with the compiler."""
+    return ROOT / f"build/gcc-{processor}/{processor}-conda-linux-gnu/sysroot"
+
+
+ARM = ["qemu-aarch64", "-L", str(old_system("aarch64"))]
 
 
 class Platform(NamedTuple):

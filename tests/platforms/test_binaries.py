@@ -8,6 +8,7 @@ from emulation import ROOT
 
 pytestmark = pytest.mark.emulated
 
+ARM_TOOLS = ROOT / "build/gcc-aarch64/bin/aarch64-conda-linux-gnu"
 BRANCH = re.compile(r"(?:b|b\.\w+|bl|[ct]bn?z)\t.*?([0-9a-f]+) <|ret")
 
 
@@ -29,7 +30,7 @@ def inner_loops(function):
 @pytest.mark.parametrize(("source", "product"), [("gemm", "fmla"), ("integer", "sdot"), ("integer", "smull2")])
 def test_aarch64_matrix_loops_do_not_spill(source, product):
     [path] = (ROOT / "build/aarch64/src").rglob(f"kernels/{source}.cpp.o")
-    functions = objdump("aarch64-linux-gnu", "--disassemble", "--demangle", "--no-show-raw-insn", path).split("\n\n")
+    functions = objdump(ARM_TOOLS, "--disassemble", "--demangle", "--no-show-raw-insn", path).split("\n\n")
     sums = []
     for function in functions:
         for loop in inner_loops(function) if "::run_tile" in function.partition("\n")[0] else []:
