@@ -6,6 +6,7 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 SECONDS ?= 60
 SEED ?=
+SINCE ?=
 SILERO_VERSION := 6.3
 
 VENV := build/venv
@@ -34,7 +35,7 @@ cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
 .DELETE_ON_ERROR:
 .PHONY: build demo install test bench sanitize sanitize-quick fuzz fuzz-graphs lint format clean help release-tree dev-tree dev java jdk bench-java
 .PHONY: cuda install-cuda cuda-stand-in cuda-cases test-cuda gpu-kit
-.PHONY: web test-web test-small web-example
+.PHONY: web test-web test-web-quick test-small web-example
 .PHONY: dist $(PLATFORMS) test-aarch64 test-windows test-sse2 test-clang test-dist
 
 build: release-tree ## Build the libraries, the command and the examples in build/release
@@ -125,13 +126,17 @@ gpu-kit: cuda-cases ## Pack build/gpu-kit, which runs those tests, compute-sanit
 WITH_EMSCRIPTEN = PATH="$$PATH:$(CURDIR)/build/emscripten/bin" EM_BINARYEN_ROOT=$(CURDIR)/build/binaryen
 
 web: build/libraries/web/complete build/highway-headers web/node_modules ## Build the npm package, build/packages/ferrule-web-<version>.tgz
-	$(WITH_EMSCRIPTEN) cmake --preset web -DFERRULE_OPERATORS=$(OPERATORS) && $(WITH_EMSCRIPTEN) $(call cmake_build,web)
+	$(WITH_EMSCRIPTEN) cmake --preset web -DFERRULE_OPERATORS=$(OPERATORS) && $(WITH_EMSCRIPTEN) $(call cmake_build,web) $(if $(MODULE),--target $(MODULE))
 	scripts/make_web_package.sh
 
 test-web: web $(SILERO) $(SAMPLE) ## Lint that package, and test it in Node and in Chromium
 	@$(PACKAGES) browser
 	cd web && npm run --silent lint
 	$(IN_VENV) pytest tests/web -m web $(ARGS)
+
+# All four modules would take CI past an hour on two cores.
+test-web-quick: ## The part of that for CI: the module that Chromium loads, and two tests in a page
+	$(MAKE) test-web MODULE=ferrule-relaxed ARGS="-k 'built or manual'"
 
 test-small: dev web ## Build for Silero alone, natively and for the web, and check the sizes
 	@$(PACKAGES) browser
@@ -171,7 +176,7 @@ test-dist: dist $(SILERO) ## Run the packages: on glibc 2.28, on Python 3.10 to 
 	@$(PACKAGES) qemu wine
 	$(IN_VENV) pytest tests/install -m dist $(ARGS)
 
-lint: dev-tree $(ACTIONLINT) ## Check formatting, types, the layers and clang-tidy's rules
+lint: dev-tree $(ACTIONLINT) ## Check formatting, types, the layers and clang-tidy's rules, the last only in what is new SINCE=commit
 	@$(PACKAGES) lint
 	@clang-format-22 --dry-run --Werror $(call sources,'*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 	$(MAVEN) fmt:check
@@ -180,7 +185,7 @@ lint: dev-tree $(ACTIONLINT) ## Check formatting, types, the layers and clang-ti
 	$(VENV)/bin/mypy --strict $(call sources,'*.py' '*.pyi' ':!tests')
 	$(VENV)/bin/python scripts/check_layers.py
 	$(ACTIONLINT)
-	@scripts/run_clang_tidy.sh build/dev $(JOBS) $(call sources,'*.cpp' ':!tests/cuda/stand_in' ':!web')
+	@SINCE=$(SINCE) scripts/run_clang_tidy.sh build/dev $(JOBS) $(call sources,'*.cpp' ':!tests/cuda/stand_in' ':!web')
 
 format: jdk $(VENV)/requirements ## Format the C++, Java and Python sources
 	@$(PACKAGES) lint

@@ -5,6 +5,13 @@
 set -euo pipefail
 build=$1 jobs=$2
 shift 2
+# With SINCE, it leaves out each file that is as it was in that commit, and whose own header is too.
+if [ -n "${SINCE:-}" ] && git cat-file -e "$SINCE" 2>/dev/null; then
+  changed=$({ git diff --name-only "$SINCE" && git ls-files --others --exclude-standard; } | sed 's/\.h$/.cpp/')
+  mapfile -t files < <(printf '%s\n' "$@" | grep -Fx -f <(echo "$changed"))
+  [ ${#files[@]} -gt 0 ] || exit 0
+  set -- "${files[@]}"
+fi
 made=()
 trap 'rm -f "${made[@]}"' EXIT
 

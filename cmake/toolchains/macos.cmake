@@ -17,7 +17,8 @@ function(ferrule_zig_tool variable command)
 endfunction()
 # With TARGET_OS_MAC, zlib and libpng take the system for the classic Mac OS.
 ferrule_zig_tool(CMAKE_C_COMPILER cc -target aarch64-macos.13.3 -g0 -fno-define-target-os-macros)
-ferrule_zig_tool(CMAKE_CXX_COMPILER c++ -target aarch64-macos.13.3 -g0)
+# Zig turns UBSan on for each file that is not optimised.
+ferrule_zig_tool(CMAKE_CXX_COMPILER c++ -target aarch64-macos.13.3 -g0 -fno-sanitize=undefined)
 ferrule_zig_tool(CMAKE_AR ar)
 ferrule_zig_tool(CMAKE_RANLIB ranlib)
 

@@ -21,7 +21,7 @@ if(WIN32)
   set_target_properties(ferrule_ort PROPERTIES PREFIX "")
   return()
 elseif(APPLE)
-  target_link_options(ferrule_ort PRIVATE LINKER:-exported_symbol,_Ort*)
+  target_link_options(ferrule_ort PRIVATE LINKER:-exported_symbols_list,${CMAKE_CURRENT_SOURCE_DIR}/exports.txt)
   return()
 endif()
 

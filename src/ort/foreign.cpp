@@ -1,7 +1,5 @@
 #include "ort/foreign.h"
 
-#include <atomic>
-
 #include "base/error.h"
 #include "base/file.h"
 #include "ort/handles.h"
@@ -13,22 +11,9 @@ namespace {
 
 constinit thread_local int provider_depth = 0;
 
-// The libraries hold their own copy of the C++ runtime. It can catch what another copy throws only once its unwinder
-// has set itself up, which it does at its first throw.
-void prepare_unwinder() {
-  static constinit std::atomic<bool> is_prepared = false;
-  if (is_prepared) return;
-  try {
-    refuse("");
-  } catch (const CallError&) {
-    is_prepared = true;
-  }
-}
-
 }  // namespace
 
 void call_foreign(std::string_view who, FunctionRef<OrtStatus*()> call) {
-  prepare_unwinder();
   OrtStatus* status = nullptr;
   try {
     status = call();
@@ -72,7 +57,6 @@ void* load_library(const std::filesystem::path& path) {
 
 void call_quietly(const char* who, FunctionRef<void()> call) noexcept {
   try {
-    prepare_unwinder();
     call();
   } catch (...) {
     log_exception(OrtLoggingLevel::Error, who);

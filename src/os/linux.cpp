@@ -1,11 +1,13 @@
 #ifdef __linux__
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -18,6 +20,15 @@
 
 namespace ferrule::os {
 namespace {
+
+// A library may hold its own copy of the C++ runtime. One copy aborts on an exception from another, unless its unwinder
+// has set itself up, which it does at its first walk of the stack.
+[[gnu::constructor]] void prepare_unwinders() {
+  const _Unwind_Trace_Fn stop = [](_Unwind_Context* /*frame*/, void* /*unused*/) { return _URC_END_OF_STACK; };
+  _Unwind_Backtrace(stop, nullptr);
+  if (void* shared = dlsym(RTLD_DEFAULT, "_Unwind_Backtrace"))
+    reinterpret_cast<decltype(&_Unwind_Backtrace)>(shared)(stop, nullptr);
+}
 
 // Empty on a machine with more CPUs than a cpu_set_t holds.
 cpu_set_t allowed_cpus() {

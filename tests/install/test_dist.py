@@ -98,9 +98,17 @@ def test_tarball_runs_on_glibc_2_28_alone(processor, expected):
 def test_a_program_of_another_compiler_links_to_the_tarball():
     prefix = unpacked("x86_64")
     flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lferrule"]
-    for sanitizer in ([], ["-fsanitize=address"]):
-        run("c++", "-std=c++20", *sanitizer, HERE / "two_runtimes.cpp", *flags, "-o", "program")
-        assert run("./program").split() == ["0", "3"]
+    run("c++", "-std=c++20", "-c", HERE / "two_runtimes.cpp", flags[0])
+    # The last puts the system's runtime first.
+    for more in (
+        [],
+        ["-fsanitize=address"],
+        ["-static-libstdc++", "-static-libgcc"],
+        ["-Wl,--no-as-needed", "-lstdc++"],
+    ):
+        run("c++", "two_runtimes.o", *more, *flags[1:], "-o", "program")
+        for thrower in ("library", "program"):
+            assert run("./program", thrower).split() == ["3", "0"], more
 
 
 @pytest.mark.parametrize(("version", "tag"), [("3.10", "cp310"), ("3.11", "cp311"), ("3.12", "abi3"), ("3.14", "abi3")])

@@ -95,6 +95,20 @@ def test_sessions(ours, place, script, threads):
         assert any("run on the CPU" in line for line in report["log"])
 
 
+def test_the_manual(ours):
+    manifest, example = re.findall(
+        r"^```js\w*\n(.*?)^```", (ROOT / "docs/web.md").read_text(), re.MULTILINE | re.DOTALL
+    )
+    assert json.loads(manifest)["overrides"] == json.loads((ours.folder / "package.json").read_text())["overrides"]
+    graph = "g (float[n, 3] x) => (float[n, 3] probabilities) { probabilities = Softmax(x) }"
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {graph}')
+    onnx.save(model, ours.folder / "public/model.onnx")
+    imports, body = example.split("\n", 1)
+    ending = "return [...probabilities.data];"
+    (ours.folder / "manual.js").write_text(f"{imports}\nexport async function main() {{{body}{ending}}}")
+    np.testing.assert_allclose(ours.run("built", "manual.js")["result"], [0.09003, 0.24473, 0.66524], atol=1e-5)
+
+
 def test_vad_web(ours, theirs):
     found, expected = (project.run("built", "speech.js") for project in (ours, theirs))
     assert found["result"] == expected["result"] and len(found["result"]) > 1
