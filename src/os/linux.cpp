@@ -125,8 +125,11 @@ CacheSizes cache_sizes() {
 
 ArmFeatures arm_features() {
 #ifdef __aarch64__
+  // The headers of glibc 2.28 do not have these two.
+  constexpr unsigned long kI8mm = 1UL << 13U;
+  constexpr unsigned long kBFloat16 = 1UL << 14U;
   const auto more = getauxval(AT_HWCAP2);
-  return {(getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, (more & HWCAP2_I8MM) != 0, (more & HWCAP2_BF16) != 0};
+  return {(getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, (more & kI8mm) != 0, (more & kBFloat16) != 0};
 #else
   return {};
 #endif
@@ -144,7 +147,7 @@ bool request_amx() {
 }
 
 int thread_id() {
-  return gettid();
+  return static_cast<int>(syscall(SYS_gettid));
 }
 
 }  // namespace ferrule::os
