@@ -134,10 +134,9 @@ def test_what_a_small_build_needs(ferrule, network):
     alone = json.loads(ferrule("inspect", "--operators", network, "--json").stdout)
     # Rewrites make the Transposes.
     assert (alone["families"]["convolution"], alone["families"]["transpose"]) == (["Conv"], ["Transpose"])
-    assert (
-        alone["cmake_option"] == "-DFERRULE_OPERATORS=" + ",".join(alone["families"])
-        and "arithmetic" not in alone["families"]
-    )
+    names = [name for family, operators in alone["families"].items() for name in (family, *operators)]
+    assert alone["cmake_option"] == "-DFERRULE_OPERATORS=" + ",".join(names)
+    assert not {"arithmetic", "tuned::quantized", "float16"} & set(names)
     assert_mentions(
         ferrule("inspect", "--operators", network, subtraction("other.onnx")).stdout, "arithmetic,", "convolution,"
     )

@@ -75,12 +75,13 @@ bool suits_planes(const Node& node, const Shape& weights, const Machine& machine
 bool suits_convolution(Match& match, const Machine* machine) {
   const Node& node = *match.root;
   if (!is_float_image(match, node.is("Conv") ? 5 : 4)) return false;
+  if (!has(BuildPart::TransposedConvolution) && !node.is("Conv")) return match.decline("this build has no step for it");
   if (!match[kWeights] || !is_filled_constant(match[kWeights]) ||
       (node.input(2) && !is_float_constant(node.input(2)))) {
     return match.decline("its weights or its bias are not constants");
   }
   const Shape shape = shape_of(match[kWeights]);
-  if (machine != nullptr && suits_planes(node, shape, *machine))
+  if (has(BuildPart::PlanarConvolution) && machine != nullptr && suits_planes(node, shape, *machine))
     return match.decline("it has so few filters that vectors of pixels are faster");
   return shape.element_count() / shape[0] <= kDeepestProduct || match.decline(kTooDeep);
 }

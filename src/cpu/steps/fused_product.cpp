@@ -77,9 +77,10 @@ std::unique_ptr<ProductLayer> make_layer(const Node& node, const Lowering& lower
                        node.input(ProductInput::kWeightScales),
                        node.input(ProductInput::kWeightZeroPoints)};
   if (is_internal(node, kDense)) return make_dense(spec, lowering);
-  if (is_internal(node, kNBitDense)) return has(BuildPart::Quantized) ? make_nbit_dense(spec, lowering) : nullptr;
-  if (is_internal(node, kNhwcConvTranspose))
-    return has(BuildPart::TransposedConvolution) ? make_transposed_convolution(spec, lowering) : nullptr;
+  // A build without a part has none of the rewrites that make its operators.
+  if (has(BuildPart::Quantized) && is_internal(node, kNBitDense)) return make_nbit_dense(spec, lowering);
+  if (has(BuildPart::TransposedConvolution) && is_internal(node, kNhwcConvTranspose))
+    return make_transposed_convolution(spec, lowering);
   const ConvolutionMethod method = method_of(node.attributes);
   if (has(BuildPart::Depthwise) && method == ConvolutionMethod::Depthwise)
     return std::make_unique<Depthwise>(spec, lowering);
@@ -92,8 +93,7 @@ std::unique_ptr<ProductLayer> make_layer(const Node& node, const Lowering& lower
 
 Tuned tune_product(const Node& node, const Lowering& lowering) {
   if (!is_fused_product(node) || is_int8_product(node)) return nullptr;
-  std::unique_ptr<ProductLayer> layer = make_layer(node, lowering);
-  return layer ? std::make_shared<FusedProduct>(node, std::move(layer), lowering.machine) : nullptr;
+  return std::make_shared<FusedProduct>(node, make_layer(node, lowering), lowering.machine);
 }
 
 }  // namespace ferrule::cpu
