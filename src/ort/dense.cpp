@@ -199,7 +199,7 @@ Dense Dense::clone(const Allocator& allocator) const {
 Dense::Strings Dense::strings() const {
   if (dtype_ != DType::String) refuse("expected a tensor of strings, found " + to_string(dtype_), OrtErrorCode::Fail);
   // Copies share their elements, so the address chooses the lock.
-  static constinit std::array<Mutex, 61> locks;
+  static std::array<Mutex, 61> locks;
   return {std::unique_lock(locks[reinterpret_cast<std::uintptr_t>(data()) % locks.size()]),
           {static_cast<std::string*>(data()), static_cast<size_t>(shape_.element_count())}};
 }

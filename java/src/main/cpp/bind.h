@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstring>
+#include <filesystem>
 #include <optional>
 #include <type_traits>
 
@@ -64,6 +65,19 @@ struct Convert<const char*> : Convert<std::string> {
     Text result{jvm.text(string)};
     if (result.text.find('\0') != std::string::npos) ort::refuse("a path, a name or a setting cannot hold U+0000");
     return result;
+  }
+};
+
+// A path of the C ABI on Windows.
+template <>
+struct Convert<const wchar_t*> : Convert<std::string> {
+  struct Text {
+    std::wstring text;
+    operator const wchar_t*() const { return text.c_str(); }  // NOLINT(google-explicit-constructor)
+  };
+  static Text from(Jvm jvm, jstring string) {
+    const std::string utf8 = Convert<const char*>::from(jvm, string).text;
+    return {std::filesystem::path(std::u8string(utf8.begin(), utf8.end())).wstring()};
   }
 };
 

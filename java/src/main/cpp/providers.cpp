@@ -70,9 +70,9 @@ int compatibility(const std::vector<int64_t>& ids, const char* noted) {
 }
 
 // An empty path is none.
-void compile(ort::OrtEnv* env, ort::OrtSessionOptions* session_options, const char* path,
-             const std::optional<std::shared_ptr<ort::ValueObject>>& model, const char* output, const char* data_file,
-             int64_t threshold, bool embeds, int flags) {
+void compile(ort::OrtEnv* env, ort::OrtSessionOptions* session_options, const ort::PathChar* path,
+             const std::optional<std::shared_ptr<ort::ValueObject>>& model, const ort::PathChar* output,
+             const ort::PathChar* data_file, int64_t threshold, bool embeds, int flags) {
   ort::OrtModelCompilationOptions* options = nullptr;
   ort::CreateModelCompilationOptionsFromSessionOptions(env, session_options, &options);
   const std::unique_ptr<ort::OrtModelCompilationOptions, void (*)(ort::OrtModelCompilationOptions*)> owner(

@@ -47,7 +47,7 @@ int64_t new_run_options() {
   return created<ort::OrtRunOptions>(ort::CreateRunOptions);
 }
 
-int64_t load_adapter_file(const char* path) {
+int64_t load_adapter_file(const ort::PathChar* path) {
   return created<ort::OrtLoraAdapter>(ort::CreateLoraAdapter, path, nullptr);
 }
 
@@ -56,7 +56,7 @@ int64_t load_adapter_bytes(const std::shared_ptr<ort::ValueObject>& adapter) {
   return created<ort::OrtLoraAdapter>(ort::CreateLoraAdapterFromArray, bytes.data(), bytes.byte_size(), nullptr);
 }
 
-int64_t load_file(ort::OrtEnv* env, const char* path, ort::OrtSessionOptions* options) {
+int64_t load_file(ort::OrtEnv* env, const ort::PathChar* path, ort::OrtSessionOptions* options) {
   return created<ort::OrtSession>(ort::CreateSession, env, path, options);
 }
 
