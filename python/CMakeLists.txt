@@ -9,7 +9,7 @@ endif()
 if(Python_FOUND)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-  find_package(nanobind CONFIG QUIET)
+  find_package(nanobind CONFIG QUIET NO_CMAKE_FIND_ROOT_PATH)
 endif()
 if(NOT nanobind_FOUND)
   if(SKBUILD)

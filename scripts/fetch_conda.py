@@ -4,11 +4,12 @@ import argparse
 import asyncio
 from pathlib import Path
 
+from rattler.package import BuildString
 from rattler import GenericVirtualPackage, PackageName, Platform, Version, VirtualPackage, install, solve
 
 
 def virtual(name: str, version: str) -> GenericVirtualPackage:
-    return GenericVirtualPackage(PackageName(name), Version(version), "0")
+    return GenericVirtualPackage(PackageName(name), Version(version), BuildString("0"))
 
 
 async def fetch(folder: Path, wanted: list[str], platform: Platform) -> None:

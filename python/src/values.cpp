@@ -55,7 +55,7 @@ DType element_type(PyArrayObject* array) {
 nb::object dense(nb::handle object, DType dtype) {
   PyArray_Descr* type = numpy_type(dtype);
   if (PyArray_DESCR(as_array(object)) == type && PyArray_ISCARRAY_RO(as_array(object))) return nb::borrow(object);
-  Py_INCREF(type);  // PyArray_FromArray takes this reference
+  Py_INCREF(reinterpret_cast<PyObject*>(type));  // PyArray_FromArray takes this reference
   const int copy = dtype == DType::String ? NPY_ARRAY_FORCECAST : 0;
   return checked(
       without_unwinding([&] { return PyArray_FromArray(as_array(object), type, NPY_ARRAY_CARRAY_RO | copy); }));
@@ -113,7 +113,7 @@ ort::Dense to_packed(nb::handle packed, Owners& owners) {
 nb::object new_array(const Tensor& tensor, void* memory) {
   const Shape shape = tensor.shape();
   PyArray_Descr* type = numpy_type(tensor.dtype());
-  Py_INCREF(type);  // PyArray_NewFromDescr takes this reference
+  Py_INCREF(reinterpret_cast<PyObject*>(type));  // PyArray_NewFromDescr takes this reference
   return checked(PyArray_NewFromDescr(&PyArray_Type, type, static_cast<int>(shape.rank()), shape.begin(), nullptr,
                                       memory, memory != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
 }
