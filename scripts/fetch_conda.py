@@ -4,8 +4,8 @@ import argparse
 import asyncio
 from pathlib import Path
 
-from rattler.package import BuildString
 from rattler import GenericVirtualPackage, PackageName, Platform, Version, VirtualPackage, install, solve
+from rattler.package import BuildString
 
 
 def virtual(name: str, version: str) -> GenericVirtualPackage:

@@ -21,15 +21,16 @@ make_tarball() {
 # Python's and NumPy's headers are the same for both processors, so the host's Python builds for either.
 make_wheel() {
   tag=$("$2" -c 'import sys; print(sys.implementation.cache_tag)')
-  _PYTHON_HOST_PLATFORM=linux-$1 SETUPTOOLS_EXT_SUFFIX=.$tag-$1-linux-gnu.so \
+  SETUPTOOLS_EXT_SUFFIX=.$tag-$1-linux-gnu.so \
     "$2" -m pip wheel --quiet --no-deps --wheel-dir "$work/wheel" -C build-dir="build/wheel-$1-$tag" \
     -C cmake.define.CMAKE_TOOLCHAIN_FILE="$PWD/cmake/toolchains/$1.cmake" \
     -C cmake.define.CMAKE_FIND_ROOT_PATH="$PWD/build/libraries/$1" .
-  auditwheel repair --only-plat --plat "manylinux_2_28_$1" --wheel-dir "$draft" "$work"/wheel/*.whl
+  wheel tags --remove --platform-tag "linux_$1" "$work"/wheel/*.whl >/dev/null
+  auditwheel repair --wheel-dir "$draft" "$work"/wheel/*.whl
   rm -r "$work/wheel"
 }
 
-for processor in x86_64 aarch64; do
+for processor in aarch64 x86_64; do
   make_tarball $processor
   for python; do make_wheel $processor "$python"; done
 done
