@@ -30,7 +30,7 @@ CLIENTS: dict[str, list[str]] = {
     "include": [],
     "examples": [],
     "python": ["ort", "ops", "base"],
-    "java": ["ort"],
+    "java": ["ort", "os"],
     "web/native": ["session", "base"],
 }
 # It only declares ONNX Runtime's C interface, through which the command calls another library.
