@@ -125,7 +125,7 @@ def test_wheel(version, tag, expected):
 @pytest.mark.parametrize(("version", "tag"), [("3.10", "cp310"), ("3.13", "abi3")])
 def test_wheel_on_arm(version, tag, expected):
     python = fetched(f"python-{version}-arm", "linux-aarch64", f"python {version}.*")
-    platforms = ["--platform=manylinux_2_28_aarch64", "--platform=manylinux2014_aarch64"]
+    platforms = [f"--platform=manylinux_2_{glibc}_aarch64" for glibc in range(17, 29)]
     target = [*platforms, f"--python-version={version}", "--only-binary=:all:", "--target=."]
     run(sys.executable, "-m", "pip", "install", *target, package(f"*-{tag}-*aarch64.whl"))
     assert float(run(*ARM, python / "bin/python3", "-c", PYTHON)) == expected
