@@ -55,15 +55,15 @@ def test_the_small_preset_gives_under_1_5_megabytes(build_folder, tmp_path):
     silero, shape = models.fetch("silero-v6"), ("--shape", "input=1,576")
     done = run(ferrule, "check", silero, "sr=16000", *shape, "--against", folder / "ferrule/libonnxruntime.so.1")
     assert done.returncode == 0, done.stderr
-    (tmp_path / "square.onnx").write_bytes(
+    (tmp_path / "twice.onnx").write_bytes(
         onnx.parser.parse_model(
-            '<ir_version: 10, opset_import: ["": 21]> g (float[1, 3] x) => (float[1, 3] y) { y = Mul(x, x) }'
+            '<ir_version: 10, opset_import: ["": 21]> g (float[1, 3] x) => (float[1, 3] y) { y = Add(x, x) }'
         ).SerializeToString()
     )
     linking = (tmp_path / "libferrule.so.0", f"-Wl,-rpath,{tmp_path}", "-o", tmp_path / "hello")
     done = run("c++", "-std=c++20", "-Iinclude", "examples/hello/hello.cpp", *linking)
     assert done.returncode == 0, done.stderr
-    assert run(tmp_path / "hello", tmp_path / "square.onnx").stdout.endswith("1\n4\n9\n")
+    assert run(tmp_path / "hello", tmp_path / "twice.onnx").stdout.endswith("2\n4\n6\n")
 
 
 @pytest.mark.small
