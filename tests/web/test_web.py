@@ -106,7 +106,9 @@ def test_the_manual(ours):
     imports, body = example.split("\n", 1)
     ending = "return [...probabilities.data];"
     (ours.folder / "manual.js").write_text(f"{imports}\nexport async function main() {{{body}{ending}}}")
-    np.testing.assert_allclose(ours.run("built", "manual.js")["result"], [0.09003, 0.24473, 0.66524], atol=1e-5)
+    report = ours.run("built", "manual.js")
+    np.testing.assert_allclose(report["result"], [0.09003, 0.24473, 0.66524], atol=1e-5)
+    assert not any("run on the CPU" in line for line in report["log"])
 
 
 def test_vad_web(ours, theirs):

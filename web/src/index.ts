@@ -6,7 +6,7 @@ import { backend } from "./backend.js";
 export * from "onnxruntime-common";
 export default common;
 
-// A session that names no provider gets the one with the highest number.
+// A session that names no provider starts each one whose number is not negative, and gets the highest.
 common.registerBackend("wasm", backend, 10);
 common.registerBackend("cpu", backend, 10);
 for (const name of ["webgpu", "webgl", "webnn"]) {
@@ -19,7 +19,7 @@ for (const name of ["webgpu", "webgl", "webnn"]) {
       },
       createInferenceSessionHandler: backend.createInferenceSessionHandler,
     },
-    1,
+    -1,
   );
 }
 
