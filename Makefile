@@ -172,7 +172,7 @@ test-clang: $(VENV)/requirements $(ORT_HEADERS) build/highway-headers ## Build a
 	$(IN_VENV) cmake --preset clang && $(call cmake_build,clang) && ctest --preset clang --parallel $(JOBS)
 	$(IN_VENV) FERRULE_BUILD=build/clang PYTHONPATH=build/clang/python pytest tests/conformance
 
-test-dist: dist $(SILERO) ## Run the packages: on glibc 2.28, on Python 3.10 to 3.13, on Java 8, and under QEMU and Wine
+test-dist: dist $(SILERO) ## Run the packages: on glibc 2.28, on several Pythons, on Java 8, and under QEMU and Wine
 	@$(PACKAGES) qemu wine
 	$(IN_VENV) pytest tests/install -m dist $(ARGS)
 

@@ -182,4 +182,7 @@ def test_packages_have_the_notices(pattern):
     assert paths
     for path in paths:
         [notices] = notices_in(path)
-        assert b"Independent JPEG Group" in notices and b"had no copy" not in notices
+        names = ("fmt", "ggml", "Highway", "Independent JPEG Group", "libpng", "libzip", "protozero", "re2", "xxHash")
+        for name in (*names, "zlib"):
+            assert name.lower().encode() in notices.lower()
+        assert b"had no copy" not in notices

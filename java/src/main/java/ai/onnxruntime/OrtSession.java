@@ -417,7 +417,7 @@ public class OrtSession implements AutoCloseable {
 
     private Handle keepInitializer(String name, OnnxTensorLike initializer) throws OrtException {
       handle.checkOpen();
-      if (name.trim().isEmpty()) {
+      if (name.codePoints().allMatch(Character::isWhitespace)) {
         throw new IllegalArgumentException("An initializer's name cannot be blank");
       }
       handle.keep(initializer.memory.handle);
