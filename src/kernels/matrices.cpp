@@ -1,5 +1,7 @@
 #include "kernels/matrices.h"
 
+#include <numeric>
+
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -188,6 +190,17 @@ struct Matrices {
     }
   }
 
+  // Integers must wrap, but AVX-512's SumOfLanes adds them as signed numbers, whose overflow is undefined.
+  static HWY_INLINE T total_of(V vector) {
+    if constexpr (std::is_integral_v<T>) {
+      T lanes[kCount];
+      hn::StoreU(vector, D(), lanes);
+      return std::accumulate(lanes, lanes + kCount, T{0});
+    } else {
+      return hn::GetLane(hn::SumOfLanes(D(), vector));
+    }
+  }
+
   // The products of kLines lines, `stride` apart, with one other.
   template <int kLines>
   static HWY_INLINE void dots(const T* lines, int64_t stride, const T* other, int64_t depth, T* to, int64_t to_stride) {
@@ -210,7 +223,7 @@ struct Matrices {
       if (k < last) add_step(k, last - k);
       FERRULE_UNROLL for (int i = 0; i < kLines; ++i) totals[i] = hn::Add(totals[i], sums[i]);
     }
-    FERRULE_UNROLL for (int i = 0; i < kLines; ++i) to[i * to_stride] = hn::GetLane(hn::SumOfLanes(D(), totals[i]));
+    FERRULE_UNROLL for (int i = 0; i < kLines; ++i) to[i * to_stride] = total_of(totals[i]);
   }
 
   static void multiply_by_dots(const StridedProduct& product) {
