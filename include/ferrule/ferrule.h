@@ -14,14 +14,3 @@
 #include "ferrule/value.h"
 #include "ferrule/value_file.h"
 #include "ferrule/wrap.h"
-
-#if defined(__linux__) && defined(__GLIBCXX__)
-#include <unwind.h>
-
-namespace ferrule::detail {
-// The portable libferrule.so has its own copy of the C++ runtime. A program that has one too aborts on ferrule's first
-// exception, unless its unwinder has set itself up, which it does at its first walk of the stack.
-[[gnu::visibility("hidden"), maybe_unused]] inline const auto kFirstWalk =
-    _Unwind_Backtrace([](_Unwind_Context* /*frame*/, void* /*unused*/) { return _URC_END_OF_STACK; }, nullptr);
-}  // namespace ferrule::detail
-#endif

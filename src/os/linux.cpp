@@ -21,11 +21,9 @@
 namespace ferrule::os {
 namespace {
 
-// A library may hold its own copy of the C++ runtime. One copy aborts on an exception from another, unless its unwinder
-// has set itself up, which it does at its first walk of the stack.
-[[gnu::constructor]] void prepare_unwinders() {
+// As ferrule/error.h does for this library's own unwinder, for the one that the program may share with others.
+[[gnu::constructor]] void prepare_shared_unwinder() {
   const _Unwind_Trace_Fn stop = [](_Unwind_Context* /*frame*/, void* /*unused*/) { return _URC_END_OF_STACK; };
-  _Unwind_Backtrace(stop, nullptr);
   if (void* shared = dlsym(RTLD_DEFAULT, "_Unwind_Backtrace"))
     reinterpret_cast<decltype(&_Unwind_Backtrace)>(shared)(stop, nullptr);
 }

@@ -1,6 +1,6 @@
 // Objects and exceptions pass between a program and a libferrule.so that has a C++ runtime of its own. The argument
 // says which side throws first.
-#include <ferrule/ferrule.h>
+#include <ferrule/session.h>
 
 #include <exception>
 #include <iostream>
