@@ -1,23 +1,10 @@
 // The activation functions of recurrent layers.
 #pragma once
 
+#include "base/gate_function.h"
 #include "kernels/isa.h"
 
 namespace ferrule::kernels {
-
-enum class GateFunction {
-  Sigmoid,
-  Tanh,
-  Relu,
-  Affine,
-  LeakyRelu,
-  ThresholdedRelu,
-  ScaledTanh,
-  HardSigmoid,
-  Elu,
-  Softsign,
-  Softplus
-};
 
 struct Gate {
   GateFunction function;

@@ -94,12 +94,13 @@ void optimize(Graph& graph, const SessionOptions& options, Workers& workers) {
   lower_to_cpu(graph, options, workers);
 }
 
-Model optimized_model(const std::filesystem::path& path) {
-  Model model = onnx::read_model(path, read_options());
+Model optimized_model(const std::filesystem::path& path, const SessionOptions& options,
+                      const OperatorRegistry& operators) {
+  Model model = onnx::read_model(path, {operators});
   analyze(*model.graph);
   fix_defaults(model);
   Workers caller_alone;
-  optimize(*model.graph, {}, caller_alone);
+  optimize(*model.graph, options, caller_alone);
   return model;
 }
 

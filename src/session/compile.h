@@ -5,6 +5,7 @@
 #include "exec/backend.h"
 #include "ferrule/session.h"
 #include "graph/model.h"
+#include "session/loading.h"
 
 namespace ferrule {
 
@@ -24,8 +25,9 @@ void lower_to_cpu(Graph& graph, const SessionOptions& options, Workers& workers)
 // Both.
 void optimize(Graph& graph, const SessionOptions& options, Workers& workers);
 
-// A model's file after all of these stages, for tools that look at what a session would run.
-Model optimized_model(const std::filesystem::path& path);
+// A model's file after all of these stages, for tools that look at what a session would run. It gives no warnings.
+Model optimized_model(const std::filesystem::path& path, const SessionOptions& options = {},
+                      const OperatorRegistry& operators = default_operators());
 
 // Makes each optional input's default a constant, which can then be folded and packed. The inputs stay, unused.
 void fix_defaults(Model& model);

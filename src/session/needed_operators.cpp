@@ -6,10 +6,8 @@
 #include "base/parts.h"
 #include "cpu/backend.h"
 #include "ferrule/diagnose.h"
-#include "onnx/reader.h"
 #include "ops/family_list.h"
 #include "session/compile.h"
-#include "session/loading.h"
 
 namespace ferrule {
 namespace {
@@ -26,11 +24,7 @@ bool only_counts(const Node& node) {
 // The operator, the method and the class of each node that does the model's work.
 std::vector<std::string> lowered(const std::filesystem::path& path, const SessionOptions& options,
                                  const OperatorRegistry& operators = default_operators()) {
-  Model model = onnx::read_model(path, read_options(options, operators));
-  analyze(*model.graph);
-  fix_defaults(model);
-  Workers caller_alone;
-  optimize(*model.graph, options, caller_alone);
+  const Model model = optimized_model(path, options, operators);
   std::vector<std::string> steps;
   for_each_node(*model.graph, [&](const Node& node) {
     if (!node.op || only_counts(node)) return;
@@ -42,7 +36,7 @@ std::vector<std::string> lowered(const std::filesystem::path& path, const Sessio
 }
 
 PartSet needed_parts(const std::filesystem::path& path) {
-  const SessionOptions options{.on_warning = [](const std::string& /*message*/) {}, .precision = Precision::Default};
+  const SessionOptions options{.precision = Precision::Default};
   const std::vector<std::string> whole = lowered(path, options);
   PartSet spare = 0;
   for (const PartInfo& info : kParts) {

@@ -36,15 +36,6 @@ int64_t hidden_columns(const RecurrentSettings& settings, int64_t size) {
   return (settings.cell == Cell::Gru ? 2 : settings.gates) * size;
 }
 
-kernels::GateFunction gate_function(Activation::Function function) {
-  using To = kernels::GateFunction;
-  // In the order of Activation::Function.
-  constexpr To kFunctions[] = {To::Sigmoid,         To::Tanh,       To::Relu,        To::Affine, To::LeakyRelu,
-                               To::ThresholdedRelu, To::ScaledTanh, To::HardSigmoid, To::Elu,    To::Softsign,
-                               To::Softplus};
-  return kFunctions[static_cast<size_t>(function)];
-}
-
 class RecurrentPlan final : public Plan {
  public:
   // Without `packed` weights it packs them in each run.
@@ -83,10 +74,10 @@ class RecurrentPlan final : public Plan {
     for (const Activation& activation : settings.activations) {
       // An LSTM's third function is not clipped.
       const bool is_clipped = settings.cell != Cell::Lstm || gates_of_.size() % 3 != 2;
-      gates_of_.push_back({gate_function(activation.function), static_cast<float>(activation.alpha),
+      gates_of_.push_back({activation.function, static_cast<float>(activation.alpha),
                            static_cast<float>(activation.beta),
                            is_clipped ? static_cast<float>(settings.clip) : INFINITY});
-      const auto usual = gates_of_.size() % 3 == 1 ? Activation::Function::Sigmoid : Activation::Function::Tanh;
+      const auto usual = gates_of_.size() % 3 == 1 ? GateFunction::Sigmoid : GateFunction::Tanh;
       is_usual_lstm_ &= activation.function == usual;
     }
     is_usual_lstm_ &= settings.cell == Cell::Lstm && std::isinf(settings.clip) && !settings.couples_gates &&

@@ -11,7 +11,7 @@ constexpr std::pair<std::string_view, Cell> kCells[] = {{"RNN", Cell::Rnn}, {"GR
 
 // A sigmoid for the gates, where there are any, and tanh for the rest.
 bool has_usual_activations(const RecurrentSettings& settings) {
-  using enum ferrule::Activation::Function;
+  using enum GateFunction;
   const size_t count = settings.activations.size() / static_cast<size_t>(settings.directions);
   for (size_t index = 0; index < settings.activations.size(); ++index) {
     if (settings.activations[index].function != (count > 1 && index % count == 0 ? Sigmoid : Tanh)) return false;

@@ -8,7 +8,7 @@
 namespace ferrule {
 namespace {
 
-using enum Activation::Function;
+using enum GateFunction;
 
 struct Definition {
   const char* name;

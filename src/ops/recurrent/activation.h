@@ -3,26 +3,13 @@
 
 #include <vector>
 
+#include "base/gate_function.h"
 #include "graph/attributes.h"
 
 namespace ferrule {
 
 struct Activation {
-  enum class Function {
-    Sigmoid,
-    Tanh,
-    Relu,
-    Affine,
-    LeakyRelu,
-    ThresholdedRelu,
-    ScaledTanh,
-    HardSigmoid,
-    Elu,
-    Softsign,
-    Softplus,
-  };
-
-  Function function;
+  GateFunction function;
   double alpha = 0;
   double beta = 0;
 
