@@ -11,6 +11,7 @@ from bench.web_projects import Project
 INPUTS = {
     "silero-v6": [("float32", [1, 576], None), ("float32", [2, 1, 128], 0), ("int64", [], 16000)],
     "minilm": [("int64", [1, 32], 1)] * 3,
+    "minilm-int8": [("int64", [1, 32], 1)] * 3,
     "mobilenetv2": [("float32", [1, 3, 224, 224], None)],
 }
 

@@ -55,6 +55,12 @@ HWY_INLINE IntegerVec add_products(IntegerVec sum, IntegerVec a, IntegerVec weig
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(weights.raw));
 #elif HWY_ARCH_ARM_A64
   asm(FERRULE_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(weights.raw));
+#elif HWY_ARCH_WASM
+  // The even bytes as 16-bit numbers, and then the odd ones.
+  const v128_t even = wasm_i32x4_dot_i16x8(wasm_v128_and(a.raw, wasm_i16x8_splat(255)),
+                                           wasm_i16x8_shr(wasm_i16x8_shl(weights.raw, 8), 8));
+  const v128_t odd = wasm_i32x4_dot_i16x8(wasm_u16x8_shr(a.raw, 8), wasm_i16x8_shr(weights.raw, 8));
+  sum = hn::Add(sum, IntegerVec{wasm_i32x4_add(even, odd)});
 #else
   FERRULE_UNROLL for (int byte = 0; byte < 4; ++byte) {
     const IntegerVec left = hn::And(hn::ShiftRightSame(a, 8 * byte), hn::Set(Integers(), 255));
@@ -75,6 +81,8 @@ HWY_INLINE IntegerVec add_pair_products(IntegerVec sum, IntegerVec a, IntegerVec
   const int16x8_t right = vreinterpretq_s16_s32(weights.raw);
   const int32x4_t low = vmull_s16(vget_low_s16(left), vget_low_s16(right));
   return hn::Add(sum, IntegerVec(vpaddq_s32(low, vmull_high_s16(left, right))));
+#elif HWY_ARCH_WASM
+  return hn::Add(sum, IntegerVec{wasm_i32x4_dot_i16x8(a.raw, weights.raw)});
 #else
   return hn::Add(sum, hn::Add(hn::Mul(signed_field<16>(a, 0), signed_field<16>(weights, 0)),
                               hn::Mul(signed_field<16>(a, 1), signed_field<16>(weights, 1))));

@@ -12,7 +12,8 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::HWY_NAMESPACE {
 
 // With 16 registers: 6 x 2 sums, 2 vectors of B and a broadcast of A. With 32: 6 x 4, 4 and 1.
-constexpr int kTileRows = 6;
+// V8 keeps some of the 16 for itself, and would spill those sums.
+constexpr int kTileRows = HWY_ARCH_WASM ? 4 : 6;
 constexpr int kPanelVectors = HWY_ARCH_ARM_A64 || HWY_TARGET == HWY_AVX3 ? 4 : 2;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int64_t kCacheLine = 64;

@@ -16,7 +16,7 @@ ModelFiles::ModelFiles(const std::filesystem::path& path, std::stop_token stop)
   convert_other_formats();
 }
 
-ModelFiles::ModelFiles(std::span<const std::byte> bytes, const std::filesystem::path& folder, std::stop_token stop)
+ModelFiles::ModelFiles(const GivenBytes& bytes, const std::filesystem::path& folder, std::stop_token stop)
     : source_(std::in_place, bytes),
       external_files_(ExternalFiles::in_folder(folder)),
       description_("the model from bytes"),

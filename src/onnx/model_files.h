@@ -14,7 +14,7 @@ namespace ferrule::onnx {
 class ModelFiles : public std::enable_shared_from_this<ModelFiles> {
  public:
   ModelFiles(const std::filesystem::path& path, std::stop_token stop);
-  ModelFiles(std::span<const std::byte> bytes, const std::filesystem::path& folder, std::stop_token stop);
+  ModelFiles(const GivenBytes& bytes, const std::filesystem::path& folder, std::stop_token stop);
 
   Source& source() { return *source_; }
   ExternalFiles& external_files() { return external_files_; }

@@ -7,12 +7,13 @@
 #include <stop_token>
 #include <string>
 
+#include "onnx/given_bytes.h"
 #include "ops/table.h"
 
 namespace ferrule::onnx {
 
 // The contents of external data files, by the names that a model has for them.
-using FilesInMemory = std::map<std::filesystem::path, std::span<const std::byte>>;
+using FilesInMemory = std::map<std::filesystem::path, GivenBytes>;
 
 // All but the first and the last are as in SessionOptions, except that warnings are dropped where on_warning is unset.
 struct ReadOptions {

@@ -39,7 +39,7 @@ Model read_model(const std::filesystem::path& path, const ReadOptions& options) 
   return model;
 }
 
-Model read_model(std::span<const std::byte> bytes, const ReadOptions& options) {
+Model read_model(const GivenBytes& bytes, const ReadOptions& options) {
   return with_context(
       [] { return "cannot load the model from bytes"; },
       [&] { return read(std::make_shared<ModelFiles>(bytes, options.external_data_folder, options.stop), options); });
@@ -50,7 +50,7 @@ ModelInfo read_model_info(const std::filesystem::path& path, const OperatorRegis
                       [&] { return read_info(ModelFiles(path, {}), operators); });
 }
 
-ModelInfo read_model_info(std::span<const std::byte> bytes, const OperatorRegistry& operators) {
+ModelInfo read_model_info(const GivenBytes& bytes, const OperatorRegistry& operators) {
   return with_context([] { return "cannot read the model from bytes"; },
                       [&] { return read_info(ModelFiles(bytes, {}, {}), operators); });
 }

@@ -1,9 +1,7 @@
 // Reading ONNX files, and those in ONNX Runtime's own format.
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
-#include <span>
 
 #include "graph/model.h"
 #include "onnx/read_options.h"
@@ -14,10 +12,10 @@ namespace ferrule::onnx {
 // the subgraphs of If and Loop of the right arity. Only graph inputs and constants have facts.
 // Large constants are read when they are needed, so `bytes` and the initializers must last as long as Model::files.
 Model read_model(const std::filesystem::path& path, const ReadOptions& options);
-Model read_model(std::span<const std::byte> bytes, const ReadOptions& options);
+Model read_model(const GivenBytes& bytes, const ReadOptions& options);
 
 // Reads no tensor, and refuses only what is not a model at all.
 ModelInfo read_model_info(const std::filesystem::path& path, const OperatorRegistry& operators);
-ModelInfo read_model_info(std::span<const std::byte> bytes, const OperatorRegistry& operators);
+ModelInfo read_model_info(const GivenBytes& bytes, const OperatorRegistry& operators);
 
 }  // namespace ferrule::onnx

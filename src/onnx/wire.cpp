@@ -9,8 +9,10 @@ namespace ferrule::onnx {
 
 static_assert(std::endian::native == std::endian::little, "tensors are read as they lie in the file");
 
-Source::Source(std::span<const std::byte> bytes)
-    : size_(bytes.size()), window_(reinterpret_cast<const char*>(bytes.data()), bytes.size()) {}
+Source::Source(const GivenBytes& bytes)
+    : reader_(bytes.reader),
+      size_(bytes.size),
+      window_(reinterpret_cast<const char*>(bytes.memory.data()), bytes.memory.size()) {}
 
 Source::Source(const std::filesystem::path& path) : file_(path), size_(file_->size()) {}
 
@@ -18,12 +20,18 @@ bool Source::is_in_window(Extent extent) const {
   return extent.offset >= window_offset_ && extent.offset + extent.size <= window_offset_ + window_.size();
 }
 
+void Source::fetch(uint64_t offset, std::span<std::byte> into) const {
+  if (file_) return file_->read(offset, into);
+  if (reader_) return reader_(offset, into);
+  std::memcpy(into.data(), window_.data() + offset, into.size());
+}
+
 std::string_view Source::peek(Extent extent, size_t most) {
   extent.size = std::min<uint64_t>(extent.size, most);
   if (!is_in_window(extent)) {
     window_ = {};
     buffer_.resize(std::min<uint64_t>(kWindowBytes, size_ - extent.offset));
-    file_->read(extent.offset, std::as_writable_bytes(std::span(buffer_)));
+    fetch(extent.offset, std::as_writable_bytes(std::span(buffer_)));
     window_ = buffer_;
     window_offset_ = extent.offset;
   }
@@ -35,17 +43,13 @@ void Source::read(Extent extent, void* into) {
   if (extent.size <= kWindowBytes || is_in_window(extent)) {
     std::memcpy(into, peek(extent, extent.size).data(), extent.size);
   } else {
-    file_->read(extent.offset, {static_cast<std::byte*>(into), static_cast<size_t>(extent.size)});
+    fetch(extent.offset, {static_cast<std::byte*>(into), static_cast<size_t>(extent.size)});
   }
 }
 
 void Source::read_unchanged(uint64_t offset, std::span<std::byte> into) const {
-  if (file_) {
-    file_->read(offset, into);
-    file_->check_version(file_->version());
-  } else {
-    std::memcpy(into.data(), window_.data() + offset, into.size());
-  }
+  fetch(offset, into);
+  if (file_) file_->check_version(file_->version());
 }
 
 std::optional<std::string_view> recognize_other_content(Source& source) {

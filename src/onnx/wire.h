@@ -11,6 +11,7 @@
 #include "base/checked.h"
 #include "base/file.h"
 #include "base/function_ref.h"
+#include "onnx/given_bytes.h"
 
 namespace ferrule::onnx {
 
@@ -26,7 +27,7 @@ class Source {
  public:
   static constexpr size_t kWindowBytes = 16384;
 
-  explicit Source(std::span<const std::byte> bytes);
+  explicit Source(const GivenBytes& bytes);
   explicit Source(const std::filesystem::path& path);
 
   uint64_t size() const { return size_; }
@@ -41,13 +42,15 @@ class Source {
   void read(Extent extent, void* into);
   // The same for any thread. It fails if the file has been written to since it was opened.
   void read_unchanged(uint64_t offset, std::span<std::byte> into) const;
-  // Null for bytes in memory.
+  // Null for given bytes.
   const InputFile* file() const { return file_ ? &*file_ : nullptr; }
 
  private:
   bool is_in_window(Extent extent) const;
+  void fetch(uint64_t offset, std::span<std::byte> into) const;
 
   std::optional<InputFile> file_;
+  GivenBytes::Reader reader_;
   uint64_t size_;
   std::string buffer_;
   std::string_view window_;

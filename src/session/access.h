@@ -10,7 +10,7 @@
 
 namespace ferrule {
 
-using ModelSource = std::variant<std::filesystem::path, std::span<const std::byte>>;
+using ModelSource = std::variant<std::filesystem::path, onnx::GivenBytes>;
 
 struct SessionExtras {
   OperatorFamily operators{};

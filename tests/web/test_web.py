@@ -11,6 +11,7 @@ import huggingface_hub
 import ml_dtypes
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import onnx
 from bench import models
@@ -166,6 +167,60 @@ def decoded(type, dims, data):
     return onnx.numpy_helper.to_array(onnx.TensorProto(data_type=number, dims=dims, raw_data=base64.b64decode(data)))
 
 
+def run_in_node(project, folder, cases):
+    """Each case is a model's bytes and its inputs."""
+    texts = {
+        name: {"model": base64.b64encode(model).decode(), "inputs": list(map(encoded, inputs))}
+        for name, (model, inputs) in cases.items()
+    }
+    (folder / "cases.json").write_text(json.dumps(texts))
+    return project.run("node", "node_tests.js", file=str(folder / "cases.json"))["result"]
+
+
+def product_case(random, is_convolution, is_integer):
+    """Its numbers are whole, so sums in any order are exact."""
+
+    def pick(*choices):
+        return int(random.choice(choices))
+
+    if is_convolution:
+        channels, side = pick(3, 8, 21, 64), pick(1, 3, 5)
+        groups = pick(1, channels)
+        filters = pick(5, 16, 67) if groups == 1 else channels
+        shapes = (1, channels, pick(5, 14), pick(6, 17)), (filters, channels // groups, side, side)
+        attributes = {"group": groups, "pads": [side // 2] * 4, "strides": [pick(1, 2)] * 2}
+    else:
+        depth = pick(1, 7, 64, 301, 1100)
+        shapes, attributes = ((pick(1, 2, 3, 4, 5, 7, 9, 34), depth), (depth, pick(1, 6, 8, 70))), {}
+    if is_integer:
+        x, w = random.integers(0, 256, shapes[0], np.uint8), random.integers(-128, 128, shapes[1], np.int8)
+    else:
+        x, w = (random.integers(-8, 9, shape).astype(np.float32) for shape in shapes)
+    operator = ("Conv" if is_convolution else "MatMul") + ("Integer" if is_integer else "")
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node(operator, ["x", "w"], ["y"], **attributes)],
+        "product",
+        [onnx.helper.make_tensor_value_info("x", onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)],
+        [onnx.helper.make_empty_tensor_value_info("y")],
+        [onnx.numpy_helper.from_array(w, "w")],
+    )
+    return onnx.helper.make_model(graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", 21)]), x
+
+
+def test_packed_products(ours, tmp_path):
+    """Their tiles and instructions differ from the native ones, and ONNX's tests have no constant weights."""
+    random = np.random.default_rng(1)
+    cases = {str(index): product_case(random, index % 2, index // 2 % 2) for index in range(200)}
+    results = run_in_node(
+        ours, tmp_path, {name: (model.SerializeToString(), [x]) for name, (model, x) in cases.items()}
+    )
+    for name, (model, x) in cases.items():
+        (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
+        assert not isinstance(results[name], str), results[name]
+        # Only Winograd's method rounds.
+        np.testing.assert_allclose(decoded(**results[name][0]), expected, rtol=0, atol=0.05, err_msg=name)
+
+
 def test_onnx_node_tests(ours, tmp_path):
     """All whose inputs and outputs a JavaScript Tensor can hold. Only JPEG and PNG are decoded there."""
     tests = {name: onnx_tests.load(path) for name, path in onnx_tests.suite("node").items()}
@@ -175,12 +230,7 @@ def test_onnx_node_tests(ours, tmp_path):
         if all(isinstance(x, np.ndarray) and x.dtype.name in TYPES for side in test.data_sets[0] for x in side)
         and not re.search("decode_(bmp|jpeg2k|pnm|tiff|webp)", name)
     }
-    cases = {
-        name: {"model": base64.b64encode(test.model).decode(), "inputs": list(map(encoded, test.data_sets[0][0]))}
-        for name, test in tests.items()
-    }
-    (tmp_path / "cases.json").write_text(json.dumps(cases))
-    results = ours.run("node", "node_tests.js", file=str(tmp_path / "cases.json"))["result"]
+    results = run_in_node(ours, tmp_path, {name: (test.model, test.data_sets[0][0]) for name, test in tests.items()})
 
     def outputs(name):
         if isinstance(results[name], str):

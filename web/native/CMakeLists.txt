@@ -6,7 +6,8 @@ if(FERRULE_OPERATORS)
     target_compile_options(ferrule_${layer} PRIVATE -Oz -flto)
   endforeach()
 else()
-  set(link_optimization -O2)
+  # Browsers compile a function when it is first called, so merging the rarely called ones delays the first result.
+  set(link_optimization -O2 -sBINARYEN_EXTRA_PASSES=--one-caller-inline-max-function-size=40)
   # The time goes to the kernels and to the loops around them.
   foreach(layer base graph ops onnx passes placement session)
     target_compile_options(ferrule_${layer} PRIVATE -Os)

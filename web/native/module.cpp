@@ -7,6 +7,10 @@
 #include "base/checked.h"
 #include "base/tensor.h"
 #include "session/access.h"
+#include "session/loading.h"
+
+EM_JS(void, read_lent, (int lent, double offset, void* into, std::size_t bytes),
+      { Module.readLent(lent, offset, into, bytes); })
 
 namespace ferrule::web {
 namespace {
@@ -65,6 +69,13 @@ Shape shape_from(const double* sizes, int rank) {
   return whole;
 }
 
+// Models stay in JavaScript's memory, since the module's never shrinks. A load reads them on its own thread.
+onnx::GivenBytes lent_bytes(int lent, double bytes) {
+  return {saturate_to<std::uint64_t>(bytes), [lent](std::uint64_t offset, std::span<std::byte> into) {
+            read_lent(lent, static_cast<double>(offset), into.data(), into.size());
+          }};
+}
+
 const ValueInfo& declared(int id, bool is_output, int index) {
   const LoadedModel& model = state.models.at(id);
   return (is_output ? model.outputs : model.inputs).at(static_cast<std::size_t>(index));
@@ -81,6 +92,8 @@ EMSCRIPTEN_KEEPALIVE const char* ferrule_error() {
 EMSCRIPTEN_KEEPALIVE bool ferrule_start(int threads) {
   return guarded([&] {
     state.environment.emplace(EnvironmentOptions{.threads = threads});
+    // The model is usually still on its way.
+    default_operators();
     return true;
   });
 }
@@ -100,21 +113,22 @@ EMSCRIPTEN_KEEPALIVE void ferrule_end_call() {
   state.outputs.clear();
 }
 
-EMSCRIPTEN_KEEPALIVE bool ferrule_add_file(const char* name, const std::byte* data, std::size_t bytes) {
-  return guarded([&] { return &(state.files[std::filesystem::path(name).lexically_normal()] = {data, bytes}); }) !=
-         nullptr;
+EMSCRIPTEN_KEEPALIVE bool ferrule_add_file(const char* name, int lent, double bytes) {
+  return guarded([&] {
+           return &(state.files[std::filesystem::path(name).lexically_normal()] = lent_bytes(lent, bytes));
+         }) != nullptr;
 }
 
 EMSCRIPTEN_KEEPALIVE bool ferrule_fix_dimension(const char* name, double size) {
   return guarded([&] { return &(state.options.dimension_sizes[name] = saturate_to<std::int64_t>(size)); }) != nullptr;
 }
 
-EMSCRIPTEN_KEEPALIVE int ferrule_load(const std::byte* data, std::size_t bytes, bool rewrites) {
+EMSCRIPTEN_KEEPALIVE int ferrule_load(int lent, double bytes, bool rewrites) {
   return guarded([&] {
     state.options.rewrite = rewrites;
     state.options.environment = state.environment;
     const Session session =
-        SessionAccess::load(std::span(data, bytes), state.options, {.files_in_memory = state.files});
+        SessionAccess::load(lent_bytes(lent, bytes), state.options, {.files_in_memory = state.files});
     state.models.emplace(++state.last_id,
                          LoadedModel{session, session.inputs().to_vector(), session.outputs().to_vector()});
     return state.last_id;

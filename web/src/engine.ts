@@ -17,6 +17,7 @@ const decoder = new TextDecoder();
 export class Engine {
   private view: DataView;
   private all: Uint8Array;
+  private lent: Uint8Array[] = [];
 
   constructor(
     readonly module: Module,
@@ -24,6 +25,8 @@ export class Engine {
   ) {
     this.all = new Uint8Array(module.wasmMemory.buffer);
     this.view = new DataView(this.all.buffer);
+    module.readLent = (lent, offset, into, bytes) =>
+      this.memory.set((this.lent[lent] as Uint8Array).subarray(offset, offset + (bytes >>> 0)), into >>> 0);
   }
 
   /** Any call may grow the memory, which ends the views of it. */
@@ -52,7 +55,15 @@ export class Engine {
       return body();
     } finally {
       this.module._ferrule_end_call();
+      this.lent = [];
     }
+  }
+
+  /** Lets the module read the parts that it needs, until the call ends. */
+  lend(bytes: Uint8Array): [lent: number, bytes: number] {
+    // A plain view, since the module cannot survive an exception from a subclass's method.
+    const view = new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
+    return [this.lent.push(view) - 1, view.length];
   }
 
   /** Without `bytes`, up to a NUL. */
@@ -63,17 +74,13 @@ export class Engine {
     );
   }
 
-  /** With a NUL after them. */
-  put(bytes: Uint8Array): number {
+  /** With a NUL after it. */
+  putText(text: string): [address: number, bytes: number] {
+    const bytes = encoder.encode(text);
     const address = this.checked(this.module._ferrule_buffer(bytes.length));
     this.memory.set(bytes, address);
     this.memory[address + bytes.length] = 0;
-    return address;
-  }
-
-  putText(text: string): [address: number, bytes: number] {
-    const bytes = encoder.encode(text);
-    return [this.put(bytes), bytes.length];
+    return [address, bytes.length];
   }
 
   putSizes(sizes: readonly number[]): number {

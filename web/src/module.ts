@@ -4,13 +4,15 @@ import { isNode } from "./files.js";
 /** See native/module.cpp. Addresses come back signed. */
 export interface Module {
   wasmMemory: WebAssembly.Memory;
+  /** The module calls this one. */
+  readLent(lent: number, offset: number, into: number, bytes: number): void;
   _ferrule_error(): number;
   _ferrule_start(threads: number): number;
   _ferrule_buffer(bytes: number): number;
   _ferrule_end_call(): void;
-  _ferrule_add_file(name: number, data: number, bytes: number): number;
+  _ferrule_add_file(name: number, lent: number, bytes: number): number;
   _ferrule_fix_dimension(name: number, size: number): number;
-  _ferrule_load(data: number, bytes: number, rewrites: number): number;
+  _ferrule_load(lent: number, bytes: number, rewrites: number): number;
   _ferrule_release(id: number): void;
   _ferrule_count(id: number, ofOutputs: number): number;
   _ferrule_describe(id: number, isOutput: number, index: number): number;

@@ -20,11 +20,11 @@ export class Session implements InferenceSessionHandler {
     const { module } = engine;
     this.id = engine.call(() => {
       for (const [path, data] of files)
-        engine.checked(module._ferrule_add_file(engine.putText(path)[0], engine.put(data), data.length));
+        engine.checked(module._ferrule_add_file(engine.putText(path)[0], ...engine.lend(data)));
       for (const [name, size] of Object.entries(options.freeDimensionOverrides ?? {}))
         engine.checked(module._ferrule_fix_dimension(engine.putText(name)[0], size));
       return engine.checked(
-        module._ferrule_load(engine.put(model), model.length, Number(options.graphOptimizationLevel !== "disabled")),
+        module._ferrule_load(...engine.lend(model), Number(options.graphOptimizationLevel !== "disabled")),
       );
     });
     this.inputMetadata = this.describe(0);
