@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -13,12 +14,13 @@ struct GivenBytes {
   // Fills `into` with the bytes from `offset` on.
   using Reader = std::function<void(std::uint64_t offset, std::span<std::byte> into)>;
 
-  // NOLINTNEXTLINE(google-explicit-constructor)
-  GivenBytes(std::span<const std::byte> bytes = {}) : size(bytes.size()), memory(bytes) {}
+  GivenBytes() = default;
+  template <std::convertible_to<std::span<const std::byte>> Bytes>
+  GivenBytes(const Bytes& bytes) : size(std::size(bytes)), memory(bytes) {}  // NOLINT(google-explicit-constructor)
   // For bytes that have no address here, as a web page's have none in WebAssembly.
   GivenBytes(std::uint64_t byte_count, Reader byte_reader) : size(byte_count), reader(std::move(byte_reader)) {}
 
-  std::uint64_t size;
+  std::uint64_t size = 0;
   std::span<const std::byte> memory;  // empty where there is a reader
   Reader reader;
 };
