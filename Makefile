@@ -29,11 +29,12 @@ export ORT_DISABLE_TELEMETRY := 1
 
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 cmake_build = cmake --build --preset $(1) --parallel $(JOBS)
+if_reachable = $(MAKE) --silent $(1) || echo "conda-forge did not supply $(1), so the tests that need that are skipped"
 
 # Ninja does the parallel work, and apt-get cannot run twice at once.
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: build demo install test bench sanitize sanitize-quick fuzz fuzz-graphs lint format clean help release-tree dev-tree dev java jdk bench-java
+.PHONY: build demo install test conda-tools bench sanitize sanitize-quick fuzz fuzz-graphs lint format clean help release-tree dev-tree dev java jdk bench-java
 .PHONY: cuda install-cuda cuda-stand-in cuda-cases test-cuda gpu-kit
 .PHONY: web test-web test-web-quick test-small web-example
 .PHONY: dist $(PLATFORMS) test-aarch64 test-windows test-sse2 test-clang test-dist
@@ -51,11 +52,14 @@ install: build ## Install under PREFIX (by default /usr/local)
 java: jdk release-tree ## Build build/release/java/ferrule.jar, which `make build` does only where there is a JDK
 	$(call cmake_build,release) --target ferrule_jar
 
-test: dev $(SILERO) $(SOFTWARE_GPU) $(GRADLE) ## Build in build/dev, and run the C++, Python and Java tests
+test: dev $(SILERO) ## Build in build/dev, and run the C++, Python and Java tests
+	@$(call if_reachable,$(SOFTWARE_GPU) $(GRADLE))
 	@$(PACKAGES) speech
 	@command -v npm >/dev/null || $(PACKAGES) node
 	ctest --preset dev --parallel $(JOBS)
 	$(IN_VENV) FERRULE_BUILD=build/dev PYTHONPATH=build/dev/python pytest tests
+
+conda-tools: $(ORT_HEADERS) $(SOFTWARE_GPU) $(GRADLE) ## Fetch what the tests take from conda-forge, without which `make test` skips some
 
 bench: dev ## Compare with ONNX Runtime; ARGS="..." passes options
 	$(IN_VENV) python -m bench $(ARGS)
@@ -77,7 +81,7 @@ sanitize-quick: $(ORT_HEADERS) ## The part of that for CI: AddressSanitizer with
 	$(IN_VENV) cmake --preset asan
 	$(IN_VENV) $(call cmake_build,asan) --target ort_tests ort_memory_tests ort_thread_tests thread_tests pool_tests
 	ctest --preset asan --parallel $(JOBS) --tests-regex '^(ort|thread)'
-	$(MAKE) fuzz-graphs SECONDS=60 SEED=1
+	$(MAKE) fuzz-graphs SECONDS=300 SEED=1 ARGS="--graphs 600"
 	$(IN_VENV) cmake --preset tsan && cmake --build build/tsan --parallel $(JOBS) --target pool_tests
 	ctest --preset tsan --tests-regex thread_pool
 
@@ -112,7 +116,7 @@ cuda-stand-in: cuda ## Write build/cuda-stand-in/libcuda.so.1, a driver for test
 
 ON_STAND_IN = $(IN_VENV) LD_LIBRARY_PATH=$(CURDIR)/build/cuda-stand-in PYTHONPATH=build/dev/python
 
-cuda-cases: cuda-stand-in dev $(SILERO)
+cuda-cases: cuda-stand-in $(ORT_HEADERS) dev $(SILERO)
 	$(ON_STAND_IN) python tests/cuda/write_cases.py
 
 test-cuda: cuda-cases ## Test the CUDA backend on that stand-in
@@ -207,7 +211,8 @@ release-tree:
 jdk:
 	@{ command -v javac && command -v mvn; } >/dev/null || $(PACKAGES) java
 
-dev-tree: jdk $(VENV)/requirements $(ORT_HEADERS)
+dev-tree: jdk $(VENV)/requirements
+	@$(call if_reachable,$(ORT_HEADERS))
 	@$(PACKAGES) build test
 	$(IN_VENV) cmake --preset dev
 

@@ -29,6 +29,12 @@ def pytest_make_collect_report():
     return fail_if_wrongly_skipped((yield))
 
 
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("conda"):
+        if not (ROOT / "build" / mark.args[0]).exists():
+            pytest.skip(f"`make conda-tools` fetches build/{mark.args[0]}")
+
+
 @pytest.fixture(scope="session")
 def build_folder():
     return (ROOT / os.environ.get("FERRULE_BUILD", "build/dev")).resolve()

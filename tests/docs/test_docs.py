@@ -104,6 +104,7 @@ def run(build_folder, tmp_path):
     return run_command
 
 
+@pytest.mark.conda("ort-headers")
 def test_cpp_examples(run, build_folder, tmp_path):
     """Each is the body of a function. They make one program, since its headers take most of the time."""
     headers = ["<ferrule/ferrule.h>", "<onnxruntime_cxx_api.h>", "<iostream>"]
@@ -128,6 +129,8 @@ def test_python_examples(run, page):
 def test_shell_examples(run, page, build_folder):
     """`make` only checks its targets, and the build tree stands in for an installation."""
     script = NOT_RUN.sub("", "".join(examples("sh", page))).replace("/usr/local", str(build_folder))
+    if "build/ort-headers" in script and not (ROOT / "build/ort-headers").exists():
+        pytest.skip("`make conda-tools` fetches build/ort-headers")
     if "./your_program" in script:
         # The page runs a program that exists before it shows how to build one.
         script = re.search(r"^cc .*\n", script, re.MULTILINE)[0] + re.sub(r"(?m)^cc .*\n", "", script)

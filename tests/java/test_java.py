@@ -37,7 +37,9 @@ def maven(build_folder):
         settings = [f"-Dferrule.build={build_folder}", f"-Dsilero={models.fetch('silero-packaged')}"]
         output = run("mvn", "--batch-mode", "--no-transfer-progress", "--file", PROJECT, *settings, *arguments)
         assert not JNI_WARNING.search(output), output
-        return int(re.findall(r"Tests run: \d+, Failures: 0, Errors: 0, Skipped: (\d+)", output)[-1])
+        skipped = int(re.findall(r"Tests run: \d+, Failures: 0, Errors: 0, Skipped: (\d+)", output)[-1])
+        # The two of LibrariesTest need ONNX Runtime's headers.
+        return skipped if (PROJECT.parent / "build/ort-headers").exists() else skipped - 2
 
     return check
 

@@ -63,6 +63,7 @@ def test_maven(jar, build_folder, tmp_path):
     assert "ONNX Runtime's jar is on the class path too" in results([str(jar), *before])[1]
 
 
+@pytest.mark.conda("gradle")
 def test_gradle(jar, tmp_path):
     libraries = re.findall(
         r"<dependency>\s*<groupId>(.*)</groupId>\s*<artifactId>(.*)</artifactId>\s*<version>(.*)</version>", POM

@@ -1,17 +1,18 @@
 # Tests of libonnxruntime. They are built with ONNX Runtime's own headers, as its users' programs are.
 
-if(NOT EXISTS ${ORT_HEADERS}/onnxruntime_cxx_api.h)
-  message(STATUS "Leaving out tests/ort: `make test` fetches the headers that they need")
-  return()
-endif()
-
 find_package(Python REQUIRED COMPONENTS Interpreter)
-find_package(nlohmann_json REQUIRED)
 
 set(models ${CMAKE_CURRENT_BINARY_DIR}/models)
 add_custom_command(OUTPUT ${models}/affine.onnx DEPENDS make_models.py
                    COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/make_models.py ${models})
-add_custom_target(ort_test_models DEPENDS ${models}/affine.onnx)
+add_custom_target(ort_test_models ALL DEPENDS ${models}/affine.onnx)
+
+if(NOT EXISTS ${ORT_HEADERS}/onnxruntime_cxx_api.h)
+  message(STATUS "Leaving out tests/ort: `make conda-tools` fetches the headers that they need")
+  return()
+endif()
+
+find_package(nlohmann_json REQUIRED)
 
 # Libraries of custom operators and of a provider, which other languages' tests load too.
 foreach(name operators plugin)

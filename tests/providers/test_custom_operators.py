@@ -26,12 +26,14 @@ def on_both_runtimes(program, *arguments):
     return run("ferrule"), run("onnxruntime")
 
 
+@pytest.mark.conda("ort-headers")
 def test_from_c(run_from_c, made):
     ours, theirs = run_from_c(made / "models/custom.onnx", 1, "operators", made / "libtest_operators.so")
     assert ours.size == 3
     np.testing.assert_array_equal(ours, theirs)
 
 
+@pytest.mark.conda("ort-headers")
 def test_from_cpp(build_folder, runtimes):
     """ctest runs these on ferrule."""
     command = [build_folder / "bin" / "ort_tests", "--gtest_filter=CustomOperators.*"]
@@ -40,11 +42,13 @@ def test_from_cpp(build_folder, runtimes):
     assert "[  PASSED  ] 4 tests" in result.stdout, result.stdout + result.stderr
 
 
+@pytest.mark.conda("ort-headers")
 def test_from_python(made):
     ours, theirs = on_both_runtimes("operators.py", made)
     assert ours == theirs == [[[17, 26, 33]], ["AB", ""]]
 
 
+@pytest.mark.conda("ort-headers")
 def test_a_pickle_takes_the_library_along(made):
     options = ferrule.SessionOptions()
     options.register_custom_ops_library(made / "libtest_operators.so")

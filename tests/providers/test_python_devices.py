@@ -11,6 +11,8 @@ import pytest
 
 import onnx
 
+pytestmark = pytest.mark.conda("ort-headers")
+
 NAME = "TestExecutionProvider"
 DEVICE = ("npu", 0, 0xFEED)
 X = np.array([[1, -2, 3]], np.float32)

@@ -7,10 +7,13 @@ import pytest
 
 from bench import models, plugins
 
+pytestmark = pytest.mark.conda("ort-headers")
+
+# MobileNetV2 is exported by packages that `make test` does not install.
+MARKS = {"mobilenetv2": pytest.mark.zoo, "webgpu": pytest.mark.conda("lavapipe")}
 # Under both runtimes, OpenVINO's plug-in cannot compile Silero.
 PAIRS = [
-    # MobileNetV2 is exported by packages that `make test` does not install.
-    pytest.param(plugin, row, marks=[pytest.mark.zoo] if row.model == "mobilenetv2" else [])
+    pytest.param(plugin, row, marks=[MARKS[name] for name in (plugin, row.model) if name in MARKS])
     for plugin in plugins.PLUGINS
     for row in plugins.ROWS
     if (plugin, row.model) != ("openvino", "silero-v6")

@@ -61,7 +61,7 @@ class LibrariesTest {
 
   @BeforeAll
   static void needTheLibraries() {
-    assumeTrue(new File(FILES).exists(), "`make test` builds " + FILES);
+    assumeTrue(new File(FILES, "libtest_plugin.so").exists(), "`make conda-tools test` builds the libraries");
   }
 
   @Test
