@@ -50,6 +50,7 @@ Tuned tuned_operator(const Node& node, const Lowering& lowering) {
            if_built(BuildPart::Reduce, tune_reduce),
            if_built(BuildPart::Softmax, tune_softmax),
            if_built(BuildPart::VectorModels, tune_vector_model),
+           if_built(BuildPart::VectorModels, tune_distances),
        }) {
     if (Tuned op = tune != nullptr ? tune(node, lowering) : nullptr) return op;
   }

@@ -31,6 +31,14 @@ def complete_blocked(model, feed):
     graph.node.extend([node, helper.make_node("ReorderOutput", ["result"], ["y0"], domain=node.domain, channels=kept)])
 
 
+def test_crop_and_resize_in_float16():
+    case = DRAWERS["com.microsoft", "CropAndResize"][0](Draw("CropAndResize", 0, "com.microsoft"))
+    case.inputs[:2] = [array.astype(np.float16) for array in case.inputs[:2]]
+    model, feed = make_model(case)
+    ours, theirs = (run(runtime, model.SerializeToString(), feed)[0] for runtime in (ferrule, onnxruntime))
+    np.testing.assert_allclose(ours, theirs, atol=2e-3, strict=True)
+
+
 @pytest.mark.parametrize(("domain", "op"), RARE)
 def test_it_gives_onnx_runtimes_results(domain, op):
     for seed in range(12):

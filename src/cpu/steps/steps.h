@@ -8,6 +8,7 @@ namespace ferrule::cpu {
 
 Tuned tune_attention(const Node& node, const Lowering& lowering);
 Tuned tune_chain(const Node& node, const Lowering& lowering);
+Tuned tune_distances(const Node& node, const Lowering& lowering);
 Tuned tune_experts(const Node& node, const Lowering& lowering);
 Tuned tune_gather(const Node& node, const Lowering& lowering);
 Tuned tune_linear_attention(const Node& node, const Lowering& lowering);

@@ -19,7 +19,7 @@ class CropAndResize final : public Operator {
 
   void infer_types(const Inference& node) const override {
     node.check_same_dtype(DType::Int32, {kIndices, kSize});
-    node.set_dtype(0, node.check_same_dtype(DType::Float32, {kImages, kBoxes}));
+    node.set_dtype(0, node.check_same_dtype({DType::Float32, DType::Float16}, {kImages, kBoxes}));
   }
   void infer_shapes(const Inference& node) const override {
     const Dim boxes = node.dims(kIndices, 1)[0];
@@ -129,6 +129,7 @@ OperatorFamily window_operators() {
        .domain = kMicrosoftDomain,
        .inputs = {4},
        .shape_inputs = inputs_at(CropAndResize::kSize),
+       .traits = kWidenHalves,
        .make = make<CropAndResize>,
        .attributes = {"extrapolation_value:float=0 mode:bilinear|nearest"}},
       expanded("UnfoldTensor", unfold, {}, {}, {"dim:int=-1 size:int! step:int=1"}),

@@ -55,6 +55,17 @@ TEST_P(VectorModels, MachinesWithEveryKernel) {
   }
 }
 
+TEST_P(VectorModels, Distances) {
+  for (const int64_t rows : {1, 3, 4, 9, 70}) {
+    for (const int64_t length : {0, 1, 15, 64, 600}) {
+      start();
+      const std::vector inputs{input(noise({rows, length})), input(noise({pick({1, 16, 67}), length}))};
+      const Attributes attributes{{"metric", std::string(pick(0, 1) == 0 ? "euclidean" : "sqeuclidean")}};
+      expect_tuned("distances", {model().add.node("CDist", inputs, attributes, 1, kMicrosoftDomain).output()});
+    }
+  }
+}
+
 TEST_P(VectorModels, ANanOrAnInfinityStaysInItsRow) {
   for (const std::string kernel : {"LINEAR", "POLY", "RBF", "SIGMOID"}) {
     start();
