@@ -61,7 +61,9 @@ class LibrariesTest {
 
   @BeforeAll
   static void needTheLibraries() {
-    assumeTrue(new File(FILES, "libtest_plugin.so").exists(), "`make conda-tools test` builds the libraries");
+    assumeTrue(
+        new File(FILES, "libtest_plugin.so").exists(),
+        "`make conda-tools test` builds the libraries");
   }
 
   @Test
