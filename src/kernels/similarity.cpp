@@ -1,5 +1,6 @@
 #include "kernels/similarity.h"
 
+#include "base/checked.h"
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -132,6 +133,13 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ferrule::kernels {
+
+void SimilarityKernels::pack(const float* vectors, int64_t count, int64_t length, float* panels) const {
+  for (int64_t index = 0; index < round_up(count, panel_width); ++index) {
+    float* lane = panels + index / panel_width * length * panel_width + index % panel_width;
+    for (int64_t k = 0; k < length; ++k) lane[k * panel_width] = index < count ? vectors[index * length + k] : 0;
+  }
+}
 
 const SimilarityKernels& similarity_kernels(Isa isa) {
   return FERRULE_TABLE_FOR(isa, kTable);

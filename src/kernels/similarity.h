@@ -26,6 +26,9 @@ struct SimilarityKernels {
   void (*exponential)(float* x, int64_t count, float gamma, float offset);
   void (*hyperbolic_tangent)(float* x, int64_t count, float gamma, float offset);
   void (*power)(float* x, int64_t count, float gamma, float offset, unsigned degree);
+
+  // Lays `count` vectors out for compare_panels.
+  void pack(const float* vectors, int64_t count, int64_t length, float* panels) const;
 };
 
 const SimilarityKernels& similarity_kernels(Isa isa);

@@ -23,7 +23,7 @@ class DistancePlan final : public Plan {
   void run(const Call& call, std::byte* scratch) const override {
     const float* vectors = floats(call.input(1));
     if (packs_) {
-      pack(vectors, panels_.in(scratch));
+      kernels_.pack(vectors, count_, length_, panels_.in(scratch));
       vectors = panels_.in(scratch);
     }
     const double cost = kBlockRows * static_cast<double>(count_) * static_cast<double>(length_ + 1) / 8;
@@ -43,14 +43,6 @@ class DistancePlan final : public Plan {
  private:
   static constexpr int64_t kFewestRowsToPack = 4;
   static constexpr int64_t kBlockRows = 32;
-
-  void pack(const float* vectors, float* panels) const {
-    const int64_t width = kernels_.panel_width;
-    for (int64_t index = 0; index < round_up(count_, width); ++index) {
-      float* lane = panels + index / width * length_ * width + index % width;
-      for (int64_t k = 0; k < length_; ++k) lane[k * width] = index < count_ ? vectors[index * length_ + k] : 0;
-    }
-  }
 
   const kernels::SimilarityKernels& kernels_;
   bool takes_root_;

@@ -20,11 +20,7 @@ class TunedVectorModel final : public TunedOperator, private Comparer {
     // Panels would be mostly padding, and a row is long enough to pay for adding up the lanes.
     if (2 * vectors_.count() <= width && length >= 16 * vectors_.count()) return;
     panels_ = Tensor(DType::Float32, {round_up(vectors_.count(), width), length});
-    auto* packed = panels_->data<float>();
-    const float* value = vectors_.values().data();
-    for (int64_t index = 0; index < vectors_.count(); ++index) {
-      for (int64_t k = 0; k < length; ++k) packed[(index / width * length + k) * width + index % width] = *value++;
-    }
+    kernels_.pack(vectors_.values().data(), vectors_.count(), length, panels_->data<float>());
   }
 
   std::unique_ptr<Plan> plan(const CallShapes& /*call*/) const override {

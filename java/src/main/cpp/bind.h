@@ -55,14 +55,17 @@ struct Convert<std::string> {
   static jstring to(Jvm jvm, const std::string& text) { return jvm.new_string(text).release(); }
 };
 
+// Owns an argument's characters until the call ends.
+template <class Char>
+struct CString {
+  std::basic_string<Char> text;
+  operator const Char*() const { return text.c_str(); }  // NOLINT(google-explicit-constructor)
+};
+
 template <>
 struct Convert<const char*> : Convert<std::string> {
-  struct Text {
-    std::string text;
-    operator const char*() const { return text.c_str(); }  // NOLINT(google-explicit-constructor)
-  };
-  static Text from(Jvm jvm, jstring string) {
-    Text result{jvm.text(string)};
+  static CString<char> from(Jvm jvm, jstring string) {
+    CString<char> result{jvm.text(string)};
     if (result.text.find('\0') != std::string::npos) ort::refuse("a path, a name or a setting cannot hold U+0000");
     return result;
   }
@@ -71,11 +74,7 @@ struct Convert<const char*> : Convert<std::string> {
 // A path of the C ABI on Windows.
 template <>
 struct Convert<const wchar_t*> : Convert<std::string> {
-  struct Text {
-    std::wstring text;
-    operator const wchar_t*() const { return text.c_str(); }  // NOLINT(google-explicit-constructor)
-  };
-  static Text from(Jvm jvm, jstring string) {
+  static CString<wchar_t> from(Jvm jvm, jstring string) {
     const std::string utf8 = Convert<const char*>::from(jvm, string).text;
     return {std::filesystem::path(std::u8string(utf8.begin(), utf8.end())).wstring()};
   }
