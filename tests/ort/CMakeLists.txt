@@ -5,7 +5,11 @@ find_package(Python REQUIRED COMPONENTS Interpreter)
 set(models ${CMAKE_CURRENT_BINARY_DIR}/models)
 add_custom_command(OUTPUT ${models}/affine.onnx DEPENDS make_models.py
                    COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/make_models.py ${models})
-add_custom_target(ort_test_models ALL DEPENDS ${models}/affine.onnx)
+add_custom_target(ort_test_models DEPENDS ${models}/affine.onnx)
+# Python's tests read them even without the headers. Other builds may lack the packages that make them.
+if(FERRULE_BUILD_PYTHON)
+  set_target_properties(ort_test_models PROPERTIES EXCLUDE_FROM_ALL OFF)
+endif()
 
 if(NOT EXISTS ${ORT_HEADERS}/onnxruntime_cxx_api.h)
   message(STATUS "Leaving out tests/ort: `make conda-tools` fetches the headers that they need")
